@@ -1,0 +1,234 @@
+"""A workflow's arguments: from typed words or Python values to JSON, and back to a call."""
+
+import copy
+import json
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import PurePath
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+
+from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
+
+from nodbot.context import Context
+from nodbot.definition import AnyWorkflow, Parameter
+from nodbot.errors import Refused, UsageError, WorkflowError
+from nodbot.i18n import suggestion, t
+from nodbot.inputs import File, Folder, Repo, Resolvable, Scope
+from nodbot.replay import questions, values
+from nodbot.replay.history import Json
+from nodbot.steps import Flow
+
+
+def usage(workflow: AnyWorkflow) -> str:
+    words = [workflow.name]
+    for p in workflow.parameters:
+        word = p.name.upper() + ("…" if _is_list(p) else "")
+        if _is_switch(p):
+            word = p.flag.replace("--", "--no-") if p.default is True else p.flag
+        elif p.keyword_only:
+            word = f"{p.flag} {word}"
+        words.append(
+            word if p.required and not _resolver(p.type) and not _is_switch(p) else f"[{word}]"
+        )
+    return " ".join(words)
+
+
+def parse(workflow: AnyWorkflow, words: Sequence[str], scope: Scope) -> dict[str, Json]:
+    """Read `VALUE`, `--name VALUE`, `--name=VALUE`, `name=VALUE`, `--switch` and `--no-switch`."""
+    try:
+        return _complete(workflow, _sort(workflow, list(words)), scope)
+    except UsageError as error:
+        raise UsageError(t("usage.with_usage", error=error, usage=usage(workflow))) from None
+
+
+def bind(
+    workflow: AnyWorkflow, args: Sequence[Any], kwargs: Mapping[str, Any], scope: Scope
+) -> dict[str, Json]:
+    """Take arguments as a Python call does. Text may stand for a `Repo`, `File` or `Folder`."""
+    given, rest = dict(kwargs), list(args)
+    for p in workflow.parameters:
+        if rest and not p.keyword_only and p.name not in given:
+            given[p.name], rest = (rest, []) if p.variadic else (rest[0], rest[1:])
+    names = [p.name for p in workflow.parameters]
+    if rest or not set(given) <= set(names):
+        raise UsageError(
+            t(
+                "usage.wrong_call",
+                workflow=workflow.name,
+                names=", ".join(names) or t("common.none"),
+            )
+        )
+    return _complete(workflow, given, scope)
+
+
+def begin(workflow: AnyWorkflow, stored: Mapping[str, Json], context: Context) -> Flow[Any]:
+    args: list[Any] = [context] if workflow.takes_context else []
+    kwargs: dict[str, Any] = {}
+    for p in workflow.parameters:
+        try:
+            if p.name in stored:
+                value = values.decode(stored[p.name], p.type)
+            elif p.required:
+                raise WorkflowError(
+                    t("workflow.new_parameter", workflow=workflow.name, name=p.name)
+                )
+            else:
+                value = [] if p.variadic else copy.deepcopy(p.default)
+        except ValidationError as error:
+            raise WorkflowError(
+                t("workflow.parameter_changed", name=p.name, problem=values.explain(error))
+            ) from None
+        if p.keyword_only:
+            kwargs[p.name] = value
+        else:
+            args += value if p.variadic else [value]
+    return workflow(*args, **kwargs)
+
+
+def lane(workflow: AnyWorkflow, args: Mapping[str, Json]) -> str | None:
+    """What runs must share to be queued, such as "env=prod"."""
+    for p in workflow.parameters:
+        if p.name == workflow.exclusive:
+            value = args[p.name] if p.name in args else to_jsonable_python(p.default, fallback=str)
+            if _resolver(p.type) and isinstance(value, dict):
+                value = value.get("path") or value.get("location") or value.get("name") or value
+            return (
+                f"{p.name}={value if isinstance(value, str) else json.dumps(value, sort_keys=True)}"
+            )
+    return None
+
+
+def _sort(workflow: AnyWorkflow, words: list[str]) -> dict[str, Any]:
+    """Give each word to its parameter."""
+    by_flag = {p.flag.casefold(): p for p in workflow.parameters}
+    given: dict[str, Any] = {}
+    loose: list[str] = []
+    while words:
+        word = words.pop(0)
+        name, equals, value = word.partition("=")
+        flag = "--" + name.removeprefix("--").replace("_", "-").casefold()
+        if word == "--":
+            loose, words = loose + words, []
+        elif (p := by_flag.get(flag)) and (equals or word.startswith("--")):
+            if not equals and _is_switch(p):
+                value = "yes"
+            elif not equals:
+                if not words:
+                    raise UsageError(t("usage.needs_value", flag=p.flag))
+                value = words.pop(0)
+            given[p.name] = [*given.get(p.name, []), value] if _is_list(p) else value
+        elif (p := by_flag.get(word.casefold().replace("--no-", "--", 1))) and _is_switch(p):
+            given[p.name] = "no"
+        elif re.match(r"--\w", word):
+            raise UsageError(
+                t("usage.unknown_flag", flag=name[:60], hint=suggestion(name, by_flag))
+            )
+        else:
+            loose.append(word)
+    places = [p for p in workflow.parameters if not p.keyword_only and not _is_switch(p)]
+    for p in places:
+        if loose and p.name not in given:
+            if _is_list(p):
+                given[p.name], loose = loose, []
+            elif len(places) == 1 and (_bare(p.type) is str or _resolver(p.type)):
+                given[p.name], loose = " ".join(loose), []  # the only text needs no quotes
+            else:
+                given[p.name] = loose.pop(0)
+    if loose:
+        raise UsageError(t("usage.extra", words=repr(" ".join(loose)[:80])))
+    return given
+
+
+def _complete(workflow: AnyWorkflow, given: dict[str, Any], scope: Scope) -> dict[str, Json]:
+    stored = {}
+    for p in workflow.parameters:
+        takes_uploads = bool(scope.uploads) and _is_file(p)
+        if p.name in given:
+            value = given[p.name]
+        elif takes_uploads and _is_list(p):
+            value = [""] * len(scope.uploads)
+        elif takes_uploads or (p.required and _resolver(p.type)):
+            value = ""
+        elif p.required and _is_switch(p):
+            value = False
+        elif p.required:
+            raise UsageError(t("usage.missing", name=p.name.upper()))
+        elif isinstance(p.default, str) and _resolver(p.type):
+            value = p.default
+        else:
+            continue
+        try:
+            value = values.adapter(p.type).validate_python(_convert(p.type, value, scope))
+            stored[p.name] = values.encode(value, p.type)
+        except ValidationError as error:
+            raise UsageError(f"{p.name.upper()}: {values.explain(error)}.") from None
+        except (questions.Misfit, values.Unstorable) as error:
+            raise UsageError(f"{p.name.upper()}: {error}") from None
+    return stored
+
+
+def _convert(kind: Any, value: Any, scope: Scope) -> Any:
+    """Read text as an answer to a question of this type would be read."""
+    bare = _bare(kind)
+    if get_origin(bare) in _LISTS and isinstance(value, list | tuple):
+        item = next(iter(get_args(bare)), str)
+        return [_convert(item, part, scope) for part in value]
+    if isinstance(value, str) and (resolver := _resolver(kind)):
+        return resolver.resolve(value, scope)
+    if not scope.person.operator and isinstance(value, str) and _points_at_world(kind):
+        raise Refused(t("usage.unchecked_path"))
+    if isinstance(value, str) and bare not in (str, Any):
+        with suppress(values.Unstorable):
+            return questions.read(questions.control_for(values.json_schema(kind)), value)
+    return value
+
+
+def _points_at_world(kind: Any, seen: tuple[Any, ...] = ()) -> bool:
+    """Whether JSON for this type could hold a path that no `Scope` has checked."""
+    if (
+        isinstance(kind, type)
+        and get_origin(kind) is None
+        and issubclass(kind, PurePath | File | Folder | Repo)
+    ):
+        return True
+    parts = list(get_args(kind))
+    if isinstance(kind, type) and kind not in seen:
+        with suppress(Exception):
+            parts += get_type_hints(kind).values()
+    return any(_points_at_world(part, (*seen, kind)) for part in parts)
+
+
+_LISTS = (list, set, frozenset, Sequence)
+
+
+def _bare(kind: Any) -> Any:
+    """Without `Annotated` and `| None`."""
+    if get_origin(kind) is Annotated:
+        return _bare(get_args(kind)[0])
+    rest = [part for part in get_args(kind) if part is not NoneType]
+    return _bare(rest[0]) if get_origin(kind) in (Union, UnionType) and len(rest) == 1 else kind
+
+
+def _resolver(kind: Any) -> type[Resolvable] | None:
+    bare = _bare(kind)
+    plain = isinstance(bare, type) and get_origin(bare) is None and not issubclass(bare, PurePath)
+    return bare if plain and issubclass(bare, Resolvable) else None
+
+
+def takes_files(workflow: AnyWorkflow) -> bool:
+    return any(map(_is_file, workflow.parameters))
+
+
+def _is_file(p: Parameter) -> bool:
+    return File in (_bare(p.type), *get_args(_bare(p.type)))
+
+
+def _is_switch(p: Parameter) -> bool:
+    return _bare(p.type) is bool
+
+
+def _is_list(p: Parameter) -> bool:
+    return get_origin(_bare(p.type)) in _LISTS

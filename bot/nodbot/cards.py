@@ -1,0 +1,89 @@
+"""What a workflow shows, in no platform's terms.
+
+Every string is plain text. Each channel lays a card out and escapes it, so nothing on a card can
+mention a person, hide a link or move a terminal's cursor.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from nodbot.inputs import File
+
+Tone = Literal["plain", "good", "warning", "bad"]
+
+
+@dataclass(frozen=True)
+class Section:
+    """A titled paragraph of a card. `code` keeps its spacing."""
+
+    title: str = ""
+    text: str = ""
+    code: str = ""
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True)
+class Button:
+    """Runs `command`, such as "review MR-123", as the person who clicks it."""
+
+    label: str
+    command: str
+
+
+@dataclass(frozen=True)
+class Card:
+    """A message, shown in this order. The title links to `url`. A long diff is attached."""
+
+    title: str = ""
+    text: str = ""
+    fields: Mapping[str, str] = field(default_factory=dict)
+    sections: Sequence[Section] = ()
+    diff: str = ""
+    files: Sequence[File] = ()
+    footer: str = ""
+    buttons: Sequence[Button] = ()
+    url: str = ""
+    tone: Tone = "plain"
+
+
+def card_to_json(content: Card | str) -> dict[str, Any]:
+    """Only what is set, so that a field added to `Card` changes no question's fingerprint."""
+    card = content if isinstance(content, Card) else Card(text=str(content))
+    data = {
+        **vars(card),
+        "fields": [[str(name), str(value)] for name, value in card.fields.items()],
+        "sections": [_texts(vars(section)) for section in card.sections],
+        "buttons": [_texts(vars(button)) for button in card.buttons],
+        "files": [asdict(file) for file in card.files],
+    }
+    return _texts(data, keep=("fields", "sections", "buttons", "files"))
+
+
+def _texts(data: dict[str, Any], keep: tuple[str, ...] = ()) -> dict[str, Any]:
+    return {
+        name: value if name in keep else str(value)
+        for name, value in data.items()
+        if value not in ("", None, [], {}) and (name, value) != ("tone", "plain")
+    }
+
+
+def card_from_json(data: Mapping[str, Any]) -> Card:
+    parts: dict[str, Any] = {
+        "fields": dict(data.get("fields", ())),
+        "sections": tuple(Section(**section) for section in data.get("sections", ())),
+        "buttons": tuple(
+            Button(**{"label": "", "command": "", **b}) for b in data.get("buttons", ())
+        ),
+        "files": tuple(File(**file) for file in data.get("files", ())),
+    }
+    return Card(**{**data, **parts})
+
+
+def card_text(card: Card) -> str:
+    """The whole card as plain lines."""
+    lines = [card.title, card.url, card.text, *(f"{k}: {v}" for k, v in card.fields.items())]
+    for section in card.sections:
+        lines += [section.title, section.text, section.code]
+    lines += [card.diff, *(file.name for file in card.files), card.footer]
+    return "\n".join(line for line in lines if line)

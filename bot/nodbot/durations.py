@@ -1,0 +1,47 @@
+"""Lengths of time, as people and programs write them."""
+
+import re
+from datetime import timedelta
+
+from nodbot.i18n import t
+
+Duration = float | str | timedelta
+
+_UNITS = {"weeks": 604800, "days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
+_SHORT = {"ms": 0.001, "mins": 60, "secs": 1, "hr": 3600, "hrs": 3600, "": 1}
+_PART = re.compile(r"(\d+(?:\.\d+)?)([a-z]*)")
+_LONGEST = 100 * 365 * 86400
+
+
+def seconds(duration: Duration) -> float:
+    """Read a number of seconds, a `timedelta`, or text such as "90s", "1h30m" or "7 days"."""
+    if isinstance(duration, timedelta):
+        total = duration.total_seconds()
+    elif isinstance(duration, str):
+        total = _parse(duration)
+    else:
+        total = float(duration)
+    if not 0 <= total <= _LONGEST:
+        raise ValueError(t("common.bad_duration", value=repr(duration)))
+    return total
+
+
+def _parse(text: str) -> float:
+    text = "".join(text.lower().split())
+    if not text or _PART.sub("", text):
+        return -1
+    total = 0.0
+    for number, unit in _PART.findall(text):
+        size = _SHORT.get(unit) or next((s for n, s in _UNITS.items() if n.startswith(unit)), 0)
+        if not size:
+            return -1
+        total += float(number) * size
+    return total
+
+
+def spell(total: float) -> str:
+    """A short, rounded form: "40ms", "12s", "3h"."""
+    for name, size in _UNITS.items():
+        if name != "weeks" and total >= size:
+            return f"{round(total / size, 1):g}{name[0]}"
+    return f"{total * 1000:.0f}ms"

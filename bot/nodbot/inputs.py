@@ -1,0 +1,187 @@
+"""Parameters that point at the world, and the one place that limits what they may point at."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol, Self, runtime_checkable
+
+from nodbot.errors import Refused, UsageError, WorkflowError
+from nodbot.i18n import suggestion, t
+from nodbot.textfiles import decode
+
+if TYPE_CHECKING:
+    from nodbot.people import Person
+    from nodbot.settings import Settings
+
+# Set while a run is driven. Stored files are found through it, so the state folder can move.
+locate_stored: ContextVar[Callable[[str], Path]] = ContextVar("locate_stored")
+
+
+@runtime_checkable
+class Resolvable(Protocol):
+    """A parameter type that is made from what a person typed, or from nothing at all."""
+
+    @classmethod
+    def resolve(cls, text: str, scope: Scope) -> Self: ...
+
+
+@dataclass(frozen=True)
+class File:
+    """A file on the bot's machine or kept with the run. Read it inside a step."""
+
+    name: str
+    location: str
+
+    @classmethod
+    def resolve(cls, text: str, scope: Scope) -> File:
+        return scope.file(text)
+
+    @property
+    def path(self) -> Path:
+        if Path(self.location).is_absolute():
+            return Path(self.location)
+        locate = locate_stored.get(None)
+        if locate is None:
+            raise WorkflowError(t("workflow.file_outside_step", name=self.name))
+        return locate(self.location)
+
+    def read_bytes(self) -> bytes:
+        return self.path.read_bytes()
+
+    def read_text(self) -> str:
+        """The text, whether it was saved as UTF-8, UTF-16 or GBK."""
+        return decode(self.read_bytes())
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A folder on the bot's machine."""
+
+    name: str
+    path: Path
+
+    @classmethod
+    def resolve(cls, text: str, scope: Scope) -> Folder:
+        return scope.folder(text)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+@dataclass(frozen=True)
+class Repo:
+    """A checkout (`path`), a project on a configured forge (`forge`, `project`), or both."""
+
+    name: str
+    path: Path | None = None
+    forge: str | None = None
+    project: str | None = None
+
+    @classmethod
+    def resolve(cls, text: str, scope: Scope) -> Repo:
+        return scope.repo(text)
+
+
+@dataclass
+class Scope:
+    """What one person may name from one conversation. Only the operator may name any path."""
+
+    settings: Settings
+    person: Person
+    cwd: Path | None = None
+    channel_repo: str | None = None
+    uploads: list[File] = field(default_factory=list)
+
+    def repo(self, text: str = "") -> Repo:
+        """The repository so named. With no name: the checkout at hand, or the default."""
+        repos = self.settings.repos
+        if not text:
+            return self.checkout() or self.default_repo()
+        for name, repo in repos.items():
+            if text.casefold() in (name.casefold(), (repo.project or "").casefold()):
+                return self._configured(name)
+        if self.person.operator and self._path(text).is_dir():
+            if found := self.checkout(self._path(text)):
+                return found
+            raise UsageError(t("input.not_checkout", path=self._path(text)))
+        raise UsageError(
+            t("input.unknown_repo", name=text, hint=suggestion(text, repos), known=_listed(repos))
+        )
+
+    def default_repo(self) -> Repo:
+        """The conversation's repository, or the only one."""
+        repos = self.settings.repos
+        if self.channel_repo or len(repos) == 1:
+            return self._configured(self.channel_repo or next(iter(repos)))
+        if repos:
+            raise UsageError(t("input.which_repo", known=_listed(repos)))
+        raise UsageError(t("input.no_repo"))
+
+    def checkout(self, folder: Path | None = None) -> Repo | None:
+        """The git checkout around `folder`, or around the operator's current folder."""
+        folder = folder or self.cwd
+        if folder is None or not self.person.operator:
+            return None
+        root = next((p for p in (folder, *folder.parents) if (p / ".git").exists()), None)
+        if root is None:
+            return None
+        for name, repo in self.settings.repos.items():
+            if repo.path and repo.path.resolve() == root.resolve():
+                return self._configured(name)
+        return Repo(root.name, root)
+
+    def file(self, text: str = "") -> File:
+        """An upload (the next one, when no name is given), or a file that may be named."""
+        for upload in self.uploads:
+            if text in ("", upload.name):
+                self.uploads.remove(upload)
+                return upload
+        if not text:
+            raise UsageError(t("input.which_file"))
+        path = self._allowed(text)
+        if not path.is_file():
+            raise UsageError(t("input.no_file", path=text))
+        return File(path.name, str(path))
+
+    def folder(self, text: str = "") -> Folder:
+        if not text:
+            raise UsageError(t("input.which_folder"))
+        path = self._allowed(text)
+        if not path.is_dir():
+            raise UsageError(t("input.no_folder", path=text))
+        return Folder(path.name, path)
+
+    def _configured(self, name: str) -> Repo:
+        repo = self.settings.repos[name]
+        return Repo(name, repo.path, repo.forge, repo.project)
+
+    def _path(self, text: str) -> Path:
+        try:
+            path = ((self.cwd or Path.cwd()) / Path(text).expanduser()).resolve()
+            path.exists()  # raises for a name that is too long
+        except (OSError, ValueError, RuntimeError):
+            raise UsageError(t("input.bad_path", path=repr(text[:80]))) from None
+        return path
+
+    def _allowed(self, text: str) -> Path:
+        """`NAME/rest`, inside the folder configured as NAME. For the operator, any path too."""
+        folders = self.settings.folders
+        name, _, rest = text.replace("\\", "/").partition("/")
+        if self.person.operator and (name not in folders or self._path(text).exists()):
+            return self._path(text)
+        if name in folders:
+            root = folders[name].resolve()
+            path = self._path(str(root / rest))
+            if path.is_relative_to(root):
+                return path
+        raise Refused(t("input.outside", known=_listed(folders)))
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(names) or t("common.none")

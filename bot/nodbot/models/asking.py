@@ -1,0 +1,143 @@
+"""One `Prompt`: build it, send it, validate the answer, and send a wrong one back."""
+
+import hashlib
+import json
+import re
+from collections import Counter
+from functools import cache
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
+
+from nodbot.context import Model
+from nodbot.errors import ServiceError
+from nodbot.i18n import suggestion, t
+from nodbot.inputs import File
+from nodbot.masking import Masker
+from nodbot.models.backend import Backend, Turn
+from nodbot.network import Network
+from nodbot.prompts import render
+from nodbot.replay import values
+from nodbot.settings import Settings
+from nodbot.steps import Prompt
+
+ROUNDS = 3
+_THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.S)
+
+
+class Models:
+    def __init__(self, settings: Settings, network: Network, masker: Masker) -> None:
+        self._settings, self._network, self._masker = settings, network, masker
+        self.backend = cache(self._backend)
+
+    def default(self) -> Model | None:
+        name = self._settings.default_model
+        model = self._settings.models.get(name or "")
+        return Model(model.model, model.context) if model else None
+
+    def _backend(self, name: str | None) -> Backend:
+        models = self._settings.models
+        if not models:
+            raise ServiceError(t("model.none"))
+        name = name or self._settings.default_model or ""
+        if name not in models:
+            raise ServiceError(t("model.unknown", name=name, hint=suggestion(name, models)))
+        from nodbot.models.openai import OpenAI
+
+        return {"openai": OpenAI}[models[name].kind](name, models[name], self._network)
+
+    def ask(self, prompt: Prompt[Any], language: str, usage: Counter[str]) -> Any:
+        """A value of the prompt's schema. Tokens are added to `usage`, also when it fails."""
+        backend = self.backend(prompt.model)
+        schema, wrapped = _root_object(prompt.schema)
+        turns = self._opening(prompt, schema, language)
+        problem = ""
+        for _ in range(ROUNDS):
+            reply = backend.complete(turns, schema)
+            usage.update(reply.usage)
+            if reply.problem:
+                raise ServiceError(reply.problem)
+            text = _THINKING.sub("", reply.text).strip()
+            try:
+                return _read(text, prompt.schema, wrapped)
+            except ValueError as error:
+                problem = (
+                    values.explain(error) if isinstance(error, ValidationError) else str(error)
+                )
+            turns = [
+                *turns,
+                Turn("assistant", text[:4000] or "…"),
+                Turn("user", render("correction", problem=problem, json=schema is not None)),
+            ]
+        raise ServiceError(t("model.invalid", rounds=ROUNDS, problem=problem))
+
+    def _opening(
+        self, prompt: Prompt[Any], schema: dict[str, Any] | None, language: str
+    ) -> list[Turn]:
+        data = None if prompt.data is None else self._masker.text(_as_text(prompt.data))
+        # The data cannot close a fence that is named after its own hash.
+        fence = hashlib.sha256((data or "").encode(errors="replace")).hexdigest()[:12]
+        compact = schema and json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
+        return [
+            Turn(
+                "system",
+                render(
+                    "system", schema=compact, fence=data is not None and fence, language=language
+                ),
+            ),
+            Turn(
+                "user", render("task", text=self._masker.text(prompt.text), data=data, fence=fence)
+            ),
+        ]
+
+
+def _as_text(data: object) -> str:
+    if isinstance(data, File):
+        return data.read_text()
+    if isinstance(data, str):
+        return data
+    return json.dumps(to_jsonable_python(data, bytes_mode="base64"), ensure_ascii=False)
+
+
+def _root_object(kind: Any) -> tuple[dict[str, Any] | None, bool]:
+    """The schema to ask for, and whether the answer is inside {"value": ...}. Text needs none."""
+    if kind is str:
+        return None, False
+    schema = dict(values.json_schema(kind))
+    if schema.get("type") == "object" and "properties" in schema:
+        return schema, False
+    shared = {"$defs": schema.pop("$defs")} if "$defs" in schema else {}
+    return {
+        "type": "object",
+        "properties": {"value": schema},
+        "required": ["value"],
+        **shared,
+    }, True
+
+
+def _read(text: str, kind: Any, wrapped: bool) -> Any:
+    if not text:
+        raise ValueError("the reply was empty")
+    if kind is str:
+        return text
+    found = _first_json(text)
+    if wrapped and isinstance(found, dict) and list(found) == ["value"]:
+        found = found["value"]
+    return values.adapter(kind).validate_json(json.dumps(found))
+
+
+def _first_json(text: str) -> Any:
+    """The JSON in a reply, fenced or with words around it. Broken JSON is never mended."""
+    if fenced := re.search(r"^```(?:json)?\s*\n(.*?)\n?```\s*$", text, re.S | re.M | re.I):
+        text = fenced[1]
+    try:
+        try:
+            return json.loads(text)
+        except json.JSONDecodeError:
+            # Only the outermost value: a whole one inside a broken one is no answer.
+            if start := re.search(r"[{\[]", text):
+                return json.JSONDecoder().raw_decode(text, start.start())[0]
+            raise
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise ValueError(f"the reply is not valid JSON ({error})") from None

@@ -1,0 +1,368 @@
+"""What a journal means. Every change to a run's state is one entry, and is made here.
+
+Entries are only ever added. Each has `type` and `at` (seconds since 1970). Those about a step have
+its `position`, `kind`, `name`, `fingerprint` and a short `input`.
+
+    start     the run: format, id, workflow, args, starter, conversation, language, key, lane
+    turn      its turn in an exclusive lane has come
+    read      a setting that the run has read, and keeps
+    intent    an effect is about to run; until more is recorded its outcome is unknown
+    attempt   a try failed; `unknown` if an effect may have happened all the same
+    timer     the step waits until `due`
+    outcome   the step ended, with `value` or `error`
+    ask       a question; `answer` counts towards it, `close` ends it unanswered
+    nudge     a reminder, an escalation, or a request to show the question again
+    say       a message; `sent` records that some or all of a message arrived somewhere
+    rewind    the code no longer matches: steps from `position` on are set aside
+    steady    a replay matched again after a rewind
+    wait      nothing to do until `due`, or until someone answers
+    cancel    someone asked to stop; `retry`, to go on after the end
+    end       done, failed, blocked or cancelled
+
+Invariants:
+- A `Say` has no position, so adding or removing one moves no other step.
+- A question that is closed stays closed, and a run that has ended has none open.
+- A step that may have changed the world is never set aside. The runtime checks before it rewinds.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from nodbot.people import Conversation, Person
+
+FORMAT = 1
+ENDED = ("done", "failed", "blocked", "cancelled")
+Entry = dict[str, Any]
+Json = Any
+
+
+@dataclass(eq=False)
+class Question:
+    id: str
+    slot: "Slot"
+    asked: float
+    shown: Json  # text, schema, details and the control; see `questions.describe`
+    policy: Json
+    answers: list[Entry] = field(default_factory=list)
+    state: str = "open"  # then settled, expired or withdrawn
+    value: Json = None
+    reason: str = ""
+    reminded: float = 0
+    escalated: bool = False
+    used: bool = False  # the run has taken a step since it was settled
+
+    @property
+    def open(self) -> bool:
+        return self.state == "open"
+
+    @property
+    def expires(self) -> float | None:
+        lifetime: float | None = self.policy["expires"]
+        return None if lifetime is None else self.asked + lifetime
+
+
+@dataclass(eq=False)
+class Slot:
+    """One step's place in the run, and what has become of it."""
+
+    position: int
+    kind: str
+    name: str
+    fingerprint: str
+    input: str
+    status: str = "pending"
+    value: Json = None
+    error: Json = None
+    ended: float = 0
+    seconds: float = 0
+    failures: int = 0
+    due: float | None = None
+    intent: Entry | None = None  # the attempt whose outcome is unknown
+    question: Question | None = None
+    usage: Counter[str] = field(default_factory=Counter)
+    note: str = ""
+
+    @property
+    def finished(self) -> bool:
+        return self.status in ("done", "failed", "skipped")
+
+    @property
+    def cancelled(self) -> bool:
+        return self.status == "skipped"
+
+    @property
+    def changed_world(self) -> bool:
+        happened = self.status == "done" and self.kind in ("effect", "start")
+        return happened or self.intent is not None
+
+
+@dataclass(eq=False)
+class Message:
+    """Something to deliver. `version` is the number of the entry that last changed it."""
+
+    key: str
+    entry: Entry
+    to: list[Conversation]
+    created: int
+    version: int
+    receipts: dict[Conversation, Entry] = field(default_factory=dict)
+
+    def owed(self, conversation: Conversation) -> bool:
+        sent = self.receipts.get(conversation)
+        return sent is None or not sent["whole"] or sent["version"] < self.version
+
+
+class History:
+    """The state of one run: its entries, folded."""
+
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        self.entries: list[Entry] = []
+        self.status = "running"
+        self.due: float | None = None
+        self.end: Entry = {}
+        self.slots: dict[int, Slot] = {}
+        self.reach = 0  # one past the furthest step
+        self.questions: dict[str, Question] = {}
+        self.loose: list[Question] = []  # set aside by a rewind; an identical step takes them back
+        self.messages: dict[str, Message] = {}
+        self.said: Counter[int] = Counter()  # how many `Say`s came before each position
+        self.reads: dict[str, Entry] = {}
+        self.cancel: Entry | None = None  # asked for, and not yet raised in the workflow
+        self.has_turn = False
+        self.differences = (0, 0)  # a position, and how many replays running differed there
+        for entry in entries:
+            self.apply(entry)
+
+    def apply(self, entry: Entry) -> None:
+        self.entries.append(entry)
+        getattr(self, f"_on_{entry['type']}")(entry)
+
+    @property
+    def ended(self) -> bool:
+        return self.status in ENDED
+
+    @property
+    def updated(self) -> float:
+        return float(self.entries[-1]["at"])
+
+    @property
+    def question(self) -> Question | None:
+        """The question that the run waits for."""
+        return next((q for q in reversed(self.questions.values()) if q.open), None)
+
+    def steps(self) -> list[Slot]:
+        return [self.slots[position] for position in sorted(self.slots)]
+
+    def effect_from(self, position: int) -> Slot | None:
+        return next((s for s in self.steps() if s.position >= position and s.changed_world), None)
+
+    def undelivered(self) -> Iterator[tuple[Message, Conversation]]:
+        for message in self.messages.values():
+            yield from ((message, to) for to in message.to if message.owed(to))
+
+    # The run
+
+    def _on_start(self, entry: Entry) -> None:
+        self.start = entry
+        self.id: str = entry["id"]
+        self.workflow: str = entry["workflow"]
+        self.language: str = entry["language"]
+        self.started: float = entry["at"]
+        self.starter = Person(**entry["starter"])
+        self.conversation = Conversation(**entry["conversation"])
+        self._post("run", entry)
+
+    def _on_turn(self, entry: Entry) -> None:
+        self.has_turn = True
+        self._run()
+
+    def _on_read(self, entry: Entry) -> None:
+        self.reads.setdefault(entry["name"], entry)
+
+    def _on_wait(self, entry: Entry) -> None:
+        self.status, self.due = "waiting", entry["due"]
+
+    def _on_cancel(self, entry: Entry) -> None:
+        self.cancel = entry
+        self._run()
+
+    def _on_end(self, entry: Entry) -> None:
+        self.status, self.due, self.end = entry["status"], None, entry
+        self.cancel, self.has_turn = None, False
+        for question in self.questions.values():
+            if question.open or (question in self.loose and self.status != "blocked"):
+                self._close(
+                    question, "withdrawn", "changed" if question in self.loose else self.status
+                )
+        self._post(f"end:{len(self.entries)}", entry)
+        self._touch("run")
+
+    def _on_retry(self, entry: Entry) -> None:
+        position = entry["position"]
+        for slot in self.steps():
+            if slot.position in entry["keep"] or slot.position < position:
+                continue
+            if slot.intent:  # still unknown, so it must be settled again
+                slot.status, slot.question, slot.failures = "running", None, 0
+            else:
+                del self.slots[slot.position]
+        self._shorten(position)
+        self.reads = {name: e for name, e in self.reads.items() if e["position"] < position}
+        self.end, self.differences = {}, (0, 0)
+        self._run()
+        self._touch("run")
+
+    def _on_rewind(self, entry: Entry) -> None:
+        position = entry["position"]
+        dropped = [self.slots.pop(s.position) for s in self.steps() if s.position >= position]
+        self.loose[:0] = [
+            s.question
+            for s in dropped
+            if s.kind == "ask" and s.question and s.question.state in ("open", "settled")
+        ]
+        self._shorten(position)
+        last, count = self.differences
+        self.differences = (position, count + 1 if last == position else 1)
+        self._run()
+
+    def _on_steady(self, entry: Entry) -> None:
+        self.differences = (0, 0)
+
+    def _shorten(self, position: int) -> None:
+        self.reach = max(self.slots, default=-1) + 1
+        self.said = Counter({at: count for at, count in self.said.items() if at <= position})
+
+    def _run(self) -> None:
+        self.status, self.due = "running", None
+
+    # Steps
+
+    def _slot(self, entry: Entry) -> Slot:
+        position = entry["position"]
+        if position not in self.slots:
+            self.slots[position] = Slot(
+                position, entry["kind"], entry["name"], entry["fingerprint"], entry["input"]
+            )
+            self.reach = max(self.reach, position + 1)
+            if (before := self.slots.get(position - 1)) and before.question:
+                before.question.used = True
+        slot = self.slots[position]
+        slot.seconds += entry.get("seconds", 0)
+        if "usage" in entry:
+            slot.usage.update(entry["usage"])
+        self._run()
+        return slot
+
+    def _on_intent(self, entry: Entry) -> None:
+        slot = self._slot(entry)
+        slot.status, slot.intent, slot.error, slot.due = "running", entry, None, None
+
+    def _on_attempt(self, entry: Entry) -> None:
+        slot = self._slot(entry)
+        slot.failures += entry.get("counts", True)
+        slot.error, slot.due, slot.question = entry["error"], entry["due"], None
+        slot.status = "pending"
+        if not entry.get("unknown"):
+            slot.intent = None
+        elif slot.intent and entry.get("over"):
+            slot.intent = {**slot.intent, "over": True}
+
+    def _on_timer(self, entry: Entry) -> None:
+        self._slot(entry).due = entry["due"]
+
+    def _on_outcome(self, entry: Entry) -> None:
+        slot = self._slot(entry)
+        slot.status, slot.ended, slot.due = entry["status"], entry["at"], None
+        slot.value, slot.error = entry.get("value"), entry.get("error")
+        slot.note = entry.get("note", "")
+        if not entry.get("unknown"):
+            slot.intent = None
+        if slot.cancelled:
+            self.cancel = None
+            for question in [q for q in self.questions.values() if q.open]:
+                self._close(question, "withdrawn", "cancelled")
+
+    # Questions
+
+    def _on_ask(self, entry: Entry) -> None:
+        slot = self._slot(entry)
+        slot.status = "pending"
+        if kept := self.questions.get(entry["question"]):
+            self.loose.remove(kept)
+            kept.slot, slot.question = slot, kept
+            self._settle(kept)
+            return
+        slot.question = Question(
+            entry["question"], slot, entry["at"], entry["shown"], entry["policy"]
+        )
+        self.questions[slot.question.id] = slot.question
+        self._post(f"question:{slot.question.id}", entry)
+
+    def _on_answer(self, entry: Entry) -> None:
+        question = self.questions[entry["question"]]
+        question.answers.append(entry)
+        if entry["settles"]:
+            question.state, question.value = "settled", entry["value"]
+            self._settle(question)
+            self._run()
+        self._touch_question(question)
+
+    def _settle(self, question: Question) -> None:
+        slot = question.slot
+        if question.state == "settled" and slot.kind == "ask":
+            slot.status, slot.value, slot.ended = "done", question.value, question.answers[-1]["at"]
+            slot.seconds = slot.ended - question.asked
+
+    def _on_close(self, entry: Entry) -> None:
+        question = self.questions[entry["question"]]
+        self._close(question, entry["state"], entry["reason"])
+        self._run()
+
+    def _close(self, question: Question, state: str, reason: str) -> None:
+        question.state, question.reason = state, reason
+        if question in self.loose:
+            self.loose.remove(question)
+        self._touch_question(question)
+
+    def _on_nudge(self, entry: Entry) -> None:
+        question = self.questions[entry["question"]]
+        if entry["why"] == "remind":
+            question.reminded = entry["at"]
+            self._post(f"reminder:{len(self.entries)}", entry)
+            return
+        if entry["why"] == "escalate":
+            question.escalated = True
+            self._touch_question(question)
+        self._post(f"question:{question.id}:{len(self.entries)}", entry)
+
+    # Messages
+
+    def _on_say(self, entry: Entry) -> None:
+        if "position" in entry:  # the engine's own notices have none
+            self.said[entry["position"]] += 1
+        key = entry.get("key")
+        self._post(f"say:{len(self.entries)}" if key is None else f"key:{key}", entry)
+
+    def _on_sent(self, entry: Entry) -> None:
+        self.messages[entry["message"]].receipts[Conversation(**entry["to"])] = entry
+
+    def _post(self, key: str, entry: Entry) -> None:
+        to = (
+            [Conversation(**place) for place in entry["to"]]
+            if "to" in entry
+            else [self.conversation]
+        )
+        number = len(self.entries)
+        message = self.messages.setdefault(key, Message(key, entry, [], number, number))
+        message.entry, message.version = entry, number
+        message.to += [place for place in dict.fromkeys(to) if place not in message.to]
+
+    def _touch(self, key: str) -> None:
+        self.messages[key].version = len(self.entries)
+
+    def _touch_question(self, question: Question) -> None:
+        for key in self.messages:
+            if key.startswith(f"question:{question.id}"):
+                self._touch(key)

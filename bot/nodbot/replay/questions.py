@@ -1,0 +1,252 @@
+"""From a question's schema to its control, and from what a person typed to a value.
+
+A control is JSON, stored with the question, so any channel can show it with no workflow at hand:
+
+    {"kind": "choice", "options": [{"value": true, "label": "Post"}, ...], "yes": true, "no": false}
+    {"kind": "many", "options": [...]}        {"kind": "text"}        {"kind": "number"}
+    {"kind": "list"}  (values with commas between them)               {"kind": "json"}
+    {"kind": "form", "fields": [{"name", "label", "hint", "required", "default", "kind", ...}]}
+
+An option without a label is shown as its value, or as Yes or No.
+"""
+
+import json
+import re
+import unicodedata
+from contextlib import suppress
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from nodbot.cards import card_to_json
+from nodbot.errors import WorkflowError
+from nodbot.i18n import suggestion, t
+from nodbot.replay import values
+from nodbot.replay.history import Json
+from nodbot.steps import AskUser
+
+MOST_OPTIONS = 100
+MOST_FIELDS = 50
+YES = frozenset(
+    {"yes", "y", "ok", "okay", "approve", "approved", "confirm", "true", "是", "好", "确认", "同意"}
+)
+NO = frozenset({"no", "n", "reject", "rejected", "deny", "false", "否", "不", "取消", "拒绝"})
+
+
+class Misfit(Exception):
+    """An answer does not fit. `problems` is by field; the key for the whole value is empty."""
+
+    def __init__(self, problems: dict[str, str]) -> None:
+        super().__init__("; ".join(f"{k}: {v}" if k else v for k, v in problems.items()))
+        self.problems = problems
+
+
+def describe(step: AskUser[Any]) -> dict[str, Json]:
+    """All that the question shows."""
+    try:
+        schema = values.json_schema(step.schema)
+    except WorkflowError as error:
+        raise step._misuse(str(error)) from None
+    control = control_for(schema)
+    if any(
+        len(c.get("options", ())) > MOST_OPTIONS or len(c.get("fields", ())) > MOST_FIELDS
+        for c in [control, *control.get("fields", ())]
+    ):
+        raise step._misuse(t("workflow.too_many_options", options=MOST_OPTIONS, fields=MOST_FIELDS))
+
+    def option(value: object) -> dict[str, Json]:
+        stored = to_jsonable_python(value, fallback=str)
+        for found in control.get("options", ()):
+            if _same(found["value"], stored):
+                return found  # type: ignore[no-any-return]
+        raise step._misuse(t("workflow.not_an_option", value=repr(value)))
+
+    for value, label in step.labels.items():
+        option(value)["label"] = str(label)
+    for word, value in (("yes", step.yes), ("no", step.no)):
+        if value is not None:
+            control[word] = option(value)["value"]
+    if "yes" in control:
+        control["options"].sort(key=lambda o: not _same(o["value"], control["yes"]))
+    return {
+        "text": step.question,
+        "schema": schema,
+        "details": card_to_json(step.details),
+        "control": control,
+    }
+
+
+def control_for(schema: Json) -> dict[str, Json]:
+    return _control(schema, schema, top=True)
+
+
+def _control(schema: Json, root: Json, *, top: bool = False) -> dict[str, Json]:
+    schema = _plain(schema, root)
+    kind = schema.get("type")
+    if kind == "boolean" and "const" not in schema:
+        return {
+            "kind": "choice",
+            "options": [{"value": True}, {"value": False}],
+            "yes": True,
+            "no": False,
+        }
+    if options := schema.get("enum") or ([schema["const"]] if "const" in schema else None):
+        return {"kind": "choice", "options": [{"value": value} for value in options]}
+    if kind == "array":
+        item = _control(schema.get("items", {}), root)
+        if item["kind"] == "choice":
+            return {"kind": "many", "options": item["options"]}
+        return {"kind": "list" if item["kind"] in ("text", "number") else "json"}
+    if kind == "object" and top and schema.get("properties"):
+        return {
+            "kind": "form",
+            "fields": [_field(name, schema, root) for name in schema["properties"]],
+        }
+    return {
+        "kind": {"string": "text", "integer": "number", "number": "number"}.get(str(kind), "json")
+    }
+
+
+def _field(name: str, form: Json, root: Json) -> dict[str, Json]:
+    schema = form["properties"][name]
+    return {
+        "name": name,
+        "label": schema.get("title") or name.replace("_", " ").capitalize(),
+        "hint": schema.get("description", ""),
+        "required": name in form.get("required", ()),
+        "default": schema.get("default"),
+        **_control(schema, root),
+    }
+
+
+def _plain(schema: Json, root: Json) -> Json:
+    """The schema behind a reference, or behind `X | None`."""
+    branches = [b for b in schema.get("anyOf", ()) if b.get("type") != "null"]
+    if len(branches) == 1:
+        schema = branches[0]
+    return root["$defs"][schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
+
+
+def _same(one: Json, other: Json) -> bool:
+    return type(one) is type(other) and one == other  # True is not 1
+
+
+def affirms(control: Json, value: Json) -> bool:
+    return "yes" in control and _same(value, control["yes"])
+
+
+def label(control: Json, value: Json) -> str:
+    """A value in the words that its control shows."""
+    if control["kind"] in ("many", "list") and isinstance(value, list):
+        return ", ".join(label({**control, "kind": "choice"}, item) for item in value)
+    if control["kind"] == "form" and isinstance(value, dict):
+        given = [f for f in control["fields"] if value.get(f["name"]) not in (None, "")]
+        return "; ".join(f"{f['label']}: {label(f, value[f['name']])}" for f in given)
+    for option in control.get("options", ()):
+        if _same(option["value"], value) and "label" in option:
+            return str(option["label"])
+    if isinstance(value, bool):
+        return t("question.yes") if value else t("question.no")
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def fold(text: str) -> str:
+    """A typed word without its case, width, quotes, extra spaces or closing punctuation."""
+    text = " ".join(unicodedata.normalize("NFKC", text).casefold().split()).replace("’", "'")
+    return text.strip("\"'“”‘「」*`").rstrip(".!。,~ ") or text
+
+
+def read(control: Json, given: Json) -> Json:
+    """Turn typed text into the JSON that it means. What is JSON already passes through."""
+    kind = control["kind"]
+    if kind == "choice":
+        return _choose(control, given)
+    if kind == "form":
+        return _fill(control, given)
+    if kind == "text" or not isinstance(given, str):
+        return (
+            [_choose(control, v) for v in given]
+            if kind == "many" and isinstance(given, list)
+            else given
+        )
+    if kind == "number":
+        return _number(given)
+    with suppress(ValueError, RecursionError):
+        parsed = json.loads(given)
+        if kind == "json" or isinstance(parsed, list):
+            return read(control, parsed) if kind == "many" else parsed
+    if kind == "json":
+        return given
+    items = [item.strip() for item in re.split(r"[,，、;；\n]", given) if item.strip()]
+    if kind == "list":
+        return items
+    with suppress(Misfit):
+        return [_choose(control, given)]  # an option may have a comma in it
+    if fold(given) in ("none", "-"):
+        return []
+    return [_choose(control, item) for item in (items if len(items) > 1 else given.split())]
+
+
+def _choose(control: Json, given: Json) -> Json:
+    options = [option["value"] for option in control["options"]]
+    for value in options:
+        if _same(value, given):
+            return value
+    if isinstance(given, str | bool):
+        word = fold(str(given))
+        for value in options:
+            if word in (fold(label(control, value)), fold(str(value))):
+                return value
+        for name, words in (("yes", YES), ("no", NO)):
+            if word in words and name in control:
+                return control[name]
+    labels = [label(control, value) for value in options]
+    raise Misfit(
+        {"": t("question.choose", options=", ".join(labels), hint=suggestion(str(given), labels))}
+    )
+
+
+def _number(text: str) -> Json:
+    word = fold(text).replace("−", "-")
+    if re.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", word):
+        word = word.replace(",", "")
+    if not re.fullmatch(r"[-+]?(\d{1,100}\.?\d{0,100}|\.\d{1,100})(e[-+]?\d{1,2})?", word):
+        raise Misfit({"": t("question.number")})
+    return float(word) if set(word) & {".", "e"} else int(word)
+
+
+def _fill(control: Json, given: Json) -> Json:
+    fields = {field["name"]: field for field in control["fields"]}
+    if isinstance(given, str):
+        given = _pairs(given, fields)
+    if not isinstance(given, dict):
+        raise Misfit({"": t("question.form", example=form_example(control))})
+    filled, problems = {}, {}
+    for name, value in given.items():
+        if name not in fields:
+            problems[name] = t("question.no_field", hint=suggestion(name, fields))
+        elif value not in ("", None):
+            try:
+                filled[name] = read(fields[name], value)
+            except Misfit as misfit:
+                problems[name] = str(misfit)
+    if problems:
+        raise Misfit(problems)
+    return filled
+
+
+def _pairs(text: str, fields: dict[str, Json]) -> Json:
+    """A JSON object, or `name=value name="two words"`."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    names = {name.casefold(): name for name in fields}
+    pairs = re.findall(
+        r"""(?<!\S)(\w+)\s*[=＝]\s*("[^"]*"|“[^”]*”|'[^']*'|.*?(?=\s+\w+\s*[=＝]|\s*\Z))""",
+        text,
+        re.S,
+    )
+    return {names.get(k.casefold(), k): v.strip("\"'“”") for k, v in pairs} or None
+
+
+def form_example(control: Json) -> str:
+    return " ".join(f"{field['name']}=…" for field in control["fields"])

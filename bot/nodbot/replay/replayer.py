@@ -1,0 +1,229 @@
+"""Walks a workflow's generator along its journal, and says what has to happen next.
+
+Results always reach the generator from the journal, live as well, so it cannot tell the two apart.
+"""
+
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from nodbot import unyielded
+from nodbot.errors import Cancelled, Expired, StepFailed, WorkflowError
+from nodbot.i18n import t
+from nodbot.masking import Masker
+from nodbot.replay import values
+from nodbot.replay.fingerprint import Identity, identify
+from nodbot.replay.history import Entry, History, Slot
+from nodbot.steps import AskUser, Code, Flow, Parallel, Prompt, Say, Step
+
+
+@dataclass(frozen=True)
+class Task:
+    """A step at its position."""
+
+    position: int
+    step: Step[Any]
+    identity: Identity
+
+
+@dataclass(frozen=True)
+class Perform:
+    """These have no outcome yet. There are several only for a `Parallel`, out of `total`."""
+
+    tasks: list[Task]
+    total: int
+
+
+@dataclass(frozen=True)
+class Tell:
+    position: int
+    say: Say
+
+
+@dataclass(frozen=True)
+class Finish:
+    """The generator returned or raised."""
+
+    value: Any = None
+    error: BaseException | None = None
+
+
+@dataclass(frozen=True)
+class Differ:
+    """The journal has `recorded` where the code now has `found`, or has finished."""
+
+    recorded: Slot
+    found: Task | Finish
+    unreadable: bool = False  # the step is the same, but its result no longer fits its type
+
+
+Next = Perform | Tell | Finish | Differ
+
+
+def result_type(step: Step[Any]) -> Any:
+    if isinstance(step, Code):
+        return values.return_type(step.fn)
+    return step.schema if isinstance(step, Prompt | AskUser) else Any
+
+
+class Replay:
+    def __init__(self, begin: Callable[[], Flow[Any]], history: History, masker: Masker) -> None:
+        self.position = 0
+        self.now = history.started
+        self.answers: list[Entry] = []
+        self.groups: dict[int, range] = {}  # a failed step's position: those of its `Parallel`
+        self._history, self._masker = history, masker
+        self._ledger = unyielded.Ledger()
+        self._begin = begin
+        self._flow: Flow[Any] | None = None
+        self._current: Step[Any] | Finish | None = None
+        self._tasks: list[Task] = []
+        self._reply: Any = None
+        self._raise: BaseException | None = None
+        self._said = 0
+
+    def next(self) -> Next:
+        """Go as far as the journal allows. Call it again once the journal has grown."""
+        history = self._history
+        while True:
+            if self._current is None:
+                self._current = self._resume()
+            current = self._current
+            if isinstance(current, Finish):
+                if self.position < history.reach:
+                    left = min(p for p in history.slots if p >= self.position)
+                    return Differ(history.slots[left], current)
+                return current
+            if isinstance(current, Say):
+                if self.position >= history.reach and self._said >= history.said[self.position]:
+                    return Tell(self.position, current)
+                self._said += 1
+                self._current = None
+            elif (stop := self._take(current)) is not None:
+                return stop
+
+    def close(self) -> None:
+        """Drop the generator. Steps in its `finally` blocks are built, and do not run."""
+        token = unyielded.current.set(unyielded.Ledger())
+        try:
+            # A generator that yields while it is closed stays alive, and its caller lets go of it.
+            for flow in reversed(self._nesting()):
+                for _ in range(100):
+                    with suppress(Exception, Cancelled):
+                        flow.close()
+                        break
+        finally:
+            unyielded.current.reset(token)
+
+    def _resume(self) -> Step[Any] | Finish:
+        reply, error = self._reply, self._raise
+        self._reply = self._raise = None
+        token = unyielded.current.set(self._ledger)
+        try:
+            try:
+                if self._flow is None:
+                    self._flow = self._begin()
+                if error is not None:
+                    self._ledger.forgive()
+                step = self._flow.send(reply) if error is None else self._flow.throw(error)
+            except StopIteration as stop:
+                self._ledger.check(finished=True)
+                return Finish(stop.value)
+            self._accept(step)
+            return step
+        except (Exception, Cancelled, SystemExit) as failure:
+            return Finish(error=self._blame(failure))
+        finally:
+            unyielded.current.reset(token)
+
+    def _accept(self, step: object) -> None:
+        if not isinstance(step, Step):
+            raise WorkflowError(
+                t("workflow.not_a_step", place=self._place(), type=type(step).__name__)
+            )
+        step._mark_used()
+        self._ledger.check()
+        members = (
+            step.steps if isinstance(step, Parallel) else [] if isinstance(step, Say) else [step]
+        )
+        self._tasks = [
+            Task(self.position + i, m, identify(m, self._masker)) for i, m in enumerate(members)
+        ]
+
+    def _blame(self, failure: BaseException) -> BaseException:
+        """A step used as if it were its result fails in many ways, with one cause."""
+        if isinstance(failure, TypeError | AttributeError):
+            for note in [*self._ledger.dropped, *self._ledger.unused]:
+                if f"'{note.what}'" in str(failure):
+                    return note.error()
+        return failure
+
+    def _place(self) -> str:
+        flow = self._nesting()[-1]
+        return unyielded.place(flow.gi_code.co_filename, flow.gi_frame.f_lineno)
+
+    def _nesting(self) -> list[Any]:
+        """The generators that are suspended, outermost first."""
+        flows: list[Any] = []
+        flow: object = self._flow
+        while inspect.isgenerator(flow):
+            flows.append(flow)
+            flow = flow.gi_yieldfrom
+        return flows
+
+    def _take(self, step: Step[Any]) -> Perform | Differ | None:
+        """Hand the step's outcome to the generator, or say what stands in the way."""
+        slots = [self._history.slots.get(task.position) for task in self._tasks]
+        for task, slot in zip(self._tasks, slots, strict=True):
+            if slot and slot.fingerprint != task.identity.fingerprint:
+                return Differ(slot, task)
+        finished = [slot for slot in slots if slot and slot.finished]
+        if any(slot.cancelled for slot in finished):
+            self._raise = Cancelled()
+        elif len(finished) < len(slots):
+            todo = [
+                task for task, s in zip(self._tasks, slots, strict=True) if not (s and s.finished)
+            ]
+            return Perform(todo, len(slots))
+        elif differ := self._deliver(step, finished):
+            return differ
+        self.position += len(slots)
+        if slots:
+            self._said = 0
+        for slot in finished:
+            self.now = max(self.now, slot.ended)
+            if slot.kind == "ask" and slot.question:
+                self.answers += slot.question.answers
+        self._current = None
+        return None
+
+    def _deliver(self, step: Step[Any], slots: list[Slot]) -> Differ | None:
+        results: list[Any] = []
+        failures = []
+        for task, slot in zip(self._tasks, slots, strict=True):
+            if slot.status == "failed":
+                failures.append(self._failure(slot))
+                results.append(failures[-1])
+            elif slot.note:  # an effect that happened, and whose result is not known
+                results.append(None)
+            else:
+                try:
+                    results.append(values.decode(slot.value, result_type(task.step)))
+                except (ValidationError, values.Unstorable):
+                    return Differ(slot, task, unreadable=True)
+        if failures and (not isinstance(step, Parallel) or step.raises):
+            self._raise = failures[0]
+        else:
+            self._reply = results if isinstance(step, Parallel) else results[0]
+        return None
+
+    def _failure(self, slot: Slot) -> StepFailed:
+        kind = Expired if slot.kind == "ask" and slot.error["type"] == "Expired" else StepFailed
+        failure = kind(slot.error["message"], type=slot.error["type"], step=slot.name)
+        failure._position = slot.position
+        self.groups[slot.position] = range(self.position, self.position + len(self._tasks))
+        return failure

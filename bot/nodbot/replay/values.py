@@ -1,0 +1,132 @@
+"""Values to JSON and back, by their declared type."""
+
+import inspect
+import json
+from collections.abc import Callable
+from functools import lru_cache, partial
+from types import SimpleNamespace
+from typing import Any, get_type_hints
+
+from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
+
+from nodbot.errors import WorkflowError
+from nodbot.i18n import t
+from nodbot.replay.history import Json
+
+LARGEST = 32 * 2**20
+_BYTES = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+
+class Unstorable(WorkflowError):
+    """A value would not come back from JSON as it went in."""
+
+
+def adapter(kind: Any) -> TypeAdapter[Any]:
+    try:
+        hash(kind)
+    except TypeError:
+        return _adapter.__wrapped__(kind, "")
+    return _adapter(
+        kind, repr(kind)
+    )  # Literal["a", "b"] equals Literal["b", "a"]; its repr does not
+
+
+@lru_cache(maxsize=512)
+def _adapter(kind: Any, spelling: str) -> TypeAdapter[Any]:
+    try:
+        try:
+            return TypeAdapter(kind, config=_BYTES)
+        except PydanticUserError:  # a model or dataclass brings its own configuration
+            return TypeAdapter(kind)
+    except Exception:
+        raise Unstorable(t("workflow.bad_type", type=type_name(kind))) from None
+
+
+def json_schema(kind: Any) -> dict[str, Any]:
+    try:
+        return adapter(kind).json_schema()
+    except PydanticUserError:
+        raise Unstorable(t("workflow.bad_type", type=type_name(kind))) from None
+
+
+def type_name(kind: Any) -> str:
+    return kind.__name__ if isinstance(kind, type) else str(kind).replace("typing.", "")
+
+
+def encode(value: object, kind: Any) -> Json:
+    """The JSON for `value`, having checked that `decode` gives an equal value back."""
+    if kind in (Any, type(value)) and (value is None or type(value) in (int, bool)):
+        return value
+    codec = adapter(kind)
+    try:
+        text = codec.dump_json(value, warnings=False, by_alias=True, round_trip=True)
+        if len(text) > LARGEST:
+            raise Unstorable(t("workflow.too_large", size=len(text) >> 20, limit=LARGEST >> 20))
+        back = codec.validate_json(text)
+    except ValidationError as error:
+        raise Unstorable(
+            t("workflow.wrong_type", type=type_name(kind), problem=explain(error))
+        ) from None
+    except (ValueError, TypeError, RecursionError) as error:
+        raise Unstorable(t("workflow.not_json", problem=error)) from None
+    if back != value:
+        raise Unstorable(t("workflow.changes_in_json", problem=_culprit(value, back)))
+    return json.loads(text)
+
+
+def decode(stored: Json, kind: Any) -> Any:
+    """A fresh value, which the caller may change. Raises `ValidationError`."""
+    if kind in (Any, type(stored)) and not isinstance(stored, list | dict):
+        return stored
+    return adapter(kind).validate_json(json.dumps(stored))
+
+
+def _culprit(value: Any, back: Any) -> str:
+    """Names the innermost part that changed, without its content, which may be a secret."""
+    if type(value) is type(back):
+        if hasattr(value, "__dict__"):
+            value, back = vars(value), vars(back)
+        if isinstance(value, dict):
+            for key in value:
+                if key not in back:
+                    return t("workflow.a_key", type=type(key).__name__)
+                if value[key] != back[key]:
+                    return _culprit(value[key], back[key])
+        elif isinstance(value, list | tuple):
+            for one, other in zip(value, back, strict=False):
+                if one != other:
+                    return _culprit(one, other)
+    if isinstance(value, float):
+        return t("workflow.a_float", value=str(value).replace("nan", "NaN"))
+    return t("workflow.a_value", type=type(value).__name__)
+
+
+def problems(error: ValidationError) -> dict[str, str]:
+    """What is wrong, by field. The key for the value as a whole is empty."""
+    return {
+        ".".join(map(str, e["loc"])): e["msg"].removeprefix("Value error, ") for e in error.errors()
+    }
+
+
+def explain(error: ValidationError) -> str:
+    found = list(problems(error).items())[:5]
+    return "; ".join(f"{where}: {what}" if where else what for where, what in found)
+
+
+def return_type(fn: Callable[..., Any]) -> Any:
+    """What `fn` says that it returns. Its other annotations need not be readable."""
+    while isinstance(fn, partial):
+        fn = fn.func
+    if isinstance(fn, type):
+        return fn
+    fn = inspect.unwrap(
+        fn if inspect.isroutine(fn) or hasattr(fn, "__wrapped__") else type(fn).__call__
+    )
+    try:
+        declared = getattr(fn, "__annotations__", {}).get("return", Any)
+        if isinstance(declared, type):
+            return declared
+        only = SimpleNamespace(__annotations__={"return": declared})
+        return get_type_hints(only, getattr(fn, "__globals__", {}), include_extras=True)["return"]
+    except NameError:
+        return Any

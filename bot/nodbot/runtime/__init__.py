@@ -1,0 +1,1 @@
+"""Drives runs: the runner, the judge, timers and the outbox."""

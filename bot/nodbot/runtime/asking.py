@@ -1,0 +1,145 @@
+"""Puts questions, and keeps their timers. The judge takes the answers."""
+
+import math
+from typing import Any
+
+from nodbot.durations import spell
+from nodbot.errors import ServiceError, WorkflowError
+from nodbot.i18n import t
+from nodbot.replay import questions
+from nodbot.replay.history import Json, Question
+from nodbot.replay.replayer import Task
+from nodbot.runtime.session import Session
+from nodbot.settings.schema import EVERYONE
+from nodbot.steps import AskUser
+
+FOREVER = math.inf
+SHORTEST_REMINDER = 1.0
+
+
+def perform(session: Session, task: Task) -> float | None:
+    """Make the next move, or give the time to wait until."""
+    step, history = task.step, session.history
+    assert isinstance(step, AskUser)
+    slot = history.slots.get(task.position)
+    question = slot.question if slot else None
+    if question and question.open:
+        return keep_time(session, question)
+    if question and question.state == "expired":
+        message = t("run.expired", time=spell(question.policy["expires"]))
+        session.decide(
+            "outcome", task, status="failed", error={"type": "Expired", "message": message}
+        )
+    elif twin := next(
+        (q for q in history.loose if q.slot.fingerprint == task.identity.fingerprint), None
+    ):
+        session.decide("ask", task, question=twin.id)
+    else:
+        shown = questions.describe(step)
+        try:
+            policy = _policy(session, step, shown["control"])
+            put(session, task, shown, policy)
+        except WorkflowError as error:
+            session.decide("outcome", task, status="failed", error=session.failure(error))
+    return None
+
+
+def put(session: Session, task: Task, shown: Json, policy: Json) -> None:
+    to = session.places(policy["to"], here=True)
+    withdraw_stale(session)
+    id = session.store.index.new_id(session.history.id)
+    session.decide(
+        "ask", task, question=id, shown=session.setup.masker.shown(shown), policy=policy, to=to
+    )
+
+
+def withdraw_stale(session: Session) -> None:
+    """The run is about to wait for something else than the question that it waited for before.
+
+    A refusal is not withdrawn: should the same question come up again, it still stands.
+    """
+    for question in list(session.history.loose):
+        control = question.shown["control"]
+        refused = (
+            not question.open
+            and "yes" in control
+            and not questions.affirms(control, question.value)
+        )
+        if not question.used and not refused:
+            session.decide("close", question=question.id, state="withdrawn", reason="changed")
+
+
+def keep_time(session: Session, question: Question) -> float | None:
+    """Fire the question's timer that is due, or give the time of the next."""
+    policy, now = question.policy, session.clock()
+    expire = question.expires if question.expires is not None else FOREVER
+    escalate = remind = FOREVER
+    if policy["escalate_after"] is not None and not question.escalated:
+        escalate = question.asked + policy["escalate_after"]
+    if policy["remind"] is not None:
+        remind = (question.reminded or question.asked) + max(policy["remind"], SHORTEST_REMINDER)
+    if expire <= now:
+        session.decide("close", question=question.id, state="expired", reason="")
+    elif escalate <= now:
+        session.decide(
+            "nudge",
+            question=question.id,
+            why="escalate",
+            to=_reachable(session, policy["escalate_to"]),
+        )
+    elif remind <= now:
+        session.decide(
+            "nudge",
+            question=question.id,
+            why="remind",
+            to=session.history.messages[f"question:{question.id}"].entry["to"],
+        )
+    else:
+        return min(expire, escalate, remind)
+    return None
+
+
+def _reachable(session: Session, names: list[str]) -> list[Json]:
+    places = []
+    for name in names:
+        try:
+            places += session.places([name], here=False)
+        except (WorkflowError, ServiceError):
+            places += session.places([], here=True)  # at least say so where the question stands
+    return places
+
+
+def _policy(session: Session, step: AskUser[Any], control: Json) -> Json:
+    """The step's own policy, under `[approvals]` for each workflow that it is asked inside."""
+    policy = dict(step.policy)
+    if "yes" in control:
+        for name in step.workflows:
+            if configured := session.setup.settings.approvals.get(name):
+                policy |= configured.model_dump(exclude_unset=True)
+    quorum = policy["quorum"]
+    if type(quorum) is not int or quorum < 1:
+        raise WorkflowError(t("policy.bad_quorum"))
+    if quorum > 1 and "yes" not in control:
+        raise WorkflowError(t("policy.quorum_needs_yes"))
+    count = _head_count(session, policy)
+    if count < quorum:
+        raise WorkflowError(t("policy.unsatisfiable", quorum=quorum, count=count))
+    return policy
+
+
+def _head_count(session: Session, policy: Json) -> float:
+    access, people = session.setup.access, session.setup.settings.people
+    starter = access.key(session.history.starter.id)
+    keys = set() if policy["approvers"] else {starter}
+    unbounded = False
+    for name in [*policy["approvers"], *policy["escalate_to"]]:
+        try:
+            unbounded |= name == EVERYONE
+            keys |= set() if name == EVERYONE else access.members(name)
+        except ServiceError:
+            unbounded = True  # an outage delays a question, and does not fail it
+    if not policy["allow_starter"]:
+        keys.discard(starter)
+    return (
+        math.inf if unbounded else sum(key not in people or bool(people[key].ids) for key in keys)
+    )

@@ -1,0 +1,176 @@
+"""An effect is never repeated silently.
+
+    intent -> returned              done, even if the result cannot be stored
+           -> raised NotDone        it did not happen: try again if `.retry()` allows, else fail
+           -> anything else, or a kill        unknown:
+                its check returns             done
+                its check raises NotDone      it did not happen: run it again
+                no check, the check fails, or the attempt may still be running:    ask a person
+
+Each call makes one move, so that a cancel is seen between any two.
+"""
+
+import time
+from typing import Any, Literal
+
+from nodbot.errors import NotDone
+from nodbot.i18n import t
+from nodbot.replay import questions
+from nodbot.replay.history import Json, Slot
+from nodbot.replay.replayer import Task
+from nodbot.runtime import asking, execution, survivors
+from nodbot.runtime.calls import prepare, storable
+from nodbot.runtime.session import Session
+from nodbot.steps import AskUser, Effect
+
+Doubt = Literal["again", "happened", "stop"]
+
+
+def perform(session: Session, task: Task) -> float | None:
+    """Make the next move, or give the time to wait until."""
+    step, slot = task.step, session.history.slots.get(task.position)
+    assert isinstance(step, Effect)
+    if slot and slot.question and slot.question.state in ("open", "settled"):
+        if slot.question.open:
+            return asking.keep_time(session, slot.question)
+        _obey(session, task, step, slot, slot.question.value)
+    elif slot and slot.due and slot.due > session.clock():
+        return slot.due
+    elif slot and slot.intent:
+        _find_out(session, task, step, slot)
+    else:
+        _run(session, task, step)
+    return None
+
+
+def _run(session: Session, task: Task, step: Effect[Any]) -> None:
+    work = prepare(session, step)
+    attempt = survivors.new_attempt()
+    with session.engine.effect_running():
+        session.decide("intent", task, attempt=attempt)
+        session.engine.listener.progress(step.name, 0, 1)
+        began = time.perf_counter()
+        try:
+            result = work()
+        except NotDone as error:
+            _not_done(
+                session,
+                task,
+                step,
+                session.failure(error),
+                again=isinstance(error, step.retries.on),
+            )
+        except execution.FAILURES as error:
+            overran = isinstance(error, execution.Overran)
+            if isinstance(error, execution.Overran):
+                survivors.abandon(attempt, error.attempt)
+            # The pause also lets a request that is still on its way land before the check looks.
+            due = _next_try(session, task, step) if step.checker else None
+            session.record(
+                "attempt",
+                task,
+                error=session.failure(error),
+                due=due,
+                unknown=True,
+                over=not overran,
+            )
+        else:
+            _done(session, task, result, seconds=round(time.perf_counter() - began, 4))
+
+
+def _failures(session: Session, task: Task) -> int:
+    return session.history.slots[task.position].failures
+
+
+def _next_try(session: Session, task: Task, step: Effect[Any]) -> float:
+    return session.clock() + step.retries.pause(_failures(session, task) + 1)
+
+
+def _not_done(session: Session, task: Task, step: Effect[Any], error: Json, *, again: bool) -> None:
+    if again and _failures(session, task) + 1 < step.retries.attempts:
+        session.record("attempt", task, error=error, due=_next_try(session, task, step))
+    else:
+        session.record("outcome", task, status="failed", error=error)
+
+
+def _done(session: Session, task: Task, result: object, **fields: Json) -> None:
+    try:
+        value = storable(session, task, result)
+    except Exception as error:
+        note = t("run.result_lost", step=task.identity.name, problem=error)
+        session.record(
+            "outcome", task, status="done", note=session.setup.masker.text(note), **fields
+        )
+        session.say(note)
+    else:
+        session.record("outcome", task, status="done", value=value, **fields)
+
+
+def _check(step: Effect[Any]) -> object:
+    assert step.checker is not None
+    args, kwargs = (step.args, step.kwargs) if step.checker_takes_arguments else ((), {})
+    return execution.call(*execution.detached(step.checker, args, kwargs), step.time_limit)
+
+
+def _find_out(session: Session, task: Task, step: Effect[Any], slot: Slot) -> None:
+    assert slot.intent is not None
+    if step.checker is None:
+        why = "" if survivors.ended(slot.intent, patient=False) else t("doubt.still_running")
+        return _ask(session, task, slot, why)
+    if not survivors.ended(slot.intent):
+        return _ask(session, task, slot, t("doubt.still_running"))
+    try:
+        result = _check(step)
+    except NotDone:
+        if slot.error is None or slot.failures < max(step.retries.attempts, 2):
+            return session.record("attempt", task, error=slot.error, due=None, counts=False)
+        return session.record("outcome", task, status="failed", error=slot.error)
+    except execution.FAILURES as error:
+        failure = session.failure(error)
+        if slot.failures + 1 < step.retries.attempts:
+            due = _next_try(session, task, step)
+            return session.record("attempt", task, error=slot.error, due=due, unknown=True)
+        return _ask(session, task, slot, t("doubt.check_failed", error=failure["message"]))
+    return _done(session, task, result)
+
+
+def _ask(session: Session, task: Task, slot: Slot, why: str) -> None:
+    if slot.error:
+        cause = t("doubt.failed", error=slot.error["message"] or slot.error["type"])
+    else:
+        cause = t("doubt.interrupted")
+    question: AskUser[Doubt] = AskUser(
+        t("doubt.question", step=slot.name),
+        Doubt,
+        details=f"{cause} {why}".strip(),
+        labels={
+            "again": t("doubt.again"),
+            "happened": t("doubt.happened"),
+            "stop": t("doubt.stop"),
+        },
+        expires=None,
+    )
+    asking.put(session, task, questions.describe(question), question.policy)
+
+
+def _obey(session: Session, task: Task, step: Effect[Any], slot: Slot, answer: Doubt) -> None:
+    if answer == "stop":
+        message = t("doubt.stopped")
+        cause = f" ({slot.error['message']})" if slot.error else ""
+        return session.record(
+            "outcome",
+            task,
+            status="failed",
+            error={"type": "Stopped", "message": message + cause},
+            unknown=True,
+        )
+    if step.checker is not None:  # it may know by now, and it has the result
+        try:
+            result = _check(step)
+        except execution.FAILURES:
+            pass
+        else:
+            return _done(session, task, result)
+    if answer == "again":
+        return session.record("attempt", task, error=slot.error, due=None, counts=False)
+    return session.record("outcome", task, status="done", note=t("doubt.confirmed"))

@@ -1,0 +1,290 @@
+"""What can be done with runs: start, advance, answer, cancel, retry and look."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from nodbot import arguments
+from nodbot.definition import AnyWorkflow
+from nodbot.errors import Refused, ServiceError, WorkflowError
+from nodbot.i18n import speaking, t
+from nodbot.inputs import Scope
+from nodbot.people import TERMINAL, Conversation, Person
+from nodbot.replay.history import Entry, History, Json, Question
+from nodbot.replay.report import status_word
+from nodbot.runtime import judge, runner
+from nodbot.runtime.session import Session
+from nodbot.runtime.setup import Listener, Setup
+from nodbot.store import Conflict, Journal, Store
+from nodbot.store.journal import Missing, Unreadable
+
+
+class Engine:
+    side_by_side = 4  # members of one `Parallel`
+
+    def __init__(
+        self, store: Store, setup: Callable[[], Setup], clock: Callable[[], float]
+    ) -> None:
+        self.store, self.setup, self.clock = store, setup, clock
+        self.listener = Listener()
+        self.replaced: Mapping[str, Callable[..., object]] = {}  # by step name, in tests
+        self.stopping = threading.Event()  # once set, no run begins another step
+        self._effects = threading.Condition()
+        self._effects_running = 0
+
+    def scope(self, person: Person, conversation: Conversation, cwd: Path | None = None) -> Scope:
+        setup = self.setup()
+        return Scope(setup.settings, person, cwd, setup.access.channel_repo(conversation))
+
+    def start(
+        self,
+        workflow: AnyWorkflow,
+        args: dict[str, Json],
+        starter: Person,
+        conversation: Conversation,
+        *,
+        key: str | None = None,
+        command: str = "",
+        files: str | None = None,
+        parent: str | None = None,
+    ) -> Journal:
+        """Record a new run; or, if one has this `key`, give that. The caller has checked access."""
+        setup = self.setup()
+        journal, created = self.store.create({
+            "at": self.clock(),
+            "workflow": workflow.name,
+            "args": setup.masker.known(args),
+            "command": setup.masker.text(command or workflow.name)[:500],
+            "starter": asdict(starter),
+            "conversation": asdict(conversation),
+            "to": [] if conversation.kind == TERMINAL else [asdict(conversation)],
+            "language": setup.settings.language,
+            "timezone": setup.settings.timezone,
+            "key": setup.masker.known(key),
+            "lane": setup.masker.known(arguments.lane(workflow, args)),
+            "files": files or self.store.files.new_owner(),
+            "parent": parent,
+        })  # fmt: skip
+        if created:
+            self.listener.recorded(journal)
+        if journal.history.status == "running":
+            self.listener.ready(journal.history.id)
+        return journal
+
+    def advance(self, run: str, *, wait: bool = True) -> Journal:
+        """Drive the run until it ends or waits. With `wait=False`, raise `Busy` if another does."""
+        with self.store.lock(run, "drive", wait=wait):
+            journal = self.store.open(run)
+            history, length = journal.history, len(journal.history.entries)
+            if not history.ended:
+                self._drive(journal)
+            if len(history.entries) == length:
+                journal.reindex()
+        self.listener.recorded(journal)
+        if history.ended and history.start["lane"]:
+            for waiting in self.store.index.next_in_lane(history.start["lane"]):
+                self.listener.ready(waiting)
+        return journal
+
+    def _drive(self, journal: Journal) -> None:
+        try:
+            session = Session(self, journal)
+        except WorkflowError:
+            if not journal.history.cancel:
+                raise  # the run stays as it is until its code is back
+            with speaking(journal.history.language):
+                note = t("run.no_clean_up")
+            journal.append(
+                {"type": "end", "at": self.clock(), "status": "cancelled", "error": note}
+            )
+            return
+        with session.active():
+            runner.drive(session)
+
+    def answer(
+        self, question: str, given: Json, person: Person, where: str, comment: str = ""
+    ) -> judge.Verdict:
+        return judge.judge(self, question, given, person, where, comment)
+
+    def cancel(self, run: str, person: Person) -> Journal:
+        """Ask the run to stop. It does so, through its clean-up, when it is next advanced."""
+
+        def request(history: History) -> Entry | None:
+            if history.status == "blocked":
+                return {"type": "end", "status": "cancelled", "error": None}
+            if history.ended:
+                raise Refused(
+                    t("run.already_ended", run=history.id, status=status_word(history.status))
+                )
+            cleaning = history.status == "running" and any(s.cancelled for s in history.steps())
+            return None if history.cancel or cleaning else {"type": "cancel"}
+
+        return self._order(run, person, request)
+
+    def retry(self, run: str, person: Person) -> Journal:
+        """Let a failed or blocked run go on from the step that failed."""
+
+        def request(history: History) -> Entry:
+            command = history.start["command"]
+            if history.status not in ("failed", "blocked"):
+                if history.ended:
+                    raise Refused(
+                        t(
+                            "run.nothing_to_retry",
+                            run=history.id,
+                            status=status_word(history.status),
+                            command=command,
+                        )
+                    )
+                raise Refused(t("run.not_ended", run=history.id))
+            first, after = history.end.get("steps") or (history.reach, history.reach)
+            if effect := history.effect_from(after):
+                raise Refused(
+                    t("run.effect_since", run=history.id, effect=effect.name, command=command)
+                )
+            setup = self.setup()
+            workflow = setup.workflows.for_run(history.workflow)
+            if not history.start["parent"]:
+                setup.access.require_start(person, workflow)
+            keep = [
+                s.position
+                for s in history.steps()
+                if first <= s.position < after and s.status == "done"
+            ]
+            return {"type": "retry", "position": first, "keep": keep}
+
+        return self._order(run, person, request)
+
+    def show_again(self, run: str, person: Person, conversation: Conversation) -> Journal:
+        """Put the run's open question, if it has one, into `conversation` once more."""
+        journal = self.open(run, person)
+        if (question := journal.history.question) and conversation.kind != TERMINAL:
+            entry = {
+                "type": "nudge",
+                "at": self.clock(),
+                "question": question.id,
+                "why": "resume",
+                "to": [asdict(conversation)],
+            }
+            journal.append(entry)
+            self.listener.recorded(journal)
+        self.listener.ready(journal.history.id)
+        return journal
+
+    def _order(
+        self, run: str, person: Person, request: Callable[[History], Entry | None]
+    ) -> Journal:
+        journal = self.open(run, person)
+        history = journal.history
+        if not person.operator and not self.setup().access.same(person, history.starter):
+            raise Refused(t("run.not_yours", name=history.starter.name, run=history.id))
+        while True:
+            length = len(history.entries)
+            with suppress(Conflict):
+                if entry := request(history):
+                    journal.append({**entry, "at": self.clock(), "by": asdict(person)}, length)
+                self.listener.recorded(journal)
+                self.listener.ready(history.id)
+                return journal
+
+    # Looking
+
+    def open(self, id: str, person: Person) -> Journal:
+        """The run with this id, or whose question has it. One that is hidden seems not to exist."""
+        try:
+            journal = self.store.open(self.store.index.owner(id) or id)
+            if self.visible(journal.history, person):
+                return journal
+        except Missing:
+            pass
+        raise Refused(t("store.no_run", run=id[:40]))
+
+    def question(self, id: str) -> tuple[Journal, Question]:
+        with suppress(Missing):
+            journal = self.store.open(self.store.index.owner(id) or "")
+            if id in journal.history.questions:
+                return journal, journal.history.questions[id]
+            if id == journal.history.id:
+                raise Refused(t("run.not_a_question", id=id))
+        raise Refused(t("run.no_question", id=id[:40]))
+
+    def runs(
+        self, person: Person, *, workflow: str | None = None, status: str | None = None
+    ) -> Iterator[History]:
+        """Those that `person` may see, newest first."""
+        return (
+            h
+            for h in self.store.histories(workflow=workflow, status=status)
+            if self.visible(h, person)
+        )
+
+    def visible(self, history: History, person: Person) -> bool:
+        """People see the runs that they started, could have started, or were asked about."""
+        if person.operator:
+            return True
+        setup = self.setup()
+        access = setup.access
+        if access.same(person, history.starter) or any(
+            self.may_answer(history, q, person) for q in history.questions.values()
+        ):
+            return True
+        # The operator may name any path, so nobody else could have started such a run.
+        with suppress(ServiceError):
+            return not history.starter.operator and access.may_start(
+                person, history.workflow, setup.workflows.get(history.workflow)
+            )
+        return False
+
+    def may_answer(self, history: History, question: Question, person: Person) -> bool:
+        with suppress(ServiceError):
+            return judge.standing(self.setup().access, history, question, person) == "approver"
+        return False
+
+    def waiting_for(self, person: Person) -> Iterator[tuple[History, Question]]:
+        """The open questions to which `person` can still give an answer that counts."""
+        access = self.setup().access
+        for history in self.store.histories(status="waiting"):
+            question = history.question
+            if (
+                question
+                and self.may_answer(history, question, person)
+                and not any(access.same(person, Person(**a["by"])) for a in question.answers)
+            ):
+                yield history, question
+
+    # For the runner
+
+    def ahead_of(self, history: History) -> str | None:
+        """The run that must end before this one has its exclusive lane; None once it has it."""
+        while ahead := self.store.index.take_turn(history.id, history.start["lane"]):
+            try:
+                other = self.store.open(ahead)
+            except Missing:
+                continue
+            except Unreadable:
+                return ahead
+            if not other.history.ended:
+                return ahead
+            other.reindex()  # killed between its end and the index
+        return None
+
+    @contextmanager
+    def effect_running(self) -> Iterator[None]:
+        with self._effects:
+            if self.stopping.is_set():
+                raise Conflict  # the runner looks again, and sees that it must stop
+            self._effects_running += 1
+        try:
+            yield
+        finally:
+            with self._effects:
+                self._effects_running -= 1
+                self._effects.notify_all()
+
+    def stop(self, patience: float) -> bool:
+        """Begin no more steps, and wait for running effects. False if one is still running."""
+        with self._effects:
+            self.stopping.set()
+            return self._effects.wait_for(lambda: not self._effects_running, patience)

@@ -1,0 +1,205 @@
+"""The one function that decides whether an answer counts, wherever it came from."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import ValidationError
+
+from nodbot.access import Access
+from nodbot.errors import ServiceError, WorkflowError
+from nodbot.i18n import speaking, t
+from nodbot.people import Person
+from nodbot.replay import questions, values
+from nodbot.replay.history import History, Json, Question
+from nodbot.replay.replayer import Differ, Finish, Perform, Task
+from nodbot.runtime import runner
+from nodbot.runtime.session import Session
+from nodbot.steps import AskUser
+from nodbot.store import Conflict, Journal
+
+if TYPE_CHECKING:
+    from nodbot.runtime.engine import Engine
+
+LONGEST = 20_000
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`text` is the reply, whatever the outcome. `problems` is by field, for a wrong value."""
+
+    counted: bool
+    text: str
+    run: str
+    problems: dict[str, str] = field(default_factory=dict)
+
+
+class _Refusal(Exception):
+    pass
+
+
+def judge(
+    engine: Engine, id: str, given: Json, person: Person, where: str, comment: str = ""
+) -> Verdict:
+    """`given` is typed text, or JSON. An answer that counts is on disk when this returns."""
+    journal, question = engine.question(id)
+    history, setup = journal.history, engine.setup()
+    with speaking(history.language):
+        try:
+            _check_standing(engine, history, question, person)
+            step = _still_asked(engine, journal, question)
+            value = setup.masker.known(_value(question, step, given, comment))
+            while True:
+                length = len(history.entries)
+                _check_standing(engine, history, question, person)
+                missing = _missing(setup.access, history, question, person, value)
+                entry = {
+                    "type": "answer",
+                    "at": engine.clock(),
+                    "question": question.id,
+                    "value": value,
+                    "by": asdict(person),
+                    "where": where,
+                    "comment": setup.masker.text(comment),
+                    "settles": not missing,
+                }
+                try:
+                    journal.append(entry, length)
+                    break
+                except Conflict:
+                    continue
+        except (_Refusal, ServiceError) as refusal:
+            return Verdict(False, setup.masker.text(str(refusal)), history.id)
+        except questions.Misfit as misfit:
+            return Verdict(
+                False,
+                setup.masker.text(str(misfit)),
+                history.id,
+                setup.masker.shown(misfit.problems),
+            )
+        engine.listener.recorded(journal)
+        if missing:
+            return Verdict(True, t("verdict.counted", count=missing), history.id)
+        engine.listener.ready(history.id)
+        label = setup.masker.text(questions.label(question.shown["control"], value))
+        return Verdict(True, t("verdict.recorded", answer=label[:200]), history.id)
+
+
+Standing = Literal["approver", "starter", "other"]
+
+
+def standing(access: Access, history: History, question: Question, person: Person) -> Standing:
+    """A "starter" is one whom the policy shuts out. Raises `ServiceError` if it cannot tell."""
+    policy, started = question.policy, access.same(person, history.starter)
+    if started and not policy["allow_starter"]:
+        return "starter"
+    if started and not policy["approvers"]:
+        return "approver"
+    names = policy["approvers"] + (policy["escalate_to"] if question.escalated else [])
+    return "approver" if access.among(person, names) else "other"
+
+
+def _check_standing(engine: Engine, history: History, question: Question, person: Person) -> None:
+    if question.state == "settled":
+        last = question.answers[-1]
+        label = questions.label(question.shown["control"], question.value)
+        raise _Refusal(t("verdict.settled", name=last["by"]["name"], answer=label[:200]))
+    if question.state == "withdrawn":
+        raise _Refusal(withdrawal(question))
+    if question.state == "expired" or (
+        question.expires is not None and question.expires <= engine.clock()
+    ):
+        engine.listener.ready(history.id)
+        raise _Refusal(t("verdict.expired", run=history.id))
+    if history.cancel:
+        raise _Refusal(t("verdict.cancelled"))
+    found = standing(engine.setup().access, history, question, person)
+    if found == "starter":
+        raise _Refusal(t("verdict.own_run"))
+    if found == "other":
+        names = question.policy["approvers"] or [history.starter.name]
+        raise _Refusal(t("verdict.not_yours", names=", ".join(names)))
+
+
+def withdrawal(question: Question) -> str:
+    if question.reason == "changed":
+        return t("verdict.changed")
+    if question.reason == "cancelled":
+        return t("verdict.cancelled")
+    return t("verdict.ended")
+
+
+def _still_asked(engine: Engine, journal: Journal, question: Question) -> AskUser[Any] | None:
+    """Replay against the present code, and give the step that asks this question now.
+
+    When earlier steps have to run again first, nobody can tell yet. The answer is then taken, and
+    is used only if the very same question comes up.
+    """
+    history = journal.history
+    try:
+        session = Session(engine, journal, dry=True)
+    except WorkflowError as error:
+        raise _Refusal(t("verdict.no_code", error=error)) from None
+    with session.active():
+        move = session.replay.next()
+    task = (
+        move.tasks[0]
+        if isinstance(move, Perform)
+        else move.found
+        if isinstance(move, Differ)
+        else None
+    )
+    if isinstance(move, Differ):
+        if isinstance(move.found, Finish) and move.found.error is not None:
+            raise _Refusal(t("verdict.no_code", error=runner.explain(move.found.error)))
+        if (
+            runner.why_blocked(history, move)
+            or isinstance(task, Finish)
+            or _asks_anew(history, move)
+        ):
+            engine.listener.ready(history.id)
+            raise _Refusal(t("verdict.changed"))
+    same = isinstance(task, Task) and task.identity.fingerprint == question.slot.fingerprint
+    return task.step if same and isinstance(task, Task) and isinstance(task.step, AskUser) else None
+
+
+def _asks_anew(history: History, differ: Differ) -> bool:
+    task = differ.found
+    if not isinstance(task, Task) or not isinstance(task.step, AskUser):
+        return False
+    later = [slot for slot in history.steps() if slot.position >= task.position]
+    known = [slot.fingerprint for slot in later] + [q.slot.fingerprint for q in history.loose]
+    return differ.unreadable or task.identity.fingerprint not in known
+
+
+def _value(question: Question, step: AskUser[Any] | None, given: Json, comment: str) -> Json:
+    if len(json.dumps(given, ensure_ascii=False)) + len(comment) > LONGEST:
+        raise questions.Misfit({"": t("verdict.too_long", limit=LONGEST)})
+    value = questions.read(question.shown["control"], given)
+    if step is None:
+        return value
+    try:
+        return values.encode(
+            values.adapter(step.schema).validate_json(json.dumps(value)), step.schema
+        )
+    except ValidationError as error:
+        raise questions.Misfit(values.problems(error)) from None
+    except values.Unstorable as error:
+        raise questions.Misfit({"": str(error)}) from None
+
+
+def _missing(
+    access: Access, history: History, question: Question, person: Person, value: Json
+) -> int:
+    """How many more people must say yes after this answer. Any other answer settles it."""
+    if not questions.affirms(question.shown["control"], value):
+        return 0
+    earlier = [Person(**answer["by"]) for answer in question.answers]
+    if any(access.same(person, other) for other in earlier):
+        raise _Refusal(t("verdict.repeated"))
+    counted = {
+        access.key(p.id) for p in earlier if standing(access, history, question, p) == "approver"
+    }
+    return max(0, int(question.policy["quorum"]) - len(counted) - 1)

@@ -1,0 +1,117 @@
+"""Delivers what the journal owes, in order, until it has arrived."""
+
+from collections.abc import Callable, Set
+from dataclasses import asdict
+from typing import NamedTuple, Protocol
+
+from nodbot.errors import ServiceError
+from nodbot.i18n import speaking, t
+from nodbot.inputs import locate_stored
+from nodbot.people import Conversation
+from nodbot.replay.history import History, Json, Message
+from nodbot.runtime.engine import Engine
+from nodbot.runtime.posts import Post, post_for
+from nodbot.store import Journal
+
+
+class Undelivered(ServiceError):
+    """The platform is down, busy or refusing. `retry_after` is in seconds, if it said."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class Progress(NamedTuple):
+    receipt: Json
+    whole: bool
+
+
+class Channel(Protocol):
+    def send(self, post: Post, to: Conversation, receipt: Json, anchor: Json) -> Progress:
+        """Make at most one change on the platform, towards showing `post`. Raises `Undelivered`.
+
+        `receipt` is what the last call for this message gave, or None: with one, update in place.
+        The outbox records each receipt and calls again until the post is `whole`, so a kill repeats
+        at most one message. `anchor` is the receipt of the message to thread under, or None.
+
+        A receipt is a JSON object of the channel's own, except that its `id` and `thread` say where
+        the message landed, as a `Conversation` typed there would have them.
+        """
+
+    def members(self, group: str) -> Set[str]:
+        """The ids of one of the platform's own user groups, such as {"slack:U0123"}.
+
+        Raises `WorkflowError` if there is no such group, and `ServiceError` if it cannot tell.
+        """
+
+
+class Outbox:
+    def __init__(self, engine: Engine, channel: Callable[[str], Channel | None]) -> None:
+        self._engine, self._channel = engine, channel
+
+    def flush(self, journal: Journal, kinds: Callable[[str], bool]) -> list[Undelivered]:
+        """Deliver to conversations of these kinds. One that fails holds up no other."""
+        history = journal.history
+        failed: dict[Conversation, Undelivered] = {}
+
+        def owed() -> list[tuple[Message, Conversation]]:
+            return [
+                (m, to) for m, to in history.undelivered() if kinds(to.kind) and to not in failed
+            ]
+
+        if not owed():
+            return []
+        token = locate_stored.set(self._engine.store.files.locate)
+        try:
+            with self._engine.store.lock(history.id, "send"), speaking(history.language):
+                journal.refresh()
+                while batch := owed():
+                    for message, to in sorted(batch, key=lambda pair: _order(*pair)):
+                        try:
+                            while to not in failed and message.owed(to):
+                                self._send(journal, message, to)
+                        except Undelivered as error:
+                            failed[to] = error
+        finally:
+            locate_stored.reset(token)
+        return list(failed.values())
+
+    def _send(self, journal: Journal, message: Message, to: Conversation) -> None:
+        history, version = journal.history, message.version
+        channel = self._channel(to.kind)
+        if channel is None:
+            raise Undelivered(t("run.no_channel", kind=to.kind))
+        post = post_for(history, message, self._engine.setup())
+        earlier = message.receipts.get(to, {}).get("receipt")
+        progress = Progress(earlier, True)
+        if post is not None:
+            progress = channel.send(post, to, earlier, _anchor(history, message, to))
+        journal.append(
+            {
+                "type": "sent",
+                "at": self._engine.clock(),
+                "message": message.key,
+                "version": version,
+                "to": asdict(to),
+                **progress._asdict(),
+            }
+        )
+
+
+def _order(message: Message, to: Conversation) -> int:
+    sent = message.receipts.get(to)
+    return message.version if sent and sent["whole"] else message.created
+
+
+def _anchor(history: History, message: Message, to: Conversation) -> Json:
+    """In the run's own conversation, its header. Elsewhere, a reminder goes under its question."""
+    keys = ["run"]
+    if message.entry.get("why") == "remind":
+        keys.append(f"question:{message.entry['question']}")
+    elif message.entry.get("why") == "resume":
+        return None  # it was asked for here, so it must not hide in an old thread
+    for key in keys:
+        if key != message.key and (sent := history.messages[key].receipts.get(to)):
+            return sent["receipt"]
+    return None

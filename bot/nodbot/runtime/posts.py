@@ -1,0 +1,191 @@
+"""From a run's messages to what a channel shows. Nothing here knows any platform."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from nodbot.cards import Button, Card, Section, Tone, card_from_json
+from nodbot.errors import NodbotError
+from nodbot.i18n import t
+from nodbot.people import Person
+from nodbot.replay import questions
+from nodbot.replay.history import History, Json, Message, Question
+from nodbot.replay.report import status_word
+from nodbot.runtime.judge import withdrawal
+from nodbot.runtime.setup import Setup
+from nodbot.settings.schema import EVERYONE
+
+# Plain text with people in it. A channel shows a person as a mention where it can.
+Line = tuple[str | Person, ...]
+TONES: dict[str, Tone] = {"done": "good", "failed": "bad", "blocked": "warning"}
+_WHO = "\0"
+_LONGEST_RESULT = 3000
+
+
+@dataclass(frozen=True)
+class Asked:
+    """A question as it stands. Only an `open` one gets controls; see `questions` for `control`."""
+
+    id: str
+    text: str
+    control: Json
+    open: bool
+
+
+@dataclass(frozen=True)
+class Post:
+    """Shown in this order: the card, the question, its controls, the lines.
+
+    A `header` is a run's first message in a chat conversation, under which the rest is threaded.
+    """
+
+    kind: Literal["header", "say", "question", "reminder", "end"]
+    run: str
+    starter: Person
+    card: Card
+    question: Asked | None = None
+    lines: Sequence[Line] = ()
+
+
+def plain(line: Line) -> str:
+    return "".join(map(str, line))
+
+
+def clock_time(timestamp: float, zone: str | None) -> str:
+    moment = datetime.fromtimestamp(timestamp, UTC).astimezone(ZoneInfo(zone) if zone else None)
+    return moment.strftime("%Y-%m-%d %H:%M %Z")
+
+
+def post_for(history: History, message: Message, setup: Setup) -> Post | None:
+    """None when there is nothing worth showing."""
+    entry = message.entry
+    post = Post("say", history.id, history.starter, Card())
+    if entry["type"] == "start":
+        return replace(
+            post, kind="header", card=Card(title=entry["command"]), lines=[_header(history)]
+        )
+    if entry["type"] == "say":
+        return replace(post, card=card_from_json(entry["card"])) if entry["card"] else None
+    if entry["type"] == "end":
+        card = ending(history, entry, setup)
+        return replace(post, kind="end", card=card) if card else None
+    question = history.questions[entry["question"]]
+    if entry.get("why") != "remind":
+        return question_post(history, question, setup)
+    text = t(
+        "card.reminder", who=_WHO, question=question.slot.name.replace(_WHO, ""), id=question.id
+    )
+    return (
+        replace(post, kind="reminder", lines=[_line(text, _awaited(history, question, setup))])
+        if question.open
+        else None
+    )
+
+
+def question_post(history: History, question: Question, setup: Setup) -> Post:
+    shown = question.shown
+    lines = [_answer_line(question, answer, setup) for answer in question.answers]
+    if question.open:
+        lines.append(_open_line(history, question, setup))
+    elif question.state == "expired":
+        lines.append((t("card.expired"),))
+    elif question.state == "withdrawn":
+        lines.append((withdrawal(question),))
+    asked = Asked(question.id, shown["text"], shown["control"], question.open)
+    return Post(
+        "question", history.id, history.starter, card_from_json(shown["details"]), asked, lines
+    )
+
+
+def ending(history: History, end: Json, setup: Setup) -> Card | None:
+    status, result, error = end["status"], end.get("result"), end.get("error") or ""
+    if status == "cancelled":
+        return Card(t("card.cancelled", workflow=history.workflow), error)
+    if status != "done":
+        title = (
+            t("card.failed", workflow=history.workflow)
+            if status == "failed"
+            else t("card.blocked", workflow=history.workflow)
+        )
+        return Card(
+            title,
+            error,
+            tone=TONES[status],
+            buttons=[Button(t("card.retry"), f"retry {history.id}")],
+        )
+    if result in (None, ""):
+        return None
+    if not isinstance(result, dict | list):
+        return Card(text=setup.masker.text(str(result)), tone="good")
+    if history.said:  # the workflow has put it in its own words
+        return None
+    return Card(sections=[Section(code=brief_json(result, setup))], tone="good")
+
+
+def brief_json(value: Json, setup: Setup) -> str:
+    text = setup.masker.text(json.dumps(value, indent=2, ensure_ascii=False))
+    return text if len(text) <= _LONGEST_RESULT else text[:_LONGEST_RESULT] + "\n" + t("card.cut")
+
+
+def _header(history: History) -> Line:
+    text = t("card.header", run=history.id, who=_WHO)
+    return _line(
+        text + (f" · {status_word(history.status)}" if history.ended else ""), [history.starter]
+    )
+
+
+def _answer_line(question: Question, answer: Json, setup: Setup) -> Line:
+    control = question.shown["control"]
+    label = setup.masker.text(questions.label(control, answer["value"])).replace(_WHO, "")[:1000]
+    if questions.affirms(control, answer["value"]):
+        text = t("card.approved", who=_WHO, answer=label)
+    elif "no" in control and answer["value"] == control["no"]:
+        text = t("card.declined", who=_WHO, answer=label)
+    else:
+        text = t("card.answered", who=_WHO, answer=label)
+    line = _line(text, [Person(**answer["by"])])
+    return (*line, f" · “{answer['comment'][:1000]}”") if answer["comment"] else line
+
+
+def _open_line(history: History, question: Question, setup: Setup) -> Line:
+    policy = question.policy
+    parts = [t("card.for", id=question.id, who=_WHO)]
+    if policy["quorum"] > 1:
+        parts.append(t("card.quorum", count=len(question.answers), quorum=policy["quorum"]))
+    if question.escalated:
+        parts.append(t("card.escalated"))
+    if question.expires is not None:
+        parts.append(t("card.until", time=clock_time(question.expires, history.start["timezone"])))
+    return _line(" · ".join(parts), _awaited(history, question, setup))
+
+
+def _awaited(history: History, question: Question, setup: Setup) -> list[str | Person]:
+    """Whom the question waits for: each person, or a group's name where that would be many."""
+    access, policy = setup.access, question.policy
+    skip = {access.key(answer["by"]["id"]) for answer in question.answers}
+    if not policy["allow_starter"]:
+        skip.add(access.key(history.starter.id))
+    found: list[str | Person] = (
+        [] if policy["approvers"] or not policy["allow_starter"] else [history.starter]
+    )
+    for name in policy["approvers"] + (policy["escalate_to"] if question.escalated else []):
+        try:
+            keys = sorted(access.members(name) - skip) if name != EVERYONE else None
+        except NodbotError:
+            keys = None
+        if keys is None or len(keys) > 10:
+            found.append(name)
+        else:
+            found += [
+                access.person(ids[0]) if (ids := access.chat_ids([key])) else key for key in keys
+            ]
+    return list(dict.fromkeys(found)) or policy["approvers"]
+
+
+def _line(text: str, who: Sequence[str | Person]) -> Line:
+    before, _, after = text.partition(_WHO)
+    listed = [part for person in who for part in (", ", person)][1:]
+    return (before, *listed, after)

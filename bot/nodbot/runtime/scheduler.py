@@ -1,0 +1,213 @@
+"""Keeps every run moving, for as long as a server lives.
+
+It sleeps until the next timer. Commands in other processes wake it with a datagram on loopback,
+which carries nothing: the index says what there is to do.
+"""
+
+import select
+import socket
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from nodbot import log
+from nodbot.errors import NodbotError
+from nodbot.people import TERMINAL
+from nodbot.runtime.engine import Engine
+from nodbot.runtime.outbox import Outbox
+from nodbot.runtime.setup import Listener
+from nodbot.store import Journal
+from nodbot.store.disk import Busy
+
+RUNNERS, SENDERS = 32, 4
+LONGEST_SLEEP = 30.0  # covers a clock that jumps, and a command that was killed before it woke us
+LONGEST_PAUSE = 60.0
+HOUSEKEEPING = 3600.0
+
+
+def wake_server(state: Path) -> None:
+    """Tell the server that uses this state folder, if there is one, to look for work."""
+    with (
+        suppress(OSError, ValueError, OverflowError),
+        socket.socket(type=socket.SOCK_DGRAM) as sender,
+    ):
+        sender.sendto(b".", ("127.0.0.1", int((state / "wake").read_text())))
+
+
+class Pool:
+    """Does one job for runs, never twice at once for the same one. Idle, it holds no thread."""
+
+    def __init__(self, size: int, job: Callable[[str], None]) -> None:
+        self._size, self._job = size, job
+        self._changed = threading.Condition()
+        self._queue: deque[str] = deque()
+        self._again: dict[str, bool] = {}  # queued or running: whether to do it once more
+        self._threads = 0
+
+    def submit(self, run: str, *, again: bool = True) -> None:
+        with self._changed:
+            if run in self._again:
+                self._again[run] |= again
+                return
+            self._again[run] = False
+            self._queue.append(run)
+            if self._threads < self._size:
+                self._threads += 1
+                threading.Thread(target=self._work, daemon=True).start()
+
+    def join(self, patience: float) -> bool:
+        with self._changed:
+            return self._changed.wait_for(lambda: not self._threads, patience)
+
+    def _work(self) -> None:
+        while run := self._next():
+            try:
+                self._job(run)
+            except BaseException:
+                log.get().exception("unexpected error", run=run)
+            with self._changed:
+                if self._again[run]:
+                    self._queue.append(run)
+                else:
+                    del self._again[run]
+
+    def _next(self) -> str | None:
+        with self._changed:
+            if self._queue:
+                self._again[self._queue[0]] = False
+                return self._queue.popleft()
+            self._threads -= 1
+            self._changed.notify_all()
+            return None
+
+
+class Scheduler(Listener):
+    def __init__(self, engine: Engine, outbox: Outbox) -> None:
+        self._engine, self._outbox = engine, outbox
+        self._runners, self._senders = Pool(RUNNERS, self._advance), Pool(SENDERS, self._deliver)
+        self._resend: dict[str, float] = {}  # run: when to try again
+        self._failures: dict[str, int] = {}
+        self._troubles: dict[tuple[str, str], str] = {}
+        self._alarm = 0.0
+        self._socket = socket.socket(type=socket.SOCK_DGRAM)
+        self._thread = threading.Thread(target=self._loop, name="scheduler", daemon=True)
+
+    def start(self) -> None:
+        """Resume what was interrupted, and from now on drive whatever becomes ready."""
+        self._socket.bind(("127.0.0.1", 0))
+        self._socket.setblocking(False)
+        with suppress(OSError):  # on a full disk, the longest sleep stands in
+            (self._engine.store.root / "wake").write_text(str(self._socket.getsockname()[1]))
+        self._engine.listener = self
+        self._thread.start()
+
+    def stop(self, patience: float = 25) -> bool:
+        """Let running effects finish. Any other step is safe to repeat at the next start."""
+        clean = self._engine.stop(patience)
+        self._wake()
+        self._thread.join(2)
+        self._runners.join(1)
+        self._senders.join(2)
+        with suppress(OSError):
+            (self._engine.store.root / "wake").unlink()
+        self._socket.close()
+        return clean
+
+    def ready(self, run: str) -> None:
+        self._runners.submit(run)
+
+    def recorded(self, journal: Journal) -> None:
+        if any(to.kind != TERMINAL for _, to in journal.history.undelivered()):
+            self._senders.submit(journal.history.id)
+
+    def _wake(self, by: float | None = 0) -> None:
+        if by is not None and by < self._alarm:
+            with suppress(OSError):
+                self._socket.sendto(b".", self._socket.getsockname())
+
+    def _loop(self) -> None:
+        tidied = -HOUSEKEEPING
+        while not self._engine.stopping.is_set():
+            self._alarm = float("inf")  # whatever is set while we look wakes us again
+            alarm = self._engine.clock() + LONGEST_SLEEP
+            try:
+                alarm = min(alarm, self._look())
+                if time.monotonic() - tidied > HOUSEKEEPING:
+                    tidied = time.monotonic()
+                    threading.Thread(target=self._tidy, daemon=True).start()
+            except NodbotError as error:
+                self._report("look", "", error)
+            self._alarm = alarm
+            if not self._engine.stopping.is_set():
+                select.select([self._socket], [], [], max(0, alarm - self._engine.clock()))
+            with suppress(OSError):
+                while True:
+                    self._socket.recv(16)
+
+    def _look(self) -> float:
+        """Hand out what is due, and give the time when more will be."""
+        index, now = self._engine.store.index, self._engine.clock()
+        for run in index.due(now):
+            self._runners.submit(run, again=False)
+        for run, when in list(self._resend.items()):
+            if when <= now:
+                self._resend.pop(run, None)
+                self._senders.submit(run)
+        for run in index.unsent():
+            if run not in self._resend:
+                self._senders.submit(run, again=False)
+        return min([index.next_timer(now) or float("inf"), *list(self._resend.values())])
+
+    def _advance(self, run: str) -> None:
+        try:
+            history = self._engine.advance(run, wait=False).history
+        except Busy:
+            return None  # a command is driving it, and wakes us when it is done
+        except NodbotError as error:
+            return self._report("advance", run, error)
+        self._troubles.pop(("advance", run), None)
+        log.get().info(history.status, run=run, workflow=history.workflow)
+        if (
+            history.due is not None
+            and history.due <= self._engine.clock()
+            and not self._engine.stopping.is_set()
+        ):
+            return self.ready(run)  # its timer passed while it was ours, so nobody else saw it
+        return self._wake(history.due)
+
+    def _deliver(self, run: str) -> None:
+        pauses = []
+        try:
+            journal = self._engine.store.open(run)
+            for error in self._outbox.flush(journal, lambda kind: kind != TERMINAL):
+                self._report("deliver", run, error)
+                pauses.append(error.retry_after)
+            if not pauses and journal.history.status != "running":
+                journal.reindex()
+        except NodbotError as error:
+            self._report("deliver", run, error)
+            pauses.append(LONGEST_PAUSE)
+        if not pauses:
+            self._failures.pop(run, None)
+            self._troubles.pop(("deliver", run), None)
+            return
+        failures = self._failures[run] = self._failures.get(run, 0) + 1
+        backoff = min(0.5 * 2 ** min(failures - 1, 10), LONGEST_PAUSE)
+        self._resend[run] = when = self._engine.clock() + min(pause or backoff for pause in pauses)
+        self._wake(when)
+
+    def _tidy(self) -> None:
+        try:
+            self._engine.store.prune(self._engine.setup().settings.retention)
+            self._engine.store.memory.prune()
+        except NodbotError as error:
+            self._report("tidy", "", error)
+
+    def _report(self, job: str, run: str, error: Exception) -> None:
+        """Say each trouble once, however often it is met."""
+        if self._troubles.get((job, run)) != str(error):
+            self._troubles[job, run] = str(error)
+            log.get().warning(str(error), run=run)

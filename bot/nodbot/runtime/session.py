@@ -1,0 +1,137 @@
+"""One replay of one run, and the way from it to the journal."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from datetime import UTC, tzinfo
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
+
+from pydantic_core import to_jsonable_python
+
+from nodbot import arguments
+from nodbot.cards import Card, card_to_json
+from nodbot.context import Context
+from nodbot.errors import NodbotError
+from nodbot.i18n import speaking
+from nodbot.inputs import File, locate_stored
+from nodbot.people import Conversation
+from nodbot.replay.history import Entry, Json
+from nodbot.replay.replayer import Replay, Task
+from nodbot.replay.report import report
+from nodbot.store import Journal
+
+if TYPE_CHECKING:
+    from nodbot.runtime.engine import Engine
+
+
+class Session:
+    """A `dry` session records nothing, so it needs no lock."""
+
+    def __init__(self, engine: Engine, journal: Journal, *, dry: bool = False) -> None:
+        self.engine, self.journal, self.history = engine, journal, journal.history
+        self.store, self.clock, self.setup = engine.store, engine.clock, engine.setup()
+        self.workflow = workflow = self.setup.workflows.for_run(self.history.workflow)
+        self.seen = len(self.history.entries)  # the length at which the last decision was made
+        self._dry = dry
+        context, args = Context(self), self.history.start["args"]
+        self.replay = Replay(
+            lambda: arguments.begin(workflow, args, context), self.history, self.setup.masker
+        )
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        token = locate_stored.set(self.store.files.locate)
+        try:
+            with speaking(self.history.language):
+                yield
+        finally:
+            self.replay.close()
+            locate_stored.reset(token)
+
+    def record(self, type: str, task: Task | None = None, /, **fields: Json) -> None:
+        """Add a fact, whatever else has happened meanwhile."""
+        self.journal.append(self._entry(type, task, fields))
+
+    def decide(self, type: str, task: Task | None = None, /, **fields: Json) -> None:
+        """Add a decision, unless the journal has grown since it was made: then raise `Conflict`."""
+        self.journal.append(self._entry(type, task, fields), self.seen)
+        self.seen += 1
+
+    def _entry(self, type: str, task: Task | None, fields: dict[str, Json]) -> Entry:
+        entry = {"type": type, "at": self.clock()}
+        if task is not None:
+            kind, name, fingerprint, given = task.identity
+            entry |= {"position": task.position, "kind": kind, "fingerprint": fingerprint}
+            entry |= {"name": self._brief(name, 80), "input": self._brief(given, 200)}
+        return entry | fields
+
+    def _brief(self, text: str, length: int) -> str:
+        text = self.setup.masker.text(
+            text[: length + 1000]
+        )  # cut after masking, or half would show
+        return text if len(text) <= length else text[: length - 1] + "…"
+
+    def failure(self, error: BaseException) -> Json:
+        kind = "NodbotError" if isinstance(error, NodbotError) else type(error).__name__
+        return {"type": kind, "message": self._brief(str(error), 4000)}
+
+    def say(self, content: Card | str, **fields: Json) -> None:
+        self.record("say", card=self.setup.masker.shown(card_to_json(content)), **fields)
+        self.engine.listener.recorded(self.journal)
+
+    def places(self, names: list[str], *, here: bool) -> list[Json]:
+        found: list[Conversation] = [self.history.conversation] if here else []
+        for name in names:
+            found += self.setup.access.conversations(name)
+        return [asdict(conversation) for conversation in dict.fromkeys(found)]
+
+    # What `Context` asks for
+
+    def read(self, name: str) -> Json:
+        """A setting as this run first saw it. That it was absent is kept too."""
+        if name not in self.history.reads:
+            value = self.setup.masker.known(
+                to_jsonable_python(self._setting(name), inf_nan_mode="null")
+            )
+            if self._dry:
+                return value
+            self.record("read", name=name, value=value, position=self.replay.position)
+        return copy.deepcopy(self.history.reads[name]["value"])
+
+    def _setting(self, name: str) -> Any:
+        settings = self.setup.settings
+        if name == "model":
+            return self.setup.models.default()
+        if name == "vars":
+            return list(settings.vars)
+        if name.startswith("vars."):
+            return settings.vars.get(name.removeprefix("vars."))
+        return getattr(settings, name)
+
+    @cached_property
+    def zone(self) -> tzinfo:
+        name = self.history.start["timezone"]
+        return ZoneInfo(name) if name else UTC
+
+    def save(self, name: str, content: str | bytes) -> File:
+        if isinstance(content, str):
+            content = self.setup.masker.known(content).encode(errors="replace")
+        return self.store.files.save(self.history.start["files"], name, [content])
+
+    def find_run(self, id: str) -> dict[str, Any] | None:
+        try:
+            return copy.deepcopy(report(self.engine.open(id, self.history.starter).history))
+        except NodbotError:
+            return None
+
+    def list_runs(
+        self, workflow: str | None, status: str | None, limit: int
+    ) -> list[dict[str, Any]]:
+        found = self.engine.runs(self.history.starter, workflow=workflow, status=status)
+        return [report(history, steps=False) for history in itertools.islice(found, limit)]

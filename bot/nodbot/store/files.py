@@ -1,0 +1,46 @@
+"""Uploads and large results. Each run's are in a folder that goes when the run does."""
+
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from nodbot.inputs import File
+from nodbot.store import disk
+
+
+class Files:
+    def __init__(self, root: Path) -> None:
+        self._folder = root / "files"
+
+    @staticmethod
+    def new_owner() -> str:
+        """A name for a run's folder. Uploads arrive before the run has an id."""
+        return os.urandom(8).hex()
+
+    def save(self, owner: str, name: str, chunks: Iterable[bytes]) -> File:
+        """The same content and name give an equal `File`, so a repeated step changes nothing."""
+        digest = hashlib.sha256()
+
+        def counted() -> Iterator[bytes]:
+            for chunk in chunks:
+                digest.update(chunk)
+                yield chunk
+
+        incoming = self._folder / owner / f".{self.new_owner()}"
+        with disk.reporting(incoming.parent):
+            disk.replace(incoming, counted())
+            safe = re.sub(r"[^\w.-]", "_", name)[-60:].rstrip(".")
+            location = f"{owner}/{digest.hexdigest()[:24]}-{safe}"
+            incoming.replace(self.locate(location))
+            disk.sync_folder(incoming.parent)
+        return File(name, location)
+
+    def locate(self, location: str) -> Path:
+        owner, _, name = location.partition("/")
+        return self._folder / Path(owner).name.lstrip(".") / Path(name).name
+
+    def delete(self, owner: str) -> None:
+        shutil.rmtree(self._folder / owner, ignore_errors=True)

@@ -1,0 +1,232 @@
+"""Finds runs without opening their journals. It holds nothing that they do not.
+
+It is never trusted for a run that it lists as running. A run is marked so, durably, before its
+journal can move on, and is given its new state afterwards. So a kill between the two leaves a row
+that sends the reader to the journal.
+"""
+
+import secrets
+import sqlite3
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from nodbot.errors import StoreError
+from nodbot.i18n import t
+from nodbot.people import TERMINAL
+from nodbot.replay.history import History
+
+_VERSION = 1
+_TABLES = (
+    """runs (id TEXT PRIMARY KEY, workflow TEXT, status TEXT, starter TEXT, started REAL,
+        question TEXT, due REAL, ended REAL, unsent INT, key TEXT, lane TEXT, turn INT)""",
+    "ids (id TEXT PRIMARY KEY, run TEXT) WITHOUT ROWID",
+)
+_INDEXES = (
+    "runs (started)",
+    "runs (status, started)",
+    "runs (workflow, started)",
+    "runs (due) WHERE due IS NOT NULL",
+    "runs (ended) WHERE ended IS NOT NULL",
+    "runs (unsent) WHERE unsent",
+    "runs (key) WHERE key IS NOT NULL",
+    "runs (lane, started) WHERE lane IS NOT NULL",
+)
+_NEXT_IN_LANE = """NOT turn AND NOT EXISTS (SELECT 1 FROM runs other WHERE other.lane = runs.lane
+    AND (other.turn OR (other.started, other.rowid) < (runs.started, runs.rowid)))"""
+_LETTERS, _DIGITS = "abcdefghjkmnpqrstuvwxyz", "23456789"  # none that look alike on a phone
+
+
+class Row(NamedTuple):
+    id: str
+    workflow: str
+    status: str
+    starter: str
+    started: float
+    question: str | None
+
+
+class Index:
+    def __init__(self, path: Path, histories: Callable[[], Iterable[History]]) -> None:
+        self._path = path
+        self._lock = threading.RLock()
+        try:
+            self._connect(histories)
+        except sqlite3.DatabaseError as error:
+            if isinstance(error, sqlite3.OperationalError):
+                raise self._failure(error) from error
+            self._db.close()
+            for suffix in ("", "-wal", "-shm"):
+                path.with_name(path.name + suffix).unlink(missing_ok=True)
+            self._connect(histories)
+
+    def _connect(self, histories: Callable[[], Iterable[History]]) -> None:
+        if not self._path.exists():
+            self._path.touch(mode=0o600)
+        self._db = sqlite3.connect(
+            self._path, timeout=60, isolation_level=None, check_same_thread=False
+        )
+        self._db.execute("PRAGMA journal_mode = WAL")
+        self._db.execute("PRAGMA synchronous = NORMAL")
+        if self._db.execute("PRAGMA user_version").fetchone()[0] != _VERSION:
+            self._rebuild(histories())
+
+    def _rebuild(self, histories: Iterable[History]) -> None:
+        with self._writing():
+            for table in _TABLES:
+                self._db.execute(f"DROP TABLE IF EXISTS {table.split()[0]}")
+                self._db.execute(f"CREATE TABLE {table}")
+            for number, columns in enumerate(_INDEXES):
+                self._db.execute(f"CREATE INDEX by_{number} ON {columns}")
+            for history in histories:
+                self.put(history)
+                ids = [(id, history.id) for id in (history.id, *history.questions)]
+                self._db.executemany("INSERT OR REPLACE INTO ids VALUES (?, ?)", ids)
+            self._db.execute(f"PRAGMA user_version = {_VERSION}")
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    def _query(self, sql: str, *values: object) -> list[Any]:
+        with self._lock:
+            try:
+                return self._db.execute(sql, values).fetchall()
+            except sqlite3.DatabaseError as error:
+                raise self._failure(error) from error
+
+    def _failure(self, error: sqlite3.DatabaseError) -> StoreError:
+        if isinstance(error, sqlite3.OperationalError):
+            return StoreError(t("store.index_unwritable", path=self._path, error=error))
+        return StoreError(t("store.index_damaged", path=self._path, error=error))
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """One transaction, on disk when it ends."""
+        with self._lock:
+            self._query("PRAGMA synchronous = FULL")
+            try:
+                self._query("BEGIN IMMEDIATE")
+                yield
+                self._query("COMMIT")
+            finally:
+                self._db.rollback()
+                self._query("PRAGMA synchronous = NORMAL")
+
+    # Writing
+
+    def new_id(self, run: str) -> str:
+        """Reserve an id for one of a run's questions."""
+        with self._writing():
+            return self._reserve(run)
+
+    def new_run(self, workflow: str, started: float, key: str | None, lane: str | None) -> str:
+        with self._writing():
+            id = self._reserve(None)
+            self._query(
+                "INSERT INTO runs (id, workflow, status, started, due, unsent, key, lane, turn)"
+                " VALUES (?, ?, 'running', ?, 0, 0, ?, ?, 0)", id, workflow, started, key, lane,
+            )  # fmt: skip
+            return id
+
+    def _reserve(self, run: str | None) -> str:
+        while True:
+            # The digit keeps an id from spelling a word.
+            id = "".join(map(secrets.choice, [_LETTERS, _DIGITS, *[_LETTERS + _DIGITS] * 4]))
+            if not self.owner(id):
+                self._query("INSERT INTO ids VALUES (?, ?)", id, run or id)
+                return id
+
+    def mark_running(self, run: str) -> None:
+        with self._writing():
+            self._query(
+                "UPDATE runs SET status = 'running', due = 0, ended = NULL WHERE id = ?", run
+            )
+
+    def put(self, history: History) -> None:
+        question = history.question
+        row = {
+            "id": history.id,
+            "workflow": history.workflow,
+            "status": history.status,
+            "starter": history.starter.id,
+            "started": history.started,
+            "question": question and question.id,
+            "due": 0 if history.status == "running" else history.due,
+            "ended": history.end["at"] if history.ended and history.status != "blocked" else None,
+            "unsent": any(to.kind != TERMINAL for _, to in history.undelivered()),
+            "key": history.start["key"],
+            "lane": None if history.ended else history.start["lane"],
+            "turn": history.has_turn,
+        }
+        updates = ", ".join(
+            f"{name} = excluded.{name}" for name in row if name not in ("id", "turn")
+        )
+        self._query(
+            f"INSERT INTO runs ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
+            f" ON CONFLICT (id) DO UPDATE SET {updates},"
+            " turn = excluded.lane IS NOT NULL AND (turn OR excluded.turn)",  # taken here first
+            *row.values(),
+        )
+
+    def take_turn(self, run: str, lane: str) -> str | None:
+        """Give the run its lane if it is next. Otherwise, the id of a run that is ahead of it."""
+        with self._writing():
+            self._query("UPDATE runs SET lane = ? WHERE id = ?", lane, run)
+            self._query(f"UPDATE runs SET turn = 1 WHERE id = ? AND {_NEXT_IN_LANE}", run)
+            first = self._query(
+                "SELECT id FROM runs WHERE lane = ? ORDER BY turn DESC, started, rowid LIMIT 1",
+                lane,
+            )
+            return None if first[0][0] == run else str(first[0][0])
+
+    def forget(self, run: str) -> None:
+        """Its ids stay taken, so that an old card can never answer a new question."""
+        self._query("DELETE FROM runs WHERE id = ?", run)
+
+    # Reading
+
+    def _ids(self, condition: str, *values: object) -> list[str]:
+        return [id for (id,) in self._query(f"SELECT id FROM runs WHERE {condition}", *values)]
+
+    def owner(self, id: str) -> str | None:
+        """The run that has this id, or that asked the question that has it."""
+        return next((run for (run,) in self._query("SELECT run FROM ids WHERE id = ?", id)), None)
+
+    def keyed(self, key: str) -> str | None:
+        return next(iter(self._ids("key = ?", key)), None)
+
+    def due(self, now: float) -> list[str]:
+        """Runs with something to do: interrupted, woken by a timer, or next in their lane."""
+        return self._ids("due <= ? ORDER BY due", now) + self.next_in_lane()
+
+    def next_in_lane(self, lane: str | None = None) -> list[str]:
+        return self._ids(f"lane IS NOT NULL AND lane = coalesce(?, lane) AND {_NEXT_IN_LANE}", lane)
+
+    def next_timer(self, now: float) -> float | None:
+        due: float | None = self._query("SELECT min(due) FROM runs WHERE due > ?", now)[0][0]
+        return due
+
+    def unsent(self) -> list[str]:
+        return self._ids("unsent")
+
+    def ended_before(self, time: float, limit: int) -> list[str]:
+        return self._ids("ended < ? AND NOT unsent LIMIT ?", time, limit)
+
+    def rows(self, *, workflow: str | None = None, status: str | None = None) -> Iterator[Row]:
+        """Newest first, a page at a time."""
+        filters = {
+            name: value for name, value in (("workflow", workflow), ("status", status)) if value
+        }
+        where = "".join(f" AND {name} = ?" for name in filters)
+        last = (float("inf"), "")
+        while page := self._query(
+            f"SELECT {', '.join(Row._fields)} FROM runs"
+            f" WHERE started <= ? AND (started, id) < (?, ?){where}"
+            " ORDER BY started DESC, id DESC LIMIT 200", last[0], *last, *filters.values(),
+        ):  # fmt: skip
+            rows = [Row(*row) for row in page]
+            yield from rows
+            last = (rows[-1].started, rows[-1].id)

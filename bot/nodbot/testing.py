@@ -1,0 +1,377 @@
+"""Run workflows in pytest: the real engine and store, with a scripted model and a clock you move.
+
+    def test_release(tmp_path):
+        with Harness(replies=[Notes(version="v2", text="...")]) as bot:
+            run = bot.start(release, "shop")
+            assert run.question.text == "Tag v2?"
+            run.answer("yes")
+            assert (run.result, run.effects) == ("Tagged v2", ["push_tag"])
+
+`rehearse` does all that in one call, and then again with a restart after every step.
+"""
+
+from __future__ import annotations
+
+import json
+import sys
+import tempfile
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic_core import to_jsonable_python
+
+from nodbot import app, arguments, loader
+from nodbot.cards import card_from_json, card_text
+from nodbot.context import Model
+from nodbot.definition import AnyWorkflow, Workflow
+from nodbot.durations import Duration, seconds
+from nodbot.errors import Refused, ServiceError, WorkflowError
+from nodbot.models import Models
+from nodbot.models.backend import Backend, Reply, Turn
+from nodbot.network import Network
+from nodbot.people import TERMINAL, Conversation, Person
+from nodbot.replay import questions
+from nodbot.replay.history import History
+from nodbot.replay.report import report
+from nodbot.runtime.engine import Engine
+from nodbot.runtime.setup import Listener, Setup
+from nodbot.settings.reading import validate
+from nodbot.store import Store
+
+__all__ = ["By", "Harness", "Question", "Refused", "Run", "rehearse"]
+
+Replies = Iterable[Any] | Callable[[str], Any]
+
+
+@dataclass(frozen=True)
+class Question:
+    """An open question. `details` is its card as plain text, and `options` its buttons' labels."""
+
+    id: str
+    text: str
+    details: str
+    options: list[str]
+
+
+@dataclass(frozen=True)
+class By:
+    """In `rehearse`'s answers: this person gives this value."""
+
+    person: str
+    value: Any
+
+
+class _Script(Models):
+    """Stands in for the back end only, so replies are validated as real ones are."""
+
+    def __init__(self, setup: Setup, replies: Replies, prompts: list[str]) -> None:
+        super().__init__(setup.settings, Network(setup.settings.network), setup.masker)
+        self._replies, self._prompts = replies, prompts
+
+    def default(self) -> Model:
+        return super().default() or Model("scripted", 32768)
+
+    def _backend(self, name: str | None) -> Backend:
+        return self
+
+    def complete(self, turns: list[Turn], schema: dict[str, Any] | None) -> Reply:
+        self._prompts.append(prompt := "\n\n".join(turn.text for turn in turns[1:]))
+        if callable(self._replies):
+            reply = self._replies(prompt)
+        else:
+            reply = next(
+                iter(self._replies),
+                ServiceError("The test has no scripted reply left for this prompt."),
+            )
+        if isinstance(reply, Exception):
+            raise reply
+        if isinstance(reply, str) and (
+            schema is None or reply.lstrip().startswith(("{", "[", "`"))
+        ):
+            return Reply(reply)
+        return Reply(json.dumps(to_jsonable_python(reply)))
+
+
+class Harness(Listener):
+    """A bot of its own, in a temporary folder.
+
+    `replies` are the model's, in order, or a function from the prompt to its reply; an exception is
+    raised. With none, there is no model. `settings` is the settings file as a dict. `replace` maps
+    the name or function of a `Call` or `Effect` to the function that runs in its place.
+    """
+
+    def __init__(
+        self,
+        *,
+        replies: Replies | None = None,
+        settings: Mapping[str, Any] | None = None,
+        replace: Mapping[Any, Callable[..., Any]] | None = None,
+    ) -> None:
+        self.prompts: list[str] = []
+        self._folder = tempfile.TemporaryDirectory(prefix="nodbot-", ignore_cleanup_errors=True)
+        self._now = time.time()
+        self._replies = replies if replies is None or callable(replies) else iter(replies)
+        self._replaced = {getattr(key, "__name__", key): fn for key, fn in (replace or {}).items()}
+        self._ready: deque[str] = deque()
+        self._own: dict[str, AnyWorkflow] = {}
+        self._restart_each_step = False
+        self._engine = self._boot()
+        self.configure(settings or {})
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._engine.store.close()
+        self._folder.cleanup()
+
+    def configure(self, settings: Mapping[str, Any]) -> None:
+        """Replace the settings, as an edit of the file would."""
+        found = validate(settings, Path.cwd() / "nodbot.toml")
+        self._loaded = loader.load(found.workflows).over(app.built_in_workflows())
+        self._setup = app.make_setup(found, self._loaded, self._no_groups)
+        if self._replies is not None:
+            self._setup = replace(
+                self._setup, models=_Script(self._setup, self._replies, self.prompts)
+            )
+        self.load()
+
+    def load(self, *workflows: AnyWorkflow) -> None:
+        """Add workflows. One with a known name replaces it, as an edit of its file would."""
+        for workflow in workflows:
+            module = sys.modules.get(workflow.fn.__module__)
+            beside = [w for w in vars(module).values() if isinstance(w, Workflow)] if module else []
+            self._own = {w.name: w for w in beside} | self._own | {workflow.name: workflow}
+        self._setup = replace(self._setup, workflows=loader.Library(self._own).over(self._loaded))
+
+    def start(
+        self, workflow: AnyWorkflow | str, /, *args: Any, by: str | None = None, **kwargs: Any
+    ) -> Run:
+        """Start a run, as the operator or as the person `by`, and drive it until it rests."""
+        if not isinstance(workflow, str):
+            self.load(workflow)
+        found = self._setup.workflows.for_run(
+            workflow if isinstance(workflow, str) else workflow.name
+        )
+        person, here = self._person(by), Conversation(TERMINAL)
+        self._setup.access.require_start(person, found)
+        stored = arguments.bind(found, args, kwargs, self._engine.scope(person, here, Path.cwd()))
+        run = Run(self, self._engine.start(found, stored, person, here).history.id, by)
+        self._settle()
+        return run
+
+    def run(self, id: str) -> Run:
+        """A run that another one started."""
+        return Run(self, id, None)
+
+    def wait(self, duration: Duration) -> None:
+        """Move the clock on. Each timer on the way fires at its own time."""
+        end = self._now + seconds(duration)
+        while True:
+            self._ready += self._engine.store.index.due(self._now)
+            self._settle()
+            due = self._engine.store.index.next_timer(self._now)
+            if due is None or due > end:
+                break
+            self._now = due
+        self._now = end
+
+    def restart(self) -> None:
+        """Forget all but the state folder."""
+        self._engine.store.close()
+        self._engine = self._boot()
+
+    def _boot(self) -> Engine:
+        store = Store(Path(self._folder.name), lambda: self._now, print)
+        engine = Engine(store, lambda: self._setup, lambda: self._now)
+        engine.side_by_side = 1  # so that scripted replies come in list order
+        engine.listener, engine.replaced = self, self._replaced
+        return engine
+
+    def _person(self, name: str | None) -> Person:
+        if name is None:
+            return self._setup.access.operator()
+        known = self._setup.settings.people.get(name)
+        return self._setup.access.person(known.ids[0] if known and known.ids else f"slack:{name}")
+
+    @staticmethod
+    def _no_groups(group: str) -> Set[str]:
+        raise WorkflowError(
+            f"{group} is a Slack user group. In a test, use a group from the settings."
+        )
+
+    def _settle(self) -> None:
+        while self._ready:
+            run = self._ready.popleft()
+            self._engine.advance(run)
+            if self._engine.stopping.is_set():
+                self.restart()
+                self._ready.appendleft(run)
+
+    def ready(self, run: str) -> None:
+        self._ready.append(run)
+
+    def stepped(self) -> None:
+        if self._restart_each_step:
+            self._engine.stopping.set()
+
+
+class Run:
+    """A run under test. Each property reads its journal afresh."""
+
+    def __init__(self, harness: Harness, id: str, starter: str | None) -> None:
+        self._harness, self.id, self._starter = harness, id, starter
+
+    @property
+    def _history(self) -> History:
+        return self._harness._engine.store.open(self.id).history
+
+    @property
+    def status(self) -> str:
+        return self._history.status
+
+    @property
+    def result(self) -> Any:
+        """What the workflow returned, as JSON. Fails the test if the run is not done."""
+        assert self.status == "done", repr(self)
+        return self._history.end["result"]
+
+    @property
+    def error(self) -> str | None:
+        return self._history.end.get("error")
+
+    @property
+    def question(self) -> Question:
+        """Fails the test if none is open."""
+        asked = self._history.question
+        assert asked is not None, f"No question is open: {self!r}"
+        control = asked.shown["control"]
+        options = [
+            questions.label(control, option["value"]) for option in control.get("options", ())
+        ]
+        return Question(
+            asked.id,
+            asked.shown["text"],
+            card_text(card_from_json(asked.shown["details"])),
+            options,
+        )
+
+    @property
+    def said(self) -> list[str]:
+        """Each message as plain text. One that was updated appears once, as it now is."""
+        entries = (message.entry for message in self._history.messages.values())
+        return [card_text(card_from_json(e["card"])) for e in entries if e["type"] == "say"]
+
+    @property
+    def steps(self) -> list[dict[str, Any]]:
+        """As `--json` prints them."""
+        return list(report(self._history)["steps"])
+
+    @property
+    def effects(self) -> list[str]:
+        """The name of the effect, for each time that one was begun."""
+        return [e["name"] for e in self._history.entries if e["type"] == "intent"]
+
+    def answer(
+        self, value: Any, *, by: str | None = None, comment: str = "", question: str | None = None
+    ) -> None:
+        """Answer as the starter, or as `by`. Raises `Refused` if it does not count."""
+        harness, person = self._harness, self._harness._person(by or self._starter)
+        verdict = harness._engine.answer(
+            question or self.question.id, to_jsonable_python(value), person, "test", comment
+        )
+        harness._settle()
+        if not verdict.counted:
+            raise Refused(verdict.text)
+
+    def cancel(self) -> None:
+        self._order(self._harness._engine.cancel)
+
+    def retry(self) -> None:
+        self._order(self._harness._engine.retry)
+
+    def resume(self) -> None:
+        self._order(lambda run, person: self._harness.ready(run))
+
+    def _order(self, order: Callable[[str, Person], object]) -> None:
+        order(self.id, self._harness._person(self._starter))
+        self._harness._settle()
+
+    def __repr__(self) -> str:
+        history = self._history
+        detail = history.end.get("error") or (history.question and history.question.shown["text"])
+        return f"<Run of {history.workflow}: {history.status}{f', {detail}' if detail else ''}>"
+
+
+def rehearse(
+    workflow: AnyWorkflow | str,
+    /,
+    *args: Any,
+    answers: Sequence[Any] = (),
+    replies: Sequence[Any] | Callable[[str], Any] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    replace: Mapping[Any, Callable[..., Any]] | None = None,
+    reset: Callable[[], object] | None = None,
+    **kwargs: Any,
+) -> Run:
+    """Run the workflow to its end twice: straight through, then with a restart after every step.
+
+    Fails the test unless both have the same outcome, messages, steps and effects. When the answers
+    run out, the clock moves on to each timer. `reset` is called before each pass, to put back what
+    the effects change. Gives the second run.
+    """
+    now, passes = time.time(), []
+    for restarts in (False, True):
+        if reset:
+            reset()
+        harness = Harness(replies=replies, settings=settings, replace=replace)
+        harness._now, harness._restart_each_step = now, restarts
+        run = harness.start(workflow, *args, **kwargs)
+        _play(harness, run, deque(answers))
+        passes.append(_outcome(run))
+    for name, straight in passes[0].items():
+        restarted = passes[1][name]
+        assert straight == restarted, (
+            f"With restarts, the run's {name} differed.\n"
+            f"Straight through: {straight}\nWith restarts:    {restarted}"
+        )
+    return run
+
+
+def _play(harness: Harness, run: Run, answers: deque[Any]) -> None:
+    for _ in range(100_000):
+        history = run._history
+        if history.question and answers:
+            given = answers.popleft()
+            run.answer(
+                *([given.value] if isinstance(given, By) else [given]),
+                by=given.person if isinstance(given, By) else None,
+            )
+        elif history.status == "waiting" and history.due is not None:
+            harness.wait(max(0, history.due - harness._now) + 0.001)
+        else:
+            break
+    assert run._history.ended, f"The run did not end: {run!r}"
+    assert not answers, f"These answers were never asked for: {list(answers)}. {run!r}"
+
+
+def _outcome(run: Run) -> dict[str, str]:
+    history = run._history
+    found = {
+        "rewinds": [e["position"] + 1 for e in history.entries if e["type"] == "rewind"],
+        "status": (history.status, history.end.get("error")),
+        "steps": [(s.kind, s.name, s.status) for s in history.steps()],
+        "effects": [(e["name"], e["input"]) for e in history.entries if e["type"] == "intent"],
+        "messages": run.said,
+        "result": history.end.get("result"),
+    }
+    # Ids are new on each pass.
+    started = [s.value for s in history.steps() if s.kind == "start" and s.value]
+    texts = {name: repr(value) for name, value in found.items()}
+    for id in (history.id, history.start["files"], *history.questions, *started):
+        texts = {name: text.replace(id, "ID") for name, text in texts.items()}
+    return texts

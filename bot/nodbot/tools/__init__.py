@@ -1,0 +1,10 @@
+"""Deterministic work for the built-in workflows. Private: it may change in any release.
+
+Built-in workflows import only this package and the public API, so it also passes on the
+helpers that they need from the rest.
+"""
+
+from nodbot.i18n import t
+from nodbot.prompts import render as prompt_text
+
+__all__ = ["prompt_text", "t"]

@@ -1,0 +1,263 @@
+"""The cards that commands reply with: help, lists of runs, and receipts."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from nodbot import arguments
+from nodbot.cards import Card, Section
+from nodbot.definition import AnyWorkflow, command_name
+from nodbot.durations import spell
+from nodbot.errors import ServiceError
+from nodbot.i18n import t
+from nodbot.people import TERMINAL, Conversation, Person
+from nodbot.replay import questions
+from nodbot.replay.history import ENDED, History, Json, Question, Slot
+from nodbot.replay.report import status_word, step_status, tokens
+from nodbot.runtime import posts
+from nodbot.runtime.engine import Engine
+from nodbot.runtime.judge import withdrawal
+from nodbot.runtime.setup import Setup
+
+STATUSES = ("running", "waiting", *ENDED)
+MOST_RUNS, MOST_STEPS = 15, 60
+_MARKS = {
+    "done": "✓",
+    "failed": "✗",
+    "blocked": "!",
+    "skipped": "-",
+    "running": "▶",
+    "pending": "…",
+}
+
+
+def overview(setup: Setup, person: Person) -> Card:
+    allowed, closed = [], []
+    for workflow in setup.workflows.commands():
+        may = False
+        with suppress(ServiceError):
+            may = setup.access.may_start(person, workflow.name, workflow)
+        if may:
+            allowed.append(f"{arguments.usage(workflow)}\n    {workflow.summary}".rstrip())
+        else:
+            closed.append(workflow.name)
+    commands = t("help.commands")
+    return Card(
+        sections=[
+            Section(t("help.workflows"), code="\n".join(allowed) or t("common.none")),
+            Section(t("help.commands_title"), code=commands),
+        ],
+        footer=t("help.closed", names=", ".join(closed)) if closed else "",
+    )
+
+
+def workflow_help(workflow: AnyWorkflow) -> Card:
+    lines = [
+        t("help.default", name=p.name.upper(), value=p.default)
+        for p in workflow.parameters
+        if not p.required and not p.variadic and p.default not in (None, "", False)
+    ]
+    return Card(arguments.usage(workflow), workflow.help, footer="\n".join(lines))
+
+
+def whoami(setup: Setup, person: Person, conversation: Conversation) -> Card:
+    way, _, id = person.id.partition(":")
+    known = setup.access.key(person.id) in setup.settings.people
+    fields = {
+        t("reply.id"): person.id,
+        t("reply.groups"): ", ".join(setup.access.groups(person)) or t("common.none"),
+    }
+    blocks = []
+    if not known:
+        name = re.sub(r"[^A-Za-z0-9_-]", "", person.name).lower() or "me"
+        blocks.append(f"[people.{name}]\n{way} = {json.dumps(id)}\ngroups = []")
+    if conversation.kind != TERMINAL and all(
+        c.id != conversation.id for c in setup.settings.channels.values()
+    ):
+        blocks.append(
+            f'[channels.here]\nkind = "{conversation.kind}"\nid = {json.dumps(conversation.id)}'
+        )
+    return Card(
+        t("reply.you_are", name=person.name),
+        t("reply.operator") if person.operator else "",
+        fields,
+        [Section(text=t("reply.paste"), code="\n\n".join(blocks))] if blocks else [],
+    )
+
+
+def filters(words: list[str]) -> tuple[str | None, str | None]:
+    """A workflow and a status, from words in any order."""
+    workflow = next(
+        (command_name(word) for word in words if word not in STATUSES and word[:2] != "--"), None
+    )
+    return workflow, next((word for word in words if word in STATUSES), None)
+
+
+def runs(
+    engine: Engine, person: Person, workflow: str | None, status: str | None, limit: int = MOST_RUNS
+) -> Card:
+    now, sections = engine.clock(), []
+    mine = [
+        (h, q)
+        for h, q in engine.waiting_for(person)
+        if workflow in (None, h.workflow) and status in (None, "waiting")
+    ]
+    if mine:
+        rows = [
+            [q.id, q.slot.name, h.start["command"][:40], _age(now, q.asked)]
+            for h, q in mine[:limit]
+        ]
+        sections.append(
+            Section(
+                t("reply.waiting_for_you", count=len(mine)), code=_columns(rows), tone="warning"
+            )
+        )
+    recent = list(
+        itertools.islice(engine.runs(person, workflow=workflow, status=status), limit + 1)
+    )
+    if not recent:
+        return Card(text=t("reply.no_runs"))
+    rows = [
+        [h.id, status_word(h.status), h.start["command"][:40], h.starter.name, _age(now, h.started)]
+        for h in recent[:limit]
+    ]
+    sections.append(Section(t("reply.recent"), code=_columns(rows)))
+    return Card(sections=sections, footer=t("reply.more") if recent[limit:] else "")
+
+
+def _age(now: float, then: float) -> str:
+    return t("reply.ago", time=re.sub(r"\.\d", "", spell(max(1, now - then))))
+
+
+def _columns(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def standing(history: History) -> str:
+    """Where a run is, in a sentence."""
+    if history.status == "waiting" and not history.question and history.due:
+        return t(
+            "reply.sleeps",
+            run=history.id,
+            time=posts.clock_time(history.due, history.start["timezone"]),
+        )
+    if history.status == "waiting" and history.start["lane"] and not history.has_turn:
+        return t("reply.queued", run=history.id, lane=history.start["lane"])
+    return t("reply.status", run=history.id, status=status_word(history.status))
+
+
+def how_to_answer(id: str, control: Json, prefix: str = "") -> str:
+    """What to type. `prefix` is how a command begins on this surface, such as "nodbot "."""
+    values = [str(option["value"]) for option in control.get("options", ())]
+    if control["kind"] == "choice" and values == ["True", "False"]:
+        values = ["yes", "no"]
+    if len(", ".join(values)) > 80:
+        values = []
+    example = {
+        "choice": "|".join(values) or "OPTION",
+        "many": ", ".join(values) or "OPTION, OPTION",
+        "list": "ONE, TWO",
+        "number": "NUMBER",
+        "json": "JSON",
+        "form": questions.form_example(control) if "fields" in control else "",
+    }.get(control["kind"], "TEXT")
+    return t("reply.how_to_answer", prefix=prefix, id=id, example=example)
+
+
+def receipt(history: History, setup: Setup) -> Card:
+    """What was asked for, what ran, who answered what, and how it ended."""
+    zone = history.start["timezone"]
+    fields = {
+        t("receipt.run"): history.id,
+        t("receipt.status"): status_word(history.status),
+        t("receipt.started"): t(
+            "receipt.by",
+            time=posts.clock_time(history.started, zone),
+            name=history.starter.name,
+            where=history.conversation.kind,
+        ),
+    }
+    if history.ended:
+        fields[t("receipt.ended")] = posts.clock_time(history.end["at"], zone)
+    if spent := tokens(history):
+        fields[t("receipt.tokens")] = t(
+            "receipt.in_out", input=spent["input"], output=spent["output"]
+        )
+    steps = [_step(history, slot) for slot in history.steps()]
+    if len(steps) > MOST_STEPS:
+        half = MOST_STEPS // 2
+        steps[half:-half] = [t("receipt.more_steps", count=len(steps) - MOST_STEPS)]
+    sections = [Section(t("receipt.steps"), code="\n".join(steps))] if steps else []
+    sections += [
+        _question(question, zone, setup)
+        for question in list(history.questions.values())[-MOST_STEPS // 2 :]
+    ]
+    if events := list(_events(history, zone)):
+        sections.append(Section(t("receipt.events"), "\n".join(events[-MOST_STEPS // 2 :])))
+    if error := history.end.get("error"):
+        sections.append(Section(t("receipt.error"), error, tone="bad"))
+    if (result := history.end.get("result")) is not None:
+        text = (
+            setup.masker.text(result)
+            if isinstance(result, str)
+            else posts.brief_json(result, setup)
+        )
+        sections.append(Section(t("receipt.result"), code=text))
+    return Card(
+        history.start["command"],
+        fields=fields,
+        sections=sections,
+        tone=posts.TONES.get(history.status, "plain"),
+    )
+
+
+def _step(history: History, slot: Slot) -> str:
+    status = step_status(history, slot)
+    notes = [spell(slot.seconds)] if status == "done" and slot.seconds else []
+    notes += [status_word(status)] if status != "done" else []
+    notes += [t("receipt.failures", count=slot.failures)] if slot.failures else []
+    notes += [t("receipt.unknown")] if slot.intent and status != "running" else []
+    line = f"{_MARKS[status]} {slot.position + 1:>2} {slot.kind:<6} {slot.name}" + (
+        f" ({', '.join(notes)})" if notes else ""
+    )
+    detail = slot.note or (slot.error["message"] if slot.error and status != "done" else "")
+    return f"{line}\n       {detail.splitlines()[0][:200]}" if detail.strip() else line
+
+
+def _question(question: Question, zone: str | None, setup: Setup) -> Section:
+    control, lines = question.shown["control"], []
+    for answer in question.answers:
+        label = setup.masker.text(questions.label(control, answer["value"]))[:500]
+        lines.append(
+            t(
+                "receipt.answer",
+                name=answer["by"]["name"],
+                answer=label,
+                where=answer["where"],
+                time=posts.clock_time(answer["at"], zone),
+            )
+            + (f": {answer['comment']}" if answer["comment"] else "")
+        )
+    if question.open:
+        lines.append(how_to_answer(question.id, control))
+    elif question.state != "settled":
+        lines.append(t("card.expired") if question.state == "expired" else withdrawal(question))
+    return Section(f"{question.shown['text'][:200]} ({question.id})", "\n".join(lines))
+
+
+def _events(history: History, zone: str | None) -> Iterator[str]:
+    for entry in history.entries:
+        if entry["type"] == "rewind":
+            text = t("receipt.rewound", number=entry["position"] + 1)
+        elif entry["type"] == "retry":
+            text = t("receipt.retried", name=entry["by"]["name"])
+        elif entry["type"] in ("cancel", "end") and "by" in entry:
+            text = t("receipt.cancelled", name=entry["by"]["name"])
+        elif entry.get("why") == "escalate":
+            text = t("receipt.escalated", id=entry["question"])
+        else:
+            continue
+        yield f"{posts.clock_time(entry['at'], zone)}: {text}"

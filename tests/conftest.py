@@ -1,0 +1,37 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.support import Checkout, Site
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_home(tmp_path_factory, monkeypatch):
+    """No test sees the settings, proxies or git configuration of whoever runs it."""
+    home = tmp_path_factory.mktemp("home")
+    for name in list(os.environ):
+        if name.upper().endswith("_PROXY") or name.startswith(
+            ("NODBOT_", "SLACK_", "XDG_", "GIT_")
+        ):
+            monkeypatch.delenv(name)
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("LOGNAME", "tester")
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    return home
+
+
+@pytest.fixture
+def site(tmp_path, own_home):
+    made = Site(tmp_path / "site")
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def checkout(tmp_path, own_home):
+    return Checkout(tmp_path / "shop")

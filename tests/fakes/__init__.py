@@ -1,0 +1,1 @@
+"""Stand-ins for outside services. They listen on loopback, and refuse what the real ones refuse."""
