@@ -1,9 +1,13 @@
 """Runs git: argument lists in, bytes out, and never a question on the terminal."""
 
 import os
+import signal
 import subprocess
+import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from nodbot.errors import ServiceError
 from nodbot.i18n import t
@@ -22,34 +26,66 @@ _INHERITED = (
 
 
 class GitError(ServiceError):
-    def __init__(self, message: str, status: int) -> None:
+    def __init__(self, message: str, status: int, said: str = "") -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.said = status, said
 
 
-def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
+def environment(extra: Mapping[str, str | None] | None = None) -> dict[str, str]:
+    """A variable that is None in `extra` is left out."""
     kept = {name: value for name, value in os.environ.items() if name not in _INHERITED}
-    return {**kept, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", **(extra or {})}
+    merged = {**kept, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", **(extra or {})}
+    return {name: value for name, value in merged.items() if value is not None}
 
 
 def git(
     repo: Path,
     *args: str,
     input: bytes = b"",
-    env: Mapping[str, str] | None = None,
+    env: Mapping[str, str | None] | None = None,
     timeout: float = 600,
 ) -> bytes:
     """Standard output. Raises `GitError`, with what git said, unless it exits with 0."""
     command = ["git", "-C", str(repo), "--no-pager", "-c", "core.quotepath=false", *args]
     try:
-        done = subprocess.run(
-            command, input=input, capture_output=True, env=environment(env), timeout=timeout
-        )
+        done = _run(command, input, environment(env), timeout)
     except FileNotFoundError:
         raise ServiceError(t("git.missing")) from None
     except subprocess.TimeoutExpired:
         raise ServiceError(t("git.timed_out", command=args[0], seconds=timeout)) from None
     if done.returncode:
-        said = decode(done.stderr or done.stdout).strip()[-2000:]
-        raise GitError(t("git.failed", path=repo, said=said), done.returncode)
+        said = decode(done.stderr or done.stdout).strip()
+        raise GitError(t("git.failed", path=repo, said=said[-2000:]), done.returncode, said)
     return done.stdout
+
+
+def _run(
+    command: list[str], input: bytes, env: dict[str, str], timeout: float
+) -> "subprocess.CompletedProcess[bytes]":
+    """With a session of its own and files for pipes, git outlives a kill of the bot.
+
+    So it leaves no lock behind, and what a hook starts in the background holds nothing up.
+    """
+    with TemporaryFile() as given, TemporaryFile() as out, TemporaryFile() as err:
+        given.write(input)
+        given.seek(0)
+        process = subprocess.Popen(
+            command, stdin=given, stdout=out, stderr=err, env=env, start_new_session=True
+        )
+        try:
+            status = process.wait(timeout)
+        except BaseException:
+            _stop(process)
+            raise
+        out.seek(0)
+        err.seek(0)
+        return subprocess.CompletedProcess(command, status, out.read(), err.read())
+
+
+def _stop(process: "subprocess.Popen[bytes]") -> None:
+    if sys.platform != "win32":
+        with suppress(OSError, subprocess.TimeoutExpired):
+            os.killpg(process.pid, signal.SIGTERM)  # git removes its locks, and hooks end too
+            process.wait(5)
+    process.kill()
+    process.wait()
