@@ -5,8 +5,9 @@ which prefers a miss to a false alarm.
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 MASK = "[masked]"
@@ -28,12 +29,30 @@ _SHAPES = {
     "npm token": r"\bnpm_[A-Za-z0-9]{36}\b",
     "PyPI token": r"\bpypi-AgE[\w-]{50,}",
     "JSON web token": r"(?<![\w-])eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{20,}",
-    "password in a URL": r"://[^\s:/@]{0,100}:(?![$<{%*\[]|pass(?:word)?@)([^\s/@'\"]{3,200})@\w",
+    "password in a URL": (
+        r"://[^\s:/@]{0,100}:(?![$<{%*\[]|(?i:pass(?:word|wd)?|pwd|secret|token|x+)@)"
+        r"([^\s/@'\"]{3,200})@\w"
+    ),
 }
-_KEY_BLOCK = re.compile(
-    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,10}-----(.{0,16000}?)(?:-----END|\Z)", re.S
+_ARMOUR = re.compile(r"-----(BEGIN|END) ([A-Z0-9 ]{1,40})-----")
+# A first "+" may be a diff's, and a first "n" that of an escaped line end.
+_KEY_LINE = re.compile(r"(?<!\\)[A-Za-z0-9/][A-Za-z0-9+/=]{15,}")
+_KEY_TAIL = re.compile(r"(?<!\\)([A-Za-z0-9/][A-Za-z0-9+/=]*)(?:\\[rn]|[\s\"',+-])*\Z")
+_LONGEST_KEY = 16000
+
+_ASSIGNED = re.compile(
+    r"""(?=[pstak])(?:(?P<password>pass(?:word|wd|phrase)|(?<=[_.])(?:pass|pwd))
+        |secret|token|(?:api|access|secret|private|app)[_-]?key)
+    (?:["']\]?)?(?::[ ]?(?:str|string))?[ \t]{0,40}(?::=|=>|=|:)[ \t]{0,40}
+    (?:b?(?P<quote>["'`])(?P<quoted>[!-~]{6,200}?)(?P=quote)
+        |(?P<bare>[\w!@#$%^&*+/=~?-]{6,200}+)(?=[ \t]{0,40}(?:\r?$|[ ]\#)))""",
+    re.ASCII | re.I | re.M | re.X,
 )
-_KEY_BODY = re.compile(r"(?<![\w/])[A-Za-z0-9/][A-Za-z0-9+/=]{15,}")
+_STAND_IN = re.compile(
+    r"^(?:[$%<{\[(*&~/\\]|\.\.?/|!!|enc[(\[])|[$#]\{|\{\{|\{\w*\}|%[s(]|://|\.\.\.|\*\*\*|xxx|\[masked"
+    r"|example|sample|dummy|fake|test|mock|change.?(?:me|it)|your|placeholder|redacted|replace",
+    re.I,
+)
 
 
 class Found(NamedTuple):
@@ -52,18 +71,69 @@ def find_secrets(text: str) -> Iterator[Found]:
     for kind, pattern in _patterns():
         for match in pattern.finditer(text):
             yield Found(*match.span(pattern.groups), kind)
-    for block in _KEY_BLOCK.finditer(text):
-        for match in _KEY_BODY.finditer(text, *block.span(1)):
-            yield Found(*match.span(), "private key")
+    for match in _ASSIGNED.finditer(text):
+        if _is_credential(match):
+            kind = "password" if match["password"] else "key or token"
+            yield Found(*match.span("quoted" if match["quote"] else "bare"), kind)
+    yield from _private_keys(text)
+
+
+def _is_credential(match: re.Match[str]) -> bool:
+    """Whether a value that is given to a telling name is more than a name or a stand-in."""
+    value = match["quoted"] or match["bare"]
+    if _STAND_IN.search(value) or len(set(value)) < 4:
+        return False
+    if not match["quote"] and re.fullmatch(r"[A-Za-z_]+\d?|[a-z\d]+(?:_[a-z\d]+)+", value):
+        return False  # a variable
+    if not match["password"]:
+        return len(value) >= 16 and len(re.findall(r"[A-Za-z]\d|\d[A-Za-z]", value)) >= 3
+    if re.search(r"[\d!@#$%^&*]", value):
+        return True
+    return bool(match["quote"]) and len(value) >= 12 and not re.search("(?i)pass|pwd|secret", value)
+
+
+def _private_keys(text: str) -> Iterator[Found]:
+    """A diff or a log may show only one end of a key, so either of its markers is enough."""
+    marks = [None, *_ARMOUR.finditer(text), None]
+    for before, after in pairwise(marks):
+        opens = bool(before and before[1] == "BEGIN" and "PRIVATE KEY" in before[2])
+        closes = bool(after and after[1] == "END" and "PRIVATE KEY" in after[2])
+        start, end = before.end() if before else 0, after.start() if after else len(text)
+        if opens:
+            closes &= end - start <= _LONGEST_KEY
+            end = min(end, start + _LONGEST_KEY)
+        elif closes:
+            start = max(start, end - _LONGEST_KEY)
+        else:
+            continue
+        lines = list(_KEY_LINE.finditer(text, start, end))
+        sure = [line for line in lines if looks_encoded(line[0])]
+        if not sure or (sure[0].start() - start if opens else end - sure[-1].end()) > 300:
+            continue  # code that only mentions the marker
+        for line in lines if opens and closes else sure:
+            yield Found(*line.span(), "private key")
+        if closes and (tail := _KEY_TAIL.search(text, max(sure[-1].end(), end - 100), end)):
+            yield Found(*tail.span(1), "private key")
+
+
+def looks_encoded(word: str) -> bool:
+    """Whether it could be a line of a key, and is no name or hexadecimal hash."""
+    return len(word) >= 40 and all(re.search(kind, word) for kind in ("[A-Z]", "[a-z]", r"[\d+/]"))
+
+
+def hide(text: str, secrets: Iterable[Found]) -> str:
+    """The text without those stretches, and with as many lines as before."""
+    pieces, position = [], 0
+    for found in sorted(secrets):
+        if found.start >= position:
+            pieces += [text[position : found.start], MASK]
+        pieces += [f"\n{MASK}"] * text.count("\n", max(position, found.start), found.end)
+        position = max(position, found.end)
+    return "".join([*pieces, text[position:]])
 
 
 def mask_shapes(text: str) -> str:
-    pieces, position = [], 0
-    for found in sorted(find_secrets(text)):
-        if found.start >= position:
-            pieces += [text[position : found.start], MASK]
-        position = max(position, found.end)
-    return "".join([*pieces, text[position:]])
+    return hide(text, find_secrets(text))
 
 
 def map_texts(value: Any, change: Callable[[str], str], *, keys: bool = False) -> Any:
@@ -96,6 +166,13 @@ class Masker:
     def shown(self, data: Any) -> Any:
         """JSON data that is fit to show, log or send. Its keys are taken to be our own."""
         return map_texts(data, self.text)
+
+    def find(self, text: str) -> Iterator[Found]:
+        """Where the secrets are, both those known by value and those known by shape."""
+        yield from find_secrets(text)
+        for value, _ in self._known:
+            for match in re.finditer(re.escape(value), text):
+                yield Found(*match.span(), "secret from nodbot's settings")
 
     def _replace(self, text: str) -> str:
         for value, name in self._known:

@@ -4,10 +4,12 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import IO
 
 from nodbot.errors import ServiceError
 from nodbot.i18n import t
@@ -44,11 +46,15 @@ def git(
     input: bytes = b"",
     env: Mapping[str, str | None] | None = None,
     timeout: float = 600,
+    enough: int | None = None,
 ) -> bytes:
-    """Standard output. Raises `GitError`, with what git said, unless it exits with 0."""
+    """Standard output. Raises `GitError`, with what git said, unless it exits with 0.
+
+    Once it has written `enough` bytes git is stopped, and those are the output.
+    """
     command = ["git", "-C", str(repo), "--no-pager", "-c", "core.quotepath=false", *args]
     try:
-        done = _run(command, input, environment(env), timeout)
+        done = _run(command, input, environment(env), timeout, enough)
     except FileNotFoundError:
         raise ServiceError(t("git.missing")) from None
     except subprocess.TimeoutExpired:
@@ -59,8 +65,25 @@ def git(
     return done.stdout
 
 
+def commit_id(repo: Path, revision: str) -> str | None:
+    """The commit that `revision` names, or None. It is never read as an option."""
+    if revision.startswith(("-", "^")) or not revision.isprintable():
+        return None
+    try:
+        return git(repo, "rev-parse", "-q", "--verify", f"{revision}^{{commit}}").decode().strip()
+    except GitError as error:
+        if error.status != 1:
+            raise
+        return None
+
+
+def empty_tree(repo: Path) -> str:
+    """What an unborn branch is compared with. Its id depends on the repository's hash."""
+    return git(repo, "hash-object", "-t", "tree", "--stdin").decode().strip()
+
+
 def _run(
-    command: list[str], input: bytes, env: dict[str, str], timeout: float
+    command: list[str], input: bytes, env: dict[str, str], timeout: float, enough: int | None
 ) -> "subprocess.CompletedProcess[bytes]":
     """With a session of its own and files for pipes, git outlives a kill of the bot.
 
@@ -73,13 +96,25 @@ def _run(
             command, stdin=given, stdout=out, stderr=err, env=env, start_new_session=True
         )
         try:
-            status = process.wait(timeout)
+            status = _wait(process, timeout, out, enough) if enough else process.wait(timeout)
         except BaseException:
             _stop(process)
             raise
         out.seek(0)
         err.seek(0)
-        return subprocess.CompletedProcess(command, status, out.read(), err.read())
+        return subprocess.CompletedProcess(command, status, out.read(enough or -1), err.read())
+
+
+def _wait(process: "subprocess.Popen[bytes]", timeout: float, out: IO[bytes], enough: int) -> int:
+    deadline = time.monotonic() + timeout
+    while os.fstat(out.fileno()).st_size < enough:
+        try:
+            return process.wait(0.05)
+        except subprocess.TimeoutExpired:
+            if time.monotonic() > deadline:
+                raise
+    _stop(process)
+    return 0
 
 
 def _stop(process: "subprocess.Popen[bytes]") -> None:

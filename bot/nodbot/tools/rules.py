@@ -1,0 +1,231 @@
+"""Rules: checks that code runs on a change. They are YAML, built in or a team's own."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, ConfigDict, Field, ValidationError, model_validator
+
+from nodbot.bundled import DATA
+from nodbot.errors import SettingsError
+from nodbot.i18n import suggestion, t
+from nodbot.replay.values import explain
+from nodbot.settings.schema import OneOrMore, ReviewSettings, Table, Word
+from nodbot.textfiles import decode
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+Severity = Literal["high", "medium", "low"]
+SEVERITIES: tuple[Severity, ...] = ("high", "medium", "low")
+_SUFFIXES = (".yaml", ".yml")
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`line` counts in the new file, and is None for a file as a whole. `rule` is a rule's id."""
+
+    path: str
+    line: int | None
+    severity: Severity
+    source: Literal["rule", "model"]
+    title: str
+    detail: str = ""
+    quote: str = ""
+    rule: str | None = None
+
+
+@lru_cache(maxsize=512)
+def _spec(globs: tuple[str, ...]) -> GitIgnoreSpec:
+    from pathspec import GitIgnoreSpec
+
+    return GitIgnoreSpec.from_lines(globs)
+
+
+def matches(path: str, globs: Sequence[str]) -> bool:
+    """Whether the path fits these patterns, which are read as in .gitignore."""
+    return bool(globs) and _spec(tuple(globs)).match_file(path)
+
+
+def _globs(globs: list[str]) -> list[str]:
+    for glob in globs:
+        try:
+            _spec((glob,))
+        except (ValueError, re.error):
+            raise ValueError(t("rules.bad_glob", glob=glob)) from None
+    return globs
+
+
+def _regex(pattern: str) -> str:
+    if "\b" in pattern:  # what YAML makes of \b between double quotes
+        raise ValueError(t("rules.backspace"))
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(
+            t(
+                "rules.bad_pattern",
+                error=error,
+            )
+        ) from None
+    return pattern
+
+
+Globs = Annotated[Sequence[str], OneOrMore, AfterValidator(_globs)]
+Regex = Annotated[str, Field(min_length=1), AfterValidator(_regex)]
+
+
+class Rule(Table):
+    """Every condition that is given must hold. With a `pattern` it finds lines, else files."""
+
+    model_config = ConfigDict(str_strip_whitespace=False)
+
+    id: str
+    title: str = Field(min_length=1)
+    advice: str = ""
+    severity: Annotated[Severity, Word] = "medium"
+    enabled: bool = True
+    paths: Globs = ()
+    except_paths: Globs = ()
+    status: Annotated[
+        Sequence[Annotated[Literal["a", "c", "d", "m", "r", "t"], Word]], OneOrMore
+    ] = ()
+    added_over: int | None = Field(None, ge=0)
+    pattern: Regex | None = None
+    unless: Regex | None = None
+    secret: bool = False
+
+    @model_validator(mode="after")
+    def _finds_something(self) -> Self:
+        if not (self.pattern or self.paths or self.secret or self.added_over is not None):
+            raise ValueError(t("rules.no_condition"))
+        return self
+
+
+class _RulesFile(Table):
+    rules: Sequence[dict[str, Any]] = ()
+    lock: Globs = ()
+    generated: Globs = ()
+
+
+@dataclass
+class Rulebook:
+    """The rules by id, switched off or not, and the paths that no model is to read."""
+
+    rules: dict[str, Rule] = field(default_factory=dict)
+    lock: list[str] = field(default_factory=list)
+    generated: list[str] = field(default_factory=list)
+    ignore: list[str] = field(default_factory=list)
+
+
+def load(settings: ReviewSettings) -> Rulebook:
+    """The built-in rules, then the team's. Raises `SettingsError` with the place and the fix."""
+    try:
+        book = Rulebook(ignore=_globs(settings.ignore))
+    except ValueError as error:
+        raise SettingsError(f"[review] ignore: {error}.") from None
+    for place in (DATA / "rules", *settings.rules):
+        for path in _files(place):
+            _add(book, path)
+    return book
+
+
+def check(settings: ReviewSettings) -> str:
+    """A few words on the configured rules, for `doctor`. Raises as `load` does."""
+    count = sum(rule.enabled for rule in load(settings).rules.values())
+    return t("rules.count", count=count)
+
+
+def _files(place: Path) -> list[Path]:
+    if place.is_file():
+        return [place]
+    found = [
+        path
+        for path in sorted(place.rglob("*"))
+        if path.suffix.lower() in _SUFFIXES
+        and not any(part.startswith(".") for part in path.relative_to(place).parts)
+    ]
+    if not found:
+        raise SettingsError(
+            t(
+                "rules.none",
+                path=place,
+            )
+        )
+    return found
+
+
+def _add(book: Rulebook, path: Path) -> None:
+    try:
+        raw = path.read_bytes()
+    except OSError as error:
+        raise SettingsError(t("rules.unreadable", path=path, error=error.strerror)) from None
+    for content, lines in _documents(path, raw):
+        book.lock += content.lock
+        book.generated += content.generated
+        for given, line in zip(content.rules, lines, strict=True):
+            try:
+                rule = _rule(book, {name.strip().lower(): value for name, value in given.items()})
+            except ValueError as error:
+                problem = explain(error) if isinstance(error, ValidationError) else str(error)
+                raise _bad(path, line, problem, str(given.get("id", ""))) from None
+            book.rules[rule.id] = rule
+
+
+def _rule(book: Rulebook, given: dict[str, Any]) -> Rule:
+    """An id that is already known changes only the keys that are given."""
+    given = {name.replace("-", "_"): value for name, value in given.items() if value is not None}
+    if not (id := str(given.get("id", "")).strip().lower()):
+        raise ValueError(t("rules.no_id"))
+    if id not in book.rules and "title" not in given:
+        raise ValueError(
+            t(
+                "rules.unknown",
+                hint=suggestion(id, book.rules),
+            )
+        )
+    earlier = book.rules[id].model_dump(exclude_unset=True) if id in book.rules else {}
+    return Rule.model_validate({**earlier, **given, "id": id})
+
+
+@lru_cache(maxsize=64)
+def _documents(path: Path, raw: bytes) -> list[tuple[_RulesFile, list[int]]]:
+    """Each YAML document in the file, with the line on which each of its rules starts."""
+    return list(_read(path, decode(raw)))
+
+
+def _read(path: Path, text: str) -> Iterator[tuple[_RulesFile, list[int]]]:
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
+
+    try:
+        documents = [d for d in YAML().load_all(text) if d is not None]
+    except (YAMLError, ValueError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = t(
+            "rules.bad_yaml",
+            error=getattr(error, "problem", None) or str(error).partition("\n")[0],
+        )
+        raise _bad(path, mark.line + 1 if mark else 1, problem) from None
+    for document in documents:
+        table = {"rules": document} if isinstance(document, list) else document
+        if not isinstance(table, dict):
+            raise _bad(path, 1, t("rules.bad_shape"))
+        table = {str(name).lower(): value for name, value in table.items() if value is not None}
+        try:
+            content = _RulesFile.model_validate(table)
+        except ValidationError as error:
+            raise _bad(path, document.lc.line + 1, explain(error)) from None
+        yield content, [rule.lc.line + 1 for rule in table.get("rules", ())]
+
+
+def _bad(path: Path, line: int, problem: str, rule: str = "") -> SettingsError:
+    place = t("rules.place", path=path, line=line)
+    if rule:
+        place = t("rules.in_rule", place=place, rule=rule)
+    return SettingsError(f"{place}: {problem}{'' if problem.endswith(('.', '?')) else '.'}")

@@ -1,0 +1,163 @@
+"""One file, as it was read, becomes fit to store: the rules see it first, then it is masked."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import accumulate
+
+from nodbot.i18n import t
+from nodbot.masking import MASK, Found, Masker, hide, looks_encoded
+from nodbot.tools.diffs import FileDiff, Line, Skip
+from nodbot.tools.rules import Finding, Rule, Rulebook, matches
+
+MOST = 20  # findings of one rule in one file
+WIDEST = 1000  # characters of a line that a pattern sees, so that a long line cannot stall it
+
+_GENERATED = re.compile(
+    r"^\W*(?:@generated\b|(?:code |auto-?)?generated\b.{0,200}\bdo not (?:edit|modify))", re.I
+)
+_KEY_FILE = re.compile(r"(?:\.key|key\.pem|(?:^|/)id_(?:rsa|dsa|ecdsa|ed25519))$")
+_ENCODED_LINE = re.compile(r"^ ?([A-Za-z0-9+/=]{40,})\r?$", re.M)
+
+
+def screen(file: FileDiff, book: Rulebook, masker: Masker) -> tuple[FileDiff, list[Finding]]:
+    lines = [_whole_words(line) for line in file.lines()]
+    text = "\n".join(line.text for line in lines)
+    known = [*masker.find(text), *_key_lines(file, text)]
+    secrets = {
+        rule.id: list(_matches(rule, text)) if rule.pattern else known
+        for rule in book.rules.values()
+        if rule.secret
+    }
+    hidden = hide(text, [*known, *(s for found in secrets.values() for s in found)]).split("\n")
+    safe = replace(
+        file,
+        path=masker.text(file.path),
+        old_path=file.old_path and masker.text(file.old_path),
+        patch="".join(f"{line.mark}{text}\n" for line, text in zip(lines, hidden, strict=False)),
+        skip=_skip(file, lines, book),
+    )
+    findings: list[Finding] = []
+    for rule in book.rules.values():
+        if not _applies(rule, safe):
+            continue
+        if rule.secret or rule.pattern:
+            hits = _secret_hits(secrets[rule.id], lines) if rule.secret else _hits(rule, lines)
+            if rule.unless:
+                unless = re.compile(rule.unless)
+                hits = {
+                    at: k for at, k in hits.items() if not unless.search(lines[at].text[:WIDEST])
+                }
+            places = [(lines[at].number, hidden[at], kind) for at, kind in sorted(hits.items())]
+            findings += _on_lines(rule, safe.path, places)
+        else:
+            findings.append(_finding(rule, safe.path))
+    return safe, findings
+
+
+def mask(text: str, book: Rulebook, masker: Masker) -> str:
+    """Text that comes with a change, such as its title, without the secrets that rules know."""
+    own = (found for rule in book.rules.values() if rule.secret for found in _matches(rule, text))
+    return hide(text, [*masker.find(text), *own])
+
+
+def _whole_words(line: Line) -> Line:
+    """git copies up to 80 bytes of an earlier line into a hunk's header.
+
+    That can be part of a secret, or one line of a key, which no pattern would know.
+    """
+    if not line.mark.startswith("@"):
+        return line
+    if _ENCODED_LINE.match(line.text):
+        return line._replace(text=f" {MASK}")
+    if len(line.text.encode()) > 78:
+        return line._replace(text=line.text.rpartition(" ")[0])
+    return line
+
+
+def _key_lines(file: FileDiff, text: str) -> Iterator[Found]:
+    """A hunk in the middle of a key shows neither of its markers."""
+    if _KEY_FILE.search(file.path) and "PUBLIC KEY" not in text and "CERTIFICATE" not in text:
+        for match in _ENCODED_LINE.finditer(text):
+            if looks_encoded(match[1]):
+                yield Found(*match.span(1), "private key")
+
+
+def _matches(rule: Rule, text: str) -> Iterator[Found]:
+    """Where a pattern has a group called `secret`, only that is."""
+    if rule.pattern:
+        pattern = re.compile(rule.pattern, re.M)
+        for match in pattern.finditer(text):
+            start, end = match.span(pattern.groupindex.get("secret", 0))
+            if start < end:
+                yield Found(start, end, "")
+
+
+def _skip(file: FileDiff, lines: list[Line], book: Rulebook) -> Skip | None:
+    if matches(file.path, book.ignore):
+        return "ignored"
+    if file.binary and not file.patch:
+        return "binary"
+    if matches(file.path, book.lock):
+        return "lock"
+    # An existing file cannot be kept from the model by adding the comment to it.
+    top = (x for x in lines[:12] if x.number <= 5 and (x.mark == " " or file.status in "AD"))
+    if matches(file.path, book.generated) or any(_GENERATED.match(x.text[:WIDEST]) for x in top):
+        return "generated"
+    return "binary" if file.binary else file.skip
+
+
+def _applies(rule: Rule, file: FileDiff) -> bool:
+    if not rule.enabled or matches(file.path, rule.except_paths):
+        return False
+    reads_lines = rule.pattern or rule.added_over is not None
+    if not rule.secret and (
+        file.skip == "ignored" or (file.skip and reads_lines and not rule.paths)
+    ):
+        return False
+    if not rule.secret and rule.pattern and file.skip == "generated":
+        return False
+    return (
+        file.status.lower() in (rule.status or "acmrtx")
+        and (not rule.paths or matches(file.path, rule.paths))
+        and (rule.added_over is None or file.added > rule.added_over)
+    )
+
+
+def _hits(rule: Rule, lines: list[Line]) -> dict[int, str]:
+    search = re.compile(rule.pattern or "").search
+    return {
+        at: ""
+        for at, line in enumerate(lines)
+        if line.mark == "+" and search(line.text[:WIDEST].removesuffix("\r"))
+    }
+
+
+def _secret_hits(secrets: list[Found], lines: list[Line]) -> dict[int, str]:
+    """The kind of secret on each added line. A key counts once, however many lines it has."""
+    ends = list(accumulate(len(line.text) + 1 for line in lines)) if secrets else []
+    hits: dict[int, str] = {}
+    for found in secrets:
+        if lines[at := bisect_right(ends, found.start)].mark == "+":
+            hits.setdefault(at, found.kind)
+    return {at: k for at, k in hits.items() if not k == hits.get(at - 1) == "private key"}
+
+
+def _on_lines(rule: Rule, path: str, places: list[tuple[int, str, str]]) -> list[Finding]:
+    found = [_finding(rule, path, *place) for place in places[:MOST]]
+    if more := len(places) - len(found):
+        rest = t(
+            "rules.more",
+            count=more,
+        )
+        found[-1] = replace(found[-1], detail=f"{found[-1].detail} {rest}".strip())
+    return found
+
+
+def _finding(
+    rule: Rule, path: str, line: int | None = None, quote: str = "", kind: str = ""
+) -> Finding:
+    title = f"{rule.title.strip()}: {kind}" if kind else rule.title.strip()
+    advice = rule.advice.strip()
+    return Finding(path, line, rule.severity, "rule", title, advice, quote.strip()[:200], rule.id)
