@@ -1,12 +1,18 @@
-"""How every client reaches the outside: the proxy, and which certificates it trusts."""
+"""How every client reaches the outside: the proxy, the certificates it trusts, and retries."""
 
 from __future__ import annotations
 
+import socket
 import ssl
+import time
 import urllib.request
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from datetime import UTC
+from email.utils import parsedate_to_datetime
 from functools import cached_property
 from ipaddress import ip_address, ip_network
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlsplit
 
 from nodbot.errors import SettingsError
@@ -14,8 +20,11 @@ from nodbot.i18n import t
 
 if TYPE_CHECKING:
     import httpx
+    import stamina
 
     from nodbot.settings.schema import NetworkSettings
+
+E = TypeVar("E", bound=BaseException)
 
 
 class Network:
@@ -56,8 +65,103 @@ class Network:
 
         options.setdefault("timeout", httpx.Timeout(60, connect=10))
         return httpx.Client(
-            base_url=url, verify=self.tls, proxy=self.proxy_for(url), trust_env=False, **options
+            base_url=url, verify=self.tls, proxy=self._proxy(url), trust_env=False, **options
         )
+
+    def _proxy(self, url: str) -> httpx.Proxy | None:
+        import httpx
+
+        if not (proxy := self.proxy_for(url)):
+            return None
+        with suppress(ValueError, httpx.InvalidURL):
+            if (scheme := httpx.URL(proxy).scheme) in ("http", "https"):
+                return httpx.Proxy(proxy, ssl_context=self.tls if scheme == "https" else None)
+        raise SettingsError(t("network.bad_proxy", proxy=shown(proxy), host=urlsplit(url).hostname))
+
+    def explain(self, error: BaseException, url: str, setting: str) -> str:
+        """Why a request to `url` got no reply, and the fix. `setting` names where `url` is set.
+
+        The error's own text is left out wherever it may quote a header.
+        """
+        import httpx
+
+        proxy, host = self.proxy_for(url), urlsplit(url).hostname
+        names = {"url": shown(url), "setting": setting, "host": host, "proxy": shown(proxy or "")}
+        if untrusted := _cause(error, ssl.SSLCertVerificationError):
+            reason = str(getattr(untrusted, "verify_message", untrusted)).rstrip(".")
+            return t("network.untrusted", reason=reason, **names)
+        if (tls := _cause(error, ssl.SSLError)) and not transient(error):
+            return t("network.no_tls", reason=getattr(tls, "reason", None) or "SSL", **names)
+        if isinstance(error, httpx.ProxyError):
+            return t("network.proxy_refused", reason=str(error)[:100], **names)
+        if isinstance(
+            error,
+            httpx.ConnectError | httpx.ConnectTimeout | ConnectionRefusedError | socket.gaierror,
+        ):
+            if proxy:
+                return t("network.proxy_down", **names)
+            if _cause(error, socket.gaierror):
+                return t("network.no_such_host", **names)
+            if _cause(error, ConnectionRefusedError):
+                return t("network.refused", **names)
+            return t("network.unreachable", **names)
+        if isinstance(error, httpx.TimeoutException | TimeoutError):
+            return t("network.slow", **names)
+        return t("network.broken", reason=type(error).__name__, **names)
+
+
+def shown(url: str) -> str:
+    """An address without its login and query, which may be secret."""
+    scheme, _, rest = url.partition("://")
+    return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}"
+
+
+def transient(error: BaseException) -> bool:
+    """Whether a request that got no reply may get one in a moment. Wrong settings never mend."""
+    import httpx
+
+    if lookup := _cause(error, socket.gaierror):
+        return lookup.errno == socket.EAI_AGAIN
+    if isinstance(error, httpx.ConnectError) and (tls := _cause(error, ssl.SSLError)):
+        return isinstance(tls, ssl.SSLEOFError | ssl.SSLZeroReturnError)
+    broke = httpx.NetworkError | httpx.RemoteProtocolError | httpx.ConnectTimeout
+    return isinstance(error, broke) and not _cause(error, ConnectionRefusedError)
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that a reply asks us to wait, if it says. The caller sets the bound."""
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        with suppress(ValueError):
+            if (wait := float(headers.get(name, "")) * unit) >= 0:
+                return wait
+    with suppress(ValueError, OverflowError):
+        date = parsedate_to_datetime(headers.get("retry-after", ""))
+        return max(0.0, date.replace(tzinfo=date.tzinfo or UTC).timestamp() - time.time())
+    return None
+
+
+def retrying(
+    on: Callable[[BaseException], bool | float], attempts: int = 4
+) -> Iterable[stamina.Attempt]:
+    """Use as `for attempt in retrying(on): with attempt: ...`.
+
+    `on` says whether to try again after an error, or gives the seconds to wait first.
+    """
+    import stamina
+
+    # By default stamina prints each error on standard output: unmasked, and into `--json`.
+    stamina.instrumentation.set_on_retry_hooks([])
+    return stamina.retry_context(
+        on, attempts=attempts, timeout=None, wait_initial=0.5, wait_max=8, wait_jitter=0.25
+    )
+
+
+def _cause(error: BaseException | None, kind: type[E]) -> E | None:
+    while error is not None:
+        if isinstance(error, kind):
+            return error
+        error = error.__cause__ or error.__context__
+    return None
 
 
 def _covers(rule: str, host: str, port: int | None) -> bool:

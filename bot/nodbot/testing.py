@@ -78,6 +78,9 @@ class _Script(Models):
     def _backend(self, name: str | None) -> Backend:
         return self
 
+    def check(self) -> str:
+        return "scripted"
+
     def complete(self, turns: list[Turn], schema: dict[str, Any] | None) -> Reply:
         self._prompts.append(prompt := "\n\n".join(turn.text for turn in turns[1:]))
         if callable(self._replies):

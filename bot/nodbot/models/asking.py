@@ -2,9 +2,8 @@
 
 import hashlib
 import json
-import re
+import threading
 from collections import Counter
-from functools import cache
 from typing import Any
 
 from pydantic import ValidationError
@@ -16,6 +15,8 @@ from nodbot.i18n import suggestion, t
 from nodbot.inputs import File
 from nodbot.masking import Masker
 from nodbot.models.backend import Backend, Turn
+from nodbot.models.reading import find_json, without_thinking
+from nodbot.models.strict import Schema, without_nulls
 from nodbot.network import Network
 from nodbot.prompts import render
 from nodbot.replay import values
@@ -23,26 +24,33 @@ from nodbot.settings import Settings
 from nodbot.steps import Prompt
 
 ROUNDS = 3
-_THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.S)
 
 
 class Models:
     def __init__(self, settings: Settings, network: Network, masker: Masker) -> None:
         self._settings, self._network, self._masker = settings, network, masker
-        self.backend = cache(self._backend)
+        self._backends: dict[str | None, Backend] = {}
+        self._lock = threading.Lock()
 
     def default(self) -> Model | None:
         name = self._settings.default_model
         model = self._settings.models.get(name or "")
         return Model(model.model, model.context) if model else None
 
+    def backend(self, name: str | None) -> Backend:
+        """One for each model, because it keeps connections and what it has learnt of its server."""
+        name = name or self._settings.default_model
+        with self._lock:
+            if name not in self._backends:
+                self._backends[name] = self._backend(name)
+            return self._backends[name]
+
     def _backend(self, name: str | None) -> Backend:
         models = self._settings.models
         if not models:
             raise ServiceError(t("model.none"))
-        name = name or self._settings.default_model or ""
-        if name not in models:
-            raise ServiceError(t("model.unknown", name=name, hint=suggestion(name, models)))
+        if name is None or name not in models:
+            raise ServiceError(t("model.unknown", name=name, hint=suggestion(name or "", models)))
         from nodbot.models.openai import OpenAI
 
         return {"openai": OpenAI}[models[name].kind](name, models[name], self._network)
@@ -58,13 +66,11 @@ class Models:
             usage.update(reply.usage)
             if reply.problem:
                 raise ServiceError(reply.problem)
-            text = _THINKING.sub("", reply.text).strip()
+            text = without_thinking(reply.text)
             try:
-                return _read(text, prompt.schema, wrapped)
+                return _read(text, prompt.schema, schema, wrapped)
             except ValueError as error:
-                problem = (
-                    values.explain(error) if isinstance(error, ValidationError) else str(error)
-                )
+                problem = self._masker.text(str(error))[:1000]
             turns = [
                 *turns,
                 Turn("assistant", text[:4000] or "…"),
@@ -72,9 +78,7 @@ class Models:
             ]
         raise ServiceError(t("model.invalid", rounds=ROUNDS, problem=problem))
 
-    def _opening(
-        self, prompt: Prompt[Any], schema: dict[str, Any] | None, language: str
-    ) -> list[Turn]:
+    def _opening(self, prompt: Prompt[Any], schema: Schema | None, language: str) -> list[Turn]:
         data = None if prompt.data is None else self._masker.text(_as_text(prompt.data))
         # The data cannot close a fence that is named after its own hash.
         fence = hashlib.sha256((data or "").encode(errors="replace")).hexdigest()[:12]
@@ -100,7 +104,7 @@ def _as_text(data: object) -> str:
     return json.dumps(to_jsonable_python(data, bytes_mode="base64"), ensure_ascii=False)
 
 
-def _root_object(kind: Any) -> tuple[dict[str, Any] | None, bool]:
+def _root_object(kind: Any) -> tuple[Schema | None, bool]:
     """The schema to ask for, and whether the answer is inside {"value": ...}. Text needs none."""
     if kind is str:
         return None, False
@@ -116,28 +120,20 @@ def _root_object(kind: Any) -> tuple[dict[str, Any] | None, bool]:
     }, True
 
 
-def _read(text: str, kind: Any, wrapped: bool) -> Any:
+def _read(text: str, kind: Any, schema: Schema | None, wrapped: bool) -> Any:
     if not text:
         raise ValueError("the reply was empty")
-    if kind is str:
+    if schema is None:
         return text
-    found = _first_json(text)
-    if wrapped and isinstance(found, dict) and list(found) == ["value"]:
+    found = find_json(text)
+    inner = schema["properties"]["value"] if wrapped else schema
+    # Models leave the wrapper out, or add a "reason" to it. A dict may have a "value" of its own.
+    has_value = wrapped and isinstance(found, dict) and "value" in found
+    if has_value and (len(found) == 1 or inner.get("type", "object") != "object"):
         found = found["value"]
-    return values.adapter(kind).validate_json(json.dumps(found))
-
-
-def _first_json(text: str) -> Any:
-    """The JSON in a reply, fenced or with words around it. Broken JSON is never mended."""
-    if fenced := re.search(r"^```(?:json)?\s*\n(.*?)\n?```\s*$", text, re.S | re.M | re.I):
-        text = fenced[1]
     try:
-        try:
-            return json.loads(text)
-        except json.JSONDecodeError:
-            # Only the outermost value: a whole one inside a broken one is no answer.
-            if start := re.search(r"[{\[]", text):
-                return json.JSONDecoder().raw_decode(text, start.start())[0]
-            raise
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise ValueError(f"the reply is not valid JSON ({error})") from None
+        return values.adapter(kind).validate_json(json.dumps(without_nulls(found, schema, inner)))
+    except ValidationError as error:
+        raise ValueError(values.explain(error)) from None
+    except RecursionError:
+        raise ValueError("the reply is nested too deeply") from None

@@ -25,3 +25,6 @@ class Reply:
 class Backend(Protocol):
     def complete(self, turns: list[Turn], schema: dict[str, Any] | None) -> Reply:
         """One exchange. `schema`, if any, has an object at its root. Raises `ServiceError`."""
+
+    def check(self) -> str:
+        """Send one tiny request, and say what answered. Raises `ServiceError`, with the fix."""
