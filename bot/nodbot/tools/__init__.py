@@ -4,7 +4,8 @@ Built-in workflows import only this package and the public API, so it also passe
 helpers that they need from the rest.
 """
 
+from nodbot.cards import Tone
 from nodbot.i18n import t
 from nodbot.prompts import render as prompt_text
 
-__all__ = ["prompt_text", "t"]
+__all__ = ["Tone", "prompt_text", "t"]

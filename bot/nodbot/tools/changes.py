@@ -26,12 +26,16 @@ _OPTIONS = (
 
 @dataclass(frozen=True)
 class Change:
-    """`findings` are the rules', most severe first. The title and description are its author's."""
+    """`findings` are the rules', most severe first. The title and description are its author's.
+
+    It is not `complete` if it has more files than its source would list.
+    """
 
     files: list[FileDiff]
     findings: list[Finding]
     title: str = ""
     description: str = ""
+    complete: bool = True
 
     @property
     def diff(self) -> str:
