@@ -61,7 +61,8 @@ def git(
         raise ServiceError(t("git.timed_out", command=args[0], seconds=timeout)) from None
     if done.returncode:
         said = decode(done.stderr or done.stdout).strip()
-        raise GitError(t("git.failed", path=repo, said=said[-2000:]), done.returncode, said)
+        printed = decode((done.stdout + done.stderr)[-100_000:]).strip()  # hooks use either
+        raise GitError(t("git.failed", path=repo, said=said[-2000:]), done.returncode, printed)
     return done.stdout
 
 
