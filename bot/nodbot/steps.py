@@ -248,8 +248,8 @@ class AskUser(Step[T_co]):
         if (yield from AskUser("Tag v2?", approvers=["leads"], quorum=2)): ...
 
     For a choice, `yes` and `no` name the options that a typed "yes" and "no" mean. `labels` gives
-    options their words: `{True: "Post"}`. `escalate` is how long to wait, and who may answer too
-    from then on.
+    options their words: `{True: "Post"}`. `default` is text to start editing from.
+    `escalate` is how long to wait, and who may answer too from then on.
     """
 
     kind = "ask"
@@ -286,6 +286,7 @@ class AskUser(Step[T_co]):
         labels: Mapping[Any, str] | None = None,
         yes: object = None,
         no: object = None,
+        default: str = "",
     ) -> None: ...
     def __init__(
         self,
@@ -303,10 +304,11 @@ class AskUser(Step[T_co]):
         labels: Mapping[Any, str] | None = None,
         yes: object = None,
         no: object = None,
+        default: str = "",
     ) -> None:
         super().__init__()
         self.question, self.schema, self.details = str(question), schema, details
-        self.labels, self.yes, self.no = labels or {}, yes, no
+        self.labels, self.yes, self.no, self.default = labels or {}, yes, no, default
         self.name = _headline(self.question)
         self.workflows = tuple(self._ledger.workflows) if self._ledger else ()
         if not self.name:

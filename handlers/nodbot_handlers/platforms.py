@@ -8,12 +8,12 @@ Each package has three functions, and is imported only when its settings are pre
 """
 
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from types import ModuleType
 
-from nodbot.app import App
+from nodbot.app import App, ChannelMaker
 from nodbot.runtime.outbox import Channel
 
 KINDS = ("slack",)
@@ -32,5 +32,10 @@ def _channel(kind: str, app: App) -> Channel | None:
     return platform.channel(app) if platform else None
 
 
-def make_app(config: Path | None, report: Callable[[str], None]) -> App:
-    return App(config, {kind: partial(_channel, kind) for kind in KINDS}, report)
+def make_app(
+    config: Path | None,
+    report: Callable[[str], None],
+    own: Mapping[str, ChannelMaker] | None = None,
+) -> App:
+    """`own` are the channels of the surface that asks, such as the terminal."""
+    return App(config, {**(own or {}), **{kind: partial(_channel, kind) for kind in KINDS}}, report)

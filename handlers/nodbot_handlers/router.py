@@ -65,8 +65,9 @@ class Reply:
 
 
 class Router:
-    def __init__(self, app: App) -> None:
-        self._app, self._engine = app, app.engine
+    def __init__(self, app: App, own_commands: Sequence[str] = ()) -> None:
+        """`own_commands` are the surface's, which a typo may have meant."""
+        self._app, self._engine, self._own_commands = app, app.engine, own_commands
         self._in_flight: set[str] = set()
         self._lock = threading.Lock()
         self._commands: dict[str, Callable[[Request, list[str]], Reply]] = {
@@ -82,7 +83,7 @@ class Router:
 
     @property
     def command_names(self) -> list[str]:
-        return [*self._commands, "answer", "approve", "reject"]
+        return [*self._commands, "answer", "approve", "reject", *self._own_commands]
 
     def handle(self, request: Request, text: str) -> Reply:
         """A line as it was typed, or a button's command."""
@@ -101,6 +102,15 @@ class Router:
         """`value` is typed text, or the JSON from a control."""
         return self._guarded(
             request, lambda: self._answer(request, words.keyword(question), value, comment)
+        )
+
+    def decide(self, request: Request, question: str, yes: bool, comment: str = "") -> Reply:
+        """`approve` or `reject`."""
+        return self._guarded(
+            request,
+            lambda: self._yes_or_no(
+                request, self._engine.question(words.keyword(question))[1], yes, comment
+            ),
         )
 
     def _guarded(self, request: Request, work: Callable[[], Reply]) -> Reply:

@@ -7,6 +7,7 @@ A control is JSON, stored with the question, so any channel can show it with no 
     {"kind": "list"}  (values with commas between them)               {"kind": "json"}
     {"kind": "form", "fields": [{"name", "label", "hint", "required", "default", "kind", ...}]}
 
+Text and numbers may have a "default" to edit.
 An option without a label is shown as its value, or as Yes or No.
 """
 
@@ -66,6 +67,8 @@ def describe(step: AskUser[Any]) -> dict[str, Json]:
     for word, value in (("yes", step.yes), ("no", step.no)):
         if value is not None:
             control[word] = option(value)["value"]
+    if step.default:
+        control["default"] = str(step.default)
     if "yes" in control:
         control["options"].sort(key=lambda o: not _same(o["value"], control["yes"]))
     return {

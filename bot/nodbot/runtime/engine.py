@@ -242,16 +242,15 @@ class Engine:
             return judge.standing(self.setup().access, history, question, person) == "approver"
         return False
 
+    def awaits(self, history: History, question: Question, person: Person) -> bool:
+        """Whether it is open to `person`, who has not answered it yet."""
+        same = self.setup().access.same
+        answered = any(same(person, Person(**answer["by"])) for answer in question.answers)
+        return question.open and not answered and self.may_answer(history, question, person)
+
     def waiting_for(self, person: Person) -> Iterator[tuple[History, Question]]:
-        """The open questions to which `person` can still give an answer that counts."""
-        access = self.setup().access
         for history in self.store.histories(status="waiting"):
-            question = history.question
-            if (
-                question
-                and self.may_answer(history, question, person)
-                and not any(access.same(person, Person(**a["by"])) for a in question.answers)
-            ):
+            if (question := history.question) and self.awaits(history, question, person):
                 yield history, question
 
     # For the runner

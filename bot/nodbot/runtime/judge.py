@@ -14,9 +14,7 @@ from nodbot.i18n import speaking, t
 from nodbot.people import Person
 from nodbot.replay import questions, values
 from nodbot.replay.history import History, Json, Question
-from nodbot.replay.replayer import Differ, Finish, Perform, Task
-from nodbot.runtime import runner
-from nodbot.runtime.session import Session
+from nodbot.runtime.forecast import forecast
 from nodbot.steps import AskUser
 from nodbot.store import Conflict, Journal
 
@@ -137,41 +135,19 @@ def _still_asked(engine: Engine, journal: Journal, question: Question) -> AskUse
     When earlier steps have to run again first, nobody can tell yet. The answer is then taken, and
     is used only if the very same question comes up.
     """
-    history = journal.history
     try:
-        session = Session(engine, journal, dry=True)
+        found = forecast(engine, journal)
     except WorkflowError as error:
         raise _Refusal(t("verdict.no_code", error=error)) from None
-    with session.active():
-        move = session.replay.next()
-    task = (
-        move.tasks[0]
-        if isinstance(move, Perform)
-        else move.found
-        if isinstance(move, Differ)
-        else None
-    )
-    if isinstance(move, Differ):
-        if isinstance(move.found, Finish) and move.found.error is not None:
-            raise _Refusal(t("verdict.no_code", error=runner.explain(move.found.error)))
-        if (
-            runner.why_blocked(history, move)
-            or isinstance(task, Finish)
-            or _asks_anew(history, move)
-        ):
-            engine.listener.ready(history.id)
-            raise _Refusal(t("verdict.changed"))
-    same = isinstance(task, Task) and task.identity.fingerprint == question.slot.fingerprint
-    return task.step if same and isinstance(task, Task) and isinstance(task.step, AskUser) else None
-
-
-def _asks_anew(history: History, differ: Differ) -> bool:
-    task = differ.found
-    if not isinstance(task, Task) or not isinstance(task.step, AskUser):
-        return False
-    later = [slot for slot in history.steps() if slot.position >= task.position]
-    known = [slot.fingerprint for slot in later] + [q.slot.fingerprint for q in history.loose]
-    return differ.unreadable or task.identity.fingerprint not in known
+    if found.outcome == "raises":
+        raise _Refusal(t("verdict.no_code", error=found.reason))
+    if found.outcome in ("asks", "ends", "blocks"):
+        engine.listener.ready(journal.history.id)
+        raise _Refusal(t("verdict.changed"))
+    task = found.task
+    if task and task.identity.fingerprint == question.slot.fingerprint:
+        return task.step if isinstance(task.step, AskUser) else None
+    return None
 
 
 def _value(question: Question, step: AskUser[Any] | None, given: Json, comment: str) -> Json:

@@ -1,0 +1,42 @@
+"""The `nodbot` command."""
+
+import io
+import sys
+from pathlib import Path
+
+from nodbot.errors import NodbotError, UsageError
+from nodbot.i18n import t
+from nodbot_handlers.cli.output import INTERRUPTED, Options, exit_code
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # a legacy console cannot show every character
+    try:
+        options, words = _take_options(sys.argv[1:])
+        from nodbot_handlers.cli.commands import dispatch
+
+        dispatch(options, words)
+    except NodbotError as error:
+        Options().complain(str(error))
+        sys.exit(exit_code(error))
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+
+
+def _take_options(words: list[str]) -> tuple[Options, list[str]]:
+    """`--json` and `--config` may stand anywhere before a bare `--`."""
+    options, rest = Options(), []
+    while words and words[0] != "--":
+        word = words.pop(0)
+        flag, equals, value = word.partition("=")
+        if word.lower() == "--json":
+            options.json = True
+        elif flag.lower() == "--config":
+            if not (value := value if equals else (words and words.pop(0)) or ""):
+                raise UsageError(t("usage.needs_value", flag="--config"))
+            options.config = Path(value)
+        else:
+            rest.append(word)
+    return options, rest + words

@@ -1,0 +1,3 @@
+from nodbot_handlers.cli import main
+
+main()

@@ -1,0 +1,174 @@
+"""The command line's words. Each imports what it needs when it runs, so that all start quickly."""
+
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from nodbot.errors import UsageError
+from nodbot.i18n import t
+from nodbot_handlers.cli.output import Options
+
+if TYPE_CHECKING:
+    from nodbot_handlers.cli.terminal import Terminal
+
+cli = typer.Typer(
+    name="nodbot",
+    help=t("cli.about"),
+    epilog=t("cli.epilog"),
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they would print local variables, secrets among them
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+_VERBATIM = {"ignore_unknown_options": True, "allow_interspersed_args": False}
+RunId = Annotated[str, typer.Argument(metavar="RUN")]
+QuestionId = Annotated[str, typer.Argument(metavar="QUESTION")]
+Comment = Annotated[str, typer.Option(help=t("cli.comment"))]
+
+
+def dispatch(options: Options, words: list[str]) -> None:
+    if not words:
+        words = ["--help"]
+    elif words[0].lower() in _names():
+        words[0] = words[0].lower()
+    elif not words[0].startswith("-"):
+        words.insert(0, "run")  # `nodbot review` is `nodbot run review`
+    options.reserve_stdout()
+    cli(words, prog_name="nodbot", obj=options)
+
+
+def _names() -> list[str]:
+    return [c.name or c.callback.__name__ for c in cli.registered_commands if c.callback]
+
+
+def _terminal(ctx: typer.Context) -> "Terminal":
+    from nodbot_handlers.cli.terminal import Terminal
+
+    return Terminal(ctx.obj, _names())
+
+
+def _exit(code: int) -> NoReturn:
+    raise typer.Exit(code)
+
+
+@cli.callback(invoke_without_command=True)
+def _root(
+    version: Annotated[bool, typer.Option("--version", help=t("cli.version"))] = False,
+) -> None:
+    if version:
+        from importlib.metadata import version as installed
+
+        print(f"nodbot {installed('nodbot')}")
+        _exit(0)
+
+
+@cli.command(help=t("cli.demo"))
+def demo(ctx: typer.Context) -> None:
+    from nodbot_handlers.cli import demo
+
+    _exit(demo.run(_terminal(ctx)))
+
+
+@cli.command(help=t("cli.init"))
+def init(
+    ctx: typer.Context,
+    slack_manifest: Annotated[
+        bool, typer.Option("--slack-manifest", help=t("cli.slack_manifest"))
+    ] = False,
+) -> None:
+    from nodbot_handlers.cli import init
+
+    _exit(init.print_manifest(ctx.obj) if slack_manifest else init.run(ctx.obj))
+
+
+@cli.command(help=t("cli.doctor"))
+def doctor(ctx: typer.Context) -> None:
+    from nodbot_handlers.cli import doctor
+
+    _exit(doctor.run(ctx.obj))
+
+
+@cli.command(help=t("cli.check"))
+def check(ctx: typer.Context) -> None:
+    from nodbot_handlers.cli import check
+
+    _exit(check.run(ctx.obj))
+
+
+@cli.command(help=t("cli.chat"))
+def chat(ctx: typer.Context) -> None:
+    from nodbot_handlers.cli import chat
+
+    _exit(chat.run(_terminal(ctx)))
+
+
+@cli.command(help=t("cli.serve"))
+def serve(ctx: typer.Context) -> None:
+    from nodbot_handlers.serve import serve
+
+    _exit(serve(ctx.obj.config))
+
+
+@cli.command(help=t("cli.run"), context_settings=_VERBATIM)
+def run(
+    ctx: typer.Context, words: Annotated[list[str], typer.Argument(metavar="WORKFLOW [ARGS]")]
+) -> None:
+    _exit(_terminal(ctx).command("run", words))
+
+
+@cli.command(help=t("cli.answer"), context_settings={"ignore_unknown_options": True})
+def answer(
+    ctx: typer.Context, question: QuestionId, value: list[str], comment: Comment = ""
+) -> None:
+    _exit(_terminal(ctx).answer(question, " ".join(value), comment))
+
+
+@cli.command(help=t("cli.approve"))
+def approve(ctx: typer.Context, question: QuestionId, comment: Comment = "") -> None:
+    _exit(_terminal(ctx).answer(question, True, comment))
+
+
+@cli.command(help=t("cli.reject"))
+def reject(ctx: typer.Context, question: QuestionId, comment: Comment = "") -> None:
+    _exit(_terminal(ctx).answer(question, False, comment))
+
+
+@cli.command(help=t("cli.runs"))
+def runs(
+    ctx: typer.Context,
+    words: Annotated[list[str] | None, typer.Argument(metavar="[STATUS] [WORKFLOW]")] = None,
+    limit: Annotated[int | None, typer.Option(help=t("cli.limit"))] = None,
+) -> None:
+    if limit is not None and limit < 1:
+        raise UsageError(t("usage.limit"))
+    _exit(_terminal(ctx).list_runs(words or [], limit))
+
+
+@cli.command(help=t("cli.show"))
+def show(ctx: typer.Context, run: RunId) -> None:
+    _exit(_terminal(ctx).show(run))
+
+
+@cli.command(help=t("cli.resume"))
+def resume(ctx: typer.Context, run: RunId) -> None:
+    _exit(_terminal(ctx).command("resume", [run]))
+
+
+@cli.command(help=t("cli.retry"))
+def retry(ctx: typer.Context, run: RunId) -> None:
+    _exit(_terminal(ctx).command("retry", [run]))
+
+
+@cli.command(help=t("cli.cancel"))
+def cancel(ctx: typer.Context, run: RunId) -> None:
+    _exit(_terminal(ctx).cancel(run))
+
+
+@cli.command(help=t("cli.whoami"))
+def whoami(ctx: typer.Context) -> None:
+    _exit(_terminal(ctx).command("whoami", []))
+
+
+@cli.command("help", help=t("cli.help"))
+def help_(ctx: typer.Context, workflow: Annotated[str | None, typer.Argument()] = None) -> None:
+    _exit(_terminal(ctx).command("help", [workflow] if workflow else []))
