@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC
 from email.utils import parsedate_to_datetime
+from fnmatch import fnmatchcase
 from functools import cached_property
 from ipaddress import ip_address, ip_network
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -40,7 +41,12 @@ class Network:
         context.load_verify_locations(certifi.where())  # python.org's macOS builds have no others
         if path := self._settings.ca_file:
             try:
-                context.load_verify_locations(path)
+                if (content := path.read_bytes()).startswith(
+                    b"\x30\x82"
+                ):  # DER, as Windows exports
+                    context.load_verify_locations(cadata=content)
+                else:
+                    context.load_verify_locations(path)
             except OSError as error:
                 raise SettingsError(t("settings.bad_ca", path=path, error=error.strerror)) from None
         return context
@@ -55,7 +61,8 @@ class Network:
         if not self._settings.proxy:
             direct += [environment.get("no", ""), "localhost,127.0.0.0/8,::1"]
         rules = [rule.strip().lower() for rule in ",".join(direct).split(",") if rule.strip()]
-        if not proxy or any(_covers(rule, parts.hostname or "", parts.port) for rule in rules):
+        port = parts.port or (443 if scheme == "https" else 80)
+        if not proxy or any(_covers(rule, parts.hostname or "", port) for rule in rules):
             return None
         return proxy if "://" in proxy else f"http://{proxy}"
 
@@ -164,9 +171,11 @@ def _cause(error: BaseException | None, kind: type[E]) -> E | None:
     return None
 
 
-def _covers(rule: str, host: str, port: int | None) -> bool:
+def _covers(rule: str, host: str, port: int) -> bool:
+    if rule.startswith("[") or rule.count(":") == 1:  # in a bare IPv6 address, :80 is no port
+        rule = rule.removesuffix(f":{port}").strip("[]")
     try:
         return ip_address(host) in ip_network(rule, strict=False)
     except ValueError:
-        domain = rule.lstrip("*.")
-        return rule == "*" or domain in (host, f"{host}:{port}") or host.endswith(f".{domain}")
+        domain = rule.removeprefix("*.").lstrip(".")
+        return fnmatchcase(host, domain) or host.endswith(f".{domain}")

@@ -165,7 +165,9 @@ class OpenAI:
         except (ValueError, RecursionError):
             return None
         match data:
-            case {"choices": [{"message": dict(message)} as choice, *_]}:
+            case {"choices": [dict(choice), *_]}:
+                message = choice.get("message")  # a filter may leave it out
+                message = message if isinstance(message, dict) else {}
                 usage = _usage(data.get("usage"))
                 finish = str(choice.get("finish_reason") or "").lower()
                 if not finish and usage.get("output") == (self._settings.max_tokens or -1):

@@ -47,7 +47,7 @@ def find_json(text: str) -> Any:
             apart.append(value)
         elif value and isinstance(value, dict):  # in a sentence, [1], [] and {} are no answer
             in_words.append(value)
-    found = [value for value in apart if value] or in_words or apart
+    found = apart if any(apart) else in_words or apart
     if any(value != found[0] for value in found):
         raise ValueError("the reply holds more than one JSON value")
     if not found:
