@@ -1,5 +1,6 @@
 """What the tests of `commit` do to a repository, and ask of it."""
 
+from nodbot import Repo
 from nodbot.masking import Masker
 from nodbot.network import Network
 from nodbot.people import Person
@@ -15,7 +16,7 @@ def view(checkout, settings=None, run="run1"):
     """The checkout as one run sees it."""
     found = validate(settings or {}, checkout.path / "nodbot.toml")
     tools = Toolbox(found, Network(found.network), Masker(found.secret_values()))
-    return commits.Checkout(tools, checkout.path, run)
+    return commits.Checkout(tools, Repo("shop", checkout.path), run)
 
 
 def land(here, snapshot=None, message="fix: it", approvers=(MEI,)):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from nodbot.errors import NotDone, ServiceError
 from nodbot.i18n import t
+from nodbot.inputs import Repo
 from nodbot.masking import SHORTEST
 from nodbot.tools.box import Toolbox
 from nodbot.tools.git import GitError, git
@@ -21,8 +22,15 @@ _LONGEST_OUTPUT = 2000
 @dataclass(frozen=True)
 class Checkout:
     tools: Toolbox
-    path: Path
+    repo: Repo
     run: str
+
+    @property
+    def path(self) -> Path:
+        name, path = self.repo.name, self.repo.path
+        if path is None:
+            raise ServiceError(t("commit.no_path", name=name))
+        return path
 
     def raw(self, *args: str, input: bytes = b"", env: Env | None = None) -> bytes:
         """Almost any git command can start a hook or a filter, so none sees the bot's secrets."""

@@ -1,0 +1,117 @@
+"""The card that is approved. It holds all that the approval is bound to."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from nodbot import Card, Section
+from nodbot.tools import t
+from nodbot.tools.changes import Change
+from nodbot.tools.commits import Destination, Snapshot
+from nodbot.tools.commits.trailers import one_line
+from nodbot.tools.diffs import FileDiff
+from nodbot.tools.rules import Finding
+
+from ..review import showing as review
+from ..review.examining import Examined
+from .messages import Message, listing
+
+MOST_FILES = 50
+MOST_FINDINGS = 20
+
+
+@dataclass(frozen=True)
+class Proposal:
+    repo: str
+    snapshot: Snapshot
+    change: Change
+    destination: Destination | None
+    examined: Examined | None
+
+
+def question(proposal: Proposal) -> str:
+    about = {"repo": proposal.repo, "branch": proposal.snapshot.branch}
+    if proposal.destination:
+        return t("commit.question_push", **about)
+    return t("commit.question", **about)
+
+
+def card(proposal: Proposal, message: Message, why_again: str) -> Card:
+    snapshot, change, to = proposal.snapshot, proposal.change, proposal.destination
+    serious = [finding for finding in change.findings if finding.severity == "high"]
+    others = [finding for finding in change.findings if finding.severity != "high"]
+    sections = [
+        *_findings(t("commit.serious"), serious, alarm=True),
+        *_unread(change),
+        *(
+            review.sections(proposal.examined)
+            if proposal.examined
+            else _findings(t("commit.findings"), others, alarm=False)
+        ),
+        *(_publishing(snapshot, to) if to else ()),
+        Section(_files_title(snapshot), code=listing(change.files, MOST_FILES)),
+        Section(t("commit.message"), message.note, message.text),
+    ]
+    return Card(
+        text=why_again,
+        fields={t("commit.branch"): snapshot.branch, t("commit.push"): _push(to)},
+        sections=sections,
+        diff=change.diff,
+        footer=t("commit.ids", tree=snapshot.tree, parent=snapshot.parent or t("commit.no_parent")),
+        tone="bad" if serious else "plain",
+    )
+
+
+def _findings(title: str, findings: Sequence[Finding], *, alarm: bool) -> Iterator[Section]:
+    rows = [
+        one_line(f"{f.title} ({f.path}{f':{f.line}' if f.line else ''})")
+        for f in findings[:MOST_FINDINGS]
+    ]
+    if more := len(findings) - len(rows):
+        rows += [t("commit.more", count=more)]
+    if rows:
+        yield Section(title, "\n".join(rows), tone="bad" if alarm else "warning")
+
+
+def _unread(change: Change) -> Iterator[Section]:
+    if unread := [file for file in change.files if _unreadable(file)]:
+        title = t("commit.unread")
+        yield Section(title, listing(unread, MOST_FINDINGS), tone="warning")
+    if skimmed := [file for file in change.files if file.skip and not _unreadable(file)]:
+        title = t("commit.skimmed")
+        yield Section(title, listing(skimmed, MOST_FINDINGS), tone="warning")
+
+
+def _unreadable(file: FileDiff) -> bool:
+    return file.binary or file.skip == "missing"
+
+
+def _files_title(snapshot: Snapshot) -> str:
+    if snapshot.hooked:
+        return t("commit.files_hooked")
+    if snapshot.staged:
+        return t("commit.files_staged")
+    return t("commit.files_all")
+
+
+def _push(to: Destination | None) -> str:
+    if to is None:
+        return t("commit.no_push")
+    addresses = ", ".join(to.addresses)
+    if to.becomes_upstream:
+        return t("commit.push_new", to=to, addresses=addresses)
+    return t("commit.push_to", to=to, addresses=addresses)
+
+
+def _publishing(snapshot: Snapshot, to: Destination) -> Iterator[Section]:
+    if to.branch != snapshot.branch:
+        yield Section(
+            t("commit.other_name"),
+            t("commit.upstream_is", branch=snapshot.branch, to=to),
+            tone="warning",
+        )
+    if to.unpushed:
+        rows = [one_line(line)[:100] for line in to.newest_unpushed]
+        if more := to.unpushed - len(rows):
+            rows += [t("commit.more", count=more)]
+        title = t("commit.also_publishes", count=to.unpushed)
+        yield Section(title, code="\n".join(rows), tone="warning")
