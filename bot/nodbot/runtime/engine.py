@@ -166,6 +166,7 @@ class Engine:
                 "at": self.clock(),
                 "question": question.id,
                 "why": "resume",
+                "by": asdict(person),
                 "to": [asdict(conversation)],
             }
             journal.append(entry)

@@ -99,6 +99,15 @@ def standing(access: Access, history: History, question: Question, person: Perso
     return "approver" if access.among(person, names) else "other"
 
 
+def refusal(engine: Engine, history: History, question: Question, person: Person) -> str | None:
+    """Why no answer from this person would count just now, if none would."""
+    try:
+        _check_standing(engine, history, question, person)
+    except (_Refusal, ServiceError) as error:
+        return str(error)
+    return None
+
+
 def _check_standing(engine: Engine, history: History, question: Question, person: Person) -> None:
     if question.state == "settled":
         last = question.answers[-1]

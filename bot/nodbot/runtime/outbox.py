@@ -1,13 +1,13 @@
 """Delivers what the journal owes, in order, until it has arrived."""
 
 from collections.abc import Callable, Set
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import NamedTuple, Protocol
 
 from nodbot.errors import ServiceError
 from nodbot.i18n import speaking, t
 from nodbot.inputs import locate_stored
-from nodbot.people import Conversation
+from nodbot.people import Conversation, Person
 from nodbot.replay.history import History, Json, Message
 from nodbot.runtime.engine import Engine
 from nodbot.runtime.posts import Post, post_for
@@ -86,6 +86,7 @@ class Outbox:
         earlier = message.receipts.get(to, {}).get("receipt")
         progress = Progress(earlier, True)
         if post is not None:
+            post = replace(post, fallback=_asker(history, message, to))
             progress = channel.send(post, to, earlier, _anchor(history, message, to))
         journal.append(
             {
@@ -102,6 +103,13 @@ class Outbox:
 def _order(message: Message, to: Conversation) -> int:
     sent = message.receipts.get(to)
     return message.version if sent and sent["whole"] else message.created
+
+
+def _asker(history: History, message: Message, to: Conversation) -> Person | None:
+    """Who chose this conversation by typing there. Nobody, if a workflow or the settings did."""
+    if message.entry.get("why") == "resume":
+        return Person(**message.entry["by"])
+    return history.starter if to == history.conversation else None
 
 
 def _anchor(history: History, message: Message, to: Conversation) -> Json:

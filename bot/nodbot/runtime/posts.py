@@ -48,6 +48,7 @@ class Post:
     card: Card
     question: Asked | None = None
     lines: Sequence[Line] = ()
+    fallback: Person | None = None  # asked for it here, and gets it directly if here is closed
 
 
 def plain(line: Line) -> str:
