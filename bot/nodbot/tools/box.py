@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING, Any
 from nodbot.context import Tool
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
     import httpx
 
     from nodbot.masking import Masker
     from nodbot.network import Network
     from nodbot.settings import Settings
+    from nodbot.tools.forges import Forge
 
 
 class Toolbox(Tool):
@@ -25,3 +28,9 @@ class Toolbox(Tool):
     def http(self, url: str, **options: Any) -> httpx.Client:
         """An `httpx.Client` for the service at `url`, with `[network]`'s proxy and authorities."""
         return self.network.client(url, **options)
+
+    def forge(self, name: str) -> AbstractContextManager[Forge]:
+        """The forge configured as `name`, for a `with` block."""
+        from nodbot.tools import forges
+
+        return forges.connect(self.settings, name, self.network)

@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO
 
 from nodbot.errors import ServiceError
@@ -81,6 +81,30 @@ def commit_id(repo: Path, revision: str) -> str | None:
 def empty_tree(repo: Path) -> str:
     """What an unborn branch is compared with. Its id depends on the repository's hash."""
     return git(repo, "hash-object", "-t", "tree", "--stdin").decode().strip()
+
+
+def compare(old: bytes, new: bytes) -> bytes:
+    """The diff between two contents, as git would make it in any repository."""
+    with TemporaryDirectory(prefix="nodbot-") as name:
+        folder = Path(name)
+        (folder / "old").write_bytes(old)
+        (folder / "new").write_bytes(new)
+        plain = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+        try:
+            git(
+                folder,
+                "diff",
+                "--no-index",
+                "--no-ext-diff",
+                "--output=diff",
+                "old",
+                "new",
+                env=plain,
+            )
+        except GitError as error:
+            if error.status != 1:  # which only says that they differ
+                raise
+        return (folder / "diff").read_bytes()
 
 
 def _run(

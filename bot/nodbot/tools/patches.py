@@ -34,12 +34,15 @@ def parse(raw: bytes) -> list[FileDiff]:
     return files
 
 
-def with_hunks(file: FileDiff, hunks: str) -> FileDiff:
+def with_hunks(file: FileDiff, hunks: bytes) -> FileDiff:
     """The file with the lines that a forge gave for it, with or without headers above them."""
-    reader = _Reader(hunks.encode(errors="replace").decode(_BYTES))
+    reader = _Reader(hunks.decode(_BYTES))
     while reader.more and not reader.peek().startswith("@@ "):
-        if reader.take().startswith("Binary files "):
+        row = reader.take()
+        if row.startswith("Binary files "):
             return replace(file, binary=True)
+        if row and not (_HEADER.match(row) or row.startswith(("diff ", "--- ", "+++ "))):
+            raise reader.damaged()
     file = reader.hunks(file)
     if reader.more:
         raise reader.damaged()

@@ -1,0 +1,53 @@
+"""A card as a forge's Markdown. Whatever the card's texts hold, they stay text.
+
+No line starts with one of them as it was given, so none can open a block or run a command.
+"""
+
+import re
+import unicodedata
+
+from nodbot.cards import Card
+
+_JOINER = "\u2060"  # invisible; after a sign, it keeps the forge from seeing a mention or reference
+_SPAN = re.compile(r"`([^`]{1,200})`")
+_SIGNS = re.compile(r"[\\`*_\[\]{}|~$#!%=^]|^[-+/:]|(?<=^\d)[.)]|(?<=^\d\d)[.)]|:(?=//)|(?<=www)\.")
+_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
+
+
+def render(card: Card) -> str:
+    fields = " · ".join(f"{text(name)}: {text(value)}" for name, value in card.fields.items())
+    blocks = [f"### {text(card.title)}", fields]
+    for section in card.sections:
+        lines = [f"**{text(section.title)}**", *map(text, section.text.split("\n"))]
+        blocks.append("  \n".join(filter(None, [*lines, code(section.code)])))
+    return "\n\n".join(filter(None, blocks))
+
+
+def text(words: str) -> str:
+    """One line. What a model puts between backticks is still shown as code."""
+    pieces = _SPAN.split(_one_line(words))
+    # Two spans side by side would read as one with a longer fence, hence the joiner.
+    return "".join(
+        code(p) if at % 2 else _escaped(p) or _JOINER * (0 < at < len(pieces) - 1)
+        for at, p in enumerate(pieces)
+    )
+
+
+def code(words: str) -> str:
+    if not (
+        words := _one_line(words).replace("@", f"@{_JOINER}").replace("<!--", f"<!{_JOINER}--")
+    ):
+        return ""
+    fence = "`" * (1 + max(map(len, re.findall("`+", words)), default=0))
+    return f"{fence} {words} {fence}" if "`" in words else f"`{words}`"
+
+
+def _escaped(words: str) -> str:
+    words = re.sub(r"@|[#!&%$~](?=[\w\"])", rf"\g<0>{_JOINER}", words)
+    return re.sub("[&<>]", lambda sign: _ENTITIES[sign[0]], _SIGNS.sub(r"\\\g<0>", words))
+
+
+def _one_line(words: str) -> str:
+    """Without line ends, and without the controls that hide or reorder what follows."""
+    words = " ".join(words.split())
+    return "".join("\ufffd" if unicodedata.category(c) in ("Cc", "Cf") else c for c in words)

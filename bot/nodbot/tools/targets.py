@@ -1,0 +1,173 @@
+"""What to review, from what a person typed."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from nodbot.errors import NodbotError, Refused, UsageError
+from nodbot.i18n import suggestion, t
+from nodbot.inputs import Repo, Scope
+from nodbot.network import Network, shown
+from nodbot.settings import Settings
+from nodbot.tools import changes, forges
+from nodbot.tools.box import Toolbox
+from nodbot.tools.changes import Change
+from nodbot.tools.diffs import LARGEST, require_size
+from nodbot.tools.git import GitError, commit_id, git
+
+_AROUND = " .,;:!?。、\"'`“”‘’「」()<>[]"
+_NUMBERED = re.compile(
+    r"(?:(?P<repo>[^\s!]+?)(?: |(?=!)))??(?:mr ?[-–—−_:#!]? ?|! ?)?(?P<number>[0-9]{1,10})", re.I
+)
+_RANGE = re.compile(r"(\S*?) ?\.{2,3} ?(\S*)")
+
+
+@dataclass(frozen=True)
+class Target:
+    """A merge request, a range of commits, a diff file, or a checkout's uncommitted changes.
+
+    A range holds commit ids, so it means the same if the run is carried on later.
+    """
+
+    kind: Literal["mr", "range", "file", "uncommitted"]
+    name: str
+    forge: str = ""
+    project: str = ""
+    number: int = 0
+    path: Path = Path()
+    base: str = ""
+    head: str = ""
+
+    @classmethod
+    def resolve(cls, text: str, scope: Scope) -> Target:
+        text = text.strip()
+        tidy = " ".join(unicodedata.normalize("NFKC", text[:2000]).split())
+        if link := re.match(rf"[{re.escape(_AROUND)}]*(https?://[^\s|>]+)", tidy, re.I):
+            return _linked(link[1], scope)
+        numbered = _NUMBERED.fullmatch(tidy.rstrip(_AROUND).lstrip(_AROUND.replace("!", "")))
+        if numbered and not (numbered["repo"] and _file(text, scope)):
+            return _numbered(numbered["repo"] or "", int(numbered["number"]), scope)
+        if not scope.person.operator:
+            raise Refused(t("review.only_mrs"))
+        if not text:
+            name, root = _checkout(scope)
+            return cls("uncommitted", t("review.uncommitted", repo=name), path=root)
+        if path := _file(text, scope):
+            require_size(path.stat().st_size)
+            return cls("file", path.name, path=path)
+        if text.lower().endswith((".diff", ".patch")):
+            raise UsageError(t("input.no_file", path=text[:200]))
+        if ends := _RANGE.fullmatch(text) or _RANGE.fullmatch(tidy.replace("。", ".")):
+            return _range(ends[1] or "HEAD", ends[2] or "HEAD", scope)
+        raise UsageError(t("review.bad_target", text=repr(text[:80])))
+
+
+def read_change(tools: Toolbox, target: Target) -> Change:
+    """The change of any target but a merge request. Call it inside a step."""
+    if target.kind == "range":
+        return changes.between(tools, target.path, target.base, target.head)
+    if target.kind == "uncommitted":
+        return changes.uncommitted(tools, target.path)
+    try:
+        with target.path.open("rb") as file:
+            raw = file.read(LARGEST + 1)
+        if not raw:
+            raise Refused(t("review.empty_file"))
+        return changes.from_diff(tools, raw)
+    except OSError as error:
+        raise Refused(f"{target.path}: {error.strerror}.") from None
+    except Refused as error:
+        raise Refused(f"{target.path}: {error}") from None
+
+
+def _numbered(name: str, number: int, scope: Scope) -> Target:
+    settings = scope.settings
+    if not settings.forges:
+        raise UsageError(t("review.needs_forge"))
+    known = {n.casefold() for key, repo in settings.repos.items() for n in (key, repo.project) if n}
+    if (
+        "/" in name
+        and name.casefold() not in known
+        and scope.person.operator
+        and len(settings.forges) == 1
+    ):
+        return _merge_request(Repo(name, None, next(iter(settings.forges)), name), number)
+    here = scope.checkout()
+    if name:
+        return _merge_request(scope.repo(name), number)
+    return _merge_request(here if here and here.forge else scope.default_repo(), number)
+
+
+def _linked(url: str, scope: Scope) -> Target:
+    """Several forges may share an address, each with a token for its own projects."""
+    places = list(_places(url, scope.settings))
+    for forge, project, number in places:
+        for name, repo in scope.settings.repos.items():
+            if repo.forge == forge and (repo.project or "").casefold() == project.casefold():
+                return _merge_request(scope.repo(name), number)
+    if not places:
+        known = ", ".join(shown(forge.url) for forge in scope.settings.forges.values())
+        raise UsageError(t("review.bad_link", known=known or t("common.none")))
+    forge, project, number = places[0]
+    if not scope.person.operator:
+        raise Refused(t("review.unlisted_project", project=project[:200]))
+    return _merge_request(Repo(project, None, forge, project), number)
+
+
+def _places(url: str, settings: Settings) -> Iterator[tuple[str, str, int]]:
+    for name in settings.forges:
+        forge = forges.connect(settings, name, Network(settings.network))
+        with forge as connected, suppress(ValueError):  # such as a port that is no number
+            if found := connected.locate(url):
+                yield name, *found
+
+
+def _merge_request(repo: Repo, number: int) -> Target:
+    if not (repo.forge and repo.project):
+        raise UsageError(t("review.repo_without_forge", name=repo.name))
+    if not number:
+        raise UsageError(t("review.zero"))
+    return Target("mr", f"{repo.name}!{number}", repo.forge, repo.project, number)
+
+
+def _file(text: str, scope: Scope) -> Path | None:
+    if scope.person.operator:
+        for spelling in (text, text.strip(_AROUND.replace(".", "")).rstrip(".")):
+            with suppress(NodbotError):
+                return scope.file(spelling).path if spelling else None
+    return None
+
+
+def _checkout(scope: Scope) -> tuple[str, Path]:
+    repo = scope.checkout() or (scope.default_repo() if len(scope.settings.repos) == 1 else None)
+    if not (repo and repo.path):
+        raise UsageError(t("review.no_checkout"))
+    return repo.name, repo.path
+
+
+def _range(start: str, end: str, scope: Scope) -> Target:
+    """What `end` adds: the change since the two parted, whatever `start` has gained meanwhile."""
+    _, path = _checkout(scope)
+    (start, old), (end, head) = _revision(path, start), _revision(path, end)
+    try:
+        base = git(path, "merge-base", old, head).decode().strip()
+    except GitError as error:
+        if error.status != 1:
+            raise
+        raise UsageError(t("review.unrelated", start=start, end=end)) from None
+    return Target("range", f"{start}..{end}", path=path, base=base, head=head)
+
+
+def _revision(path: Path, text: str) -> tuple[str, str]:
+    for spelling in dict.fromkeys([text, unicodedata.normalize("NFKC", text).strip(_AROUND)]):
+        if spelling and (found := commit_id(path, spelling[:1000])):
+            return spelling, found
+    names = git(path, "for-each-ref", "--format=%(refname:short)", "--count=1000")
+    hint = suggestion(text, names.decode(errors="replace").split())
+    raise UsageError(t("review.no_revision", path=path, name=text[:80], hint=hint))
