@@ -1,5 +1,7 @@
 """Values to JSON and back, by their declared type."""
 
+import copy
+import dataclasses
 import inspect
 import json
 from collections.abc import Callable
@@ -7,7 +9,7 @@ from functools import lru_cache, partial
 from types import SimpleNamespace
 from typing import Any, get_type_hints
 
-from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from nodbot.errors import WorkflowError
 from nodbot.i18n import t
@@ -44,9 +46,14 @@ def _adapter(kind: Any, spelling: str) -> TypeAdapter[Any]:
 
 def json_schema(kind: Any) -> dict[str, Any]:
     try:
-        return adapter(kind).json_schema()
+        return copy.deepcopy(_json_schema(adapter(kind)))
     except PydanticUserError:
         raise Unstorable(t("workflow.bad_type", type=type_name(kind))) from None
+
+
+@lru_cache(maxsize=512)
+def _json_schema(codec: TypeAdapter[Any]) -> dict[str, Any]:
+    return codec.json_schema()
 
 
 def type_name(kind: Any) -> str:
@@ -84,8 +91,8 @@ def decode(stored: Json, kind: Any) -> Any:
 def _culprit(value: Any, back: Any) -> str:
     """Names the innermost part that changed, without its content, which may be a secret."""
     if type(value) is type(back):
-        if hasattr(value, "__dict__"):
-            value, back = vars(value), vars(back)
+        if isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
+            value, back = (getattr(v, "__dict__", v) for v in (value, back))
         if isinstance(value, dict):
             for key in value:
                 if key not in back:
