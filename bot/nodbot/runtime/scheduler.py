@@ -8,8 +8,6 @@ import select
 import socket
 import threading
 import time
-from collections import deque
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,9 +16,11 @@ from nodbot.errors import NodbotError
 from nodbot.people import TERMINAL
 from nodbot.runtime.engine import Engine
 from nodbot.runtime.outbox import Outbox
+from nodbot.runtime.pool import Pool
 from nodbot.runtime.setup import Listener
 from nodbot.store import Journal
 from nodbot.store.disk import Busy
+from nodbot.store.journal import Missing, Unreadable
 
 RUNNERS, SENDERS = 32, 4
 LONGEST_SLEEP = 30.0  # covers a clock that jumps, and a command that was killed before it woke us
@@ -35,53 +35,6 @@ def wake_server(state: Path) -> None:
         socket.socket(type=socket.SOCK_DGRAM) as sender,
     ):
         sender.sendto(b".", ("127.0.0.1", int((state / "wake").read_text())))
-
-
-class Pool:
-    """Does one job for runs, never twice at once for the same one. Idle, it holds no thread."""
-
-    def __init__(self, size: int, job: Callable[[str], None]) -> None:
-        self._size, self._job = size, job
-        self._changed = threading.Condition()
-        self._queue: deque[str] = deque()
-        self._again: dict[str, bool] = {}  # queued or running: whether to do it once more
-        self._threads = 0
-
-    def submit(self, run: str, *, again: bool = True) -> None:
-        with self._changed:
-            if run in self._again:
-                self._again[run] |= again
-                return
-            self._again[run] = False
-            self._queue.append(run)
-            if self._threads < self._size:
-                self._threads += 1
-                threading.Thread(target=self._work, daemon=True).start()
-
-    def join(self, patience: float) -> bool:
-        with self._changed:
-            return self._changed.wait_for(lambda: not self._threads, patience)
-
-    def _work(self) -> None:
-        while run := self._next():
-            try:
-                self._job(run)
-            except BaseException:
-                log.get().exception("unexpected error", run=run)
-            with self._changed:
-                if self._again[run]:
-                    self._queue.append(run)
-                else:
-                    del self._again[run]
-
-    def _next(self) -> str | None:
-        with self._changed:
-            if self._queue:
-                self._again[self._queue[0]] = False
-                return self._queue.popleft()
-            self._threads -= 1
-            self._changed.notify_all()
-            return None
 
 
 class Scheduler(Listener):
@@ -102,6 +55,8 @@ class Scheduler(Listener):
         with suppress(OSError):  # on a full disk, the longest sleep stands in
             (self._engine.store.root / "wake").write_text(str(self._socket.getsockname()[1]))
         self._engine.listener = self
+        for run in self._engine.store.index.due(0):
+            self._senders.submit(run)  # the index does not know what a running run still owes
         self._thread.start()
 
     def stop(self, patience: float = 25) -> bool:
@@ -140,6 +95,8 @@ class Scheduler(Listener):
                     threading.Thread(target=self._tidy, daemon=True).start()
             except NodbotError as error:
                 self._report("look", "", error)
+            except Exception:  # nothing may end this thread while the server looks alive
+                log.get().exception("unexpected error")
             self._alarm = alarm
             if not self._engine.stopping.is_set():
                 select.select([self._socket], [], [], max(0, alarm - self._engine.clock()))
@@ -151,7 +108,7 @@ class Scheduler(Listener):
         """Hand out what is due, and give the time when more will be."""
         index, now = self._engine.store.index, self._engine.clock()
         for run in index.due(now):
-            self._runners.submit(run, again=False)
+            self._runners.submit(run)  # again if it is ours: it may have been read before the news
         for run, when in list(self._resend.items()):
             if when <= now:
                 self._resend.pop(run, None)
@@ -187,8 +144,13 @@ class Scheduler(Listener):
                 pauses.append(error.retry_after)
             if not pauses and journal.history.status != "running":
                 journal.reindex()
+        except (Missing, Unreadable) as error:
+            self._report("deliver", run, error)  # trying again cannot help
         except NodbotError as error:
             self._report("deliver", run, error)
+            pauses.append(LONGEST_PAUSE)
+        except Exception:
+            log.get().exception("unexpected error", run=run)
             pauses.append(LONGEST_PAUSE)
         if not pauses:
             self._failures.pop(run, None)

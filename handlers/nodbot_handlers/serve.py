@@ -1,0 +1,74 @@
+"""`nodbot serve`: keeps runs moving and listens to the chat platforms, until it is told to stop."""
+
+import os
+import signal
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from nodbot import log
+from nodbot.app import App
+from nodbot.errors import Refused
+from nodbot.i18n import speaking, t
+from nodbot.masking import mask_shapes
+from nodbot.runtime.scheduler import Scheduler
+from nodbot.store.disk import Busy
+from nodbot_handlers import platforms
+from nodbot_handlers.router import Router
+
+ECHO = 1.0  # make and some supervisors pass on a signal that has reached us already
+
+
+def serve(config: Path | None) -> int:
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        _stop_on_signals(stack)
+        log.configure(mask_shapes)
+        app = platforms.make_app(config, lambda text: log.get().warning(text))
+        log.configure(lambda text: app.masker.text(text))
+        stack.enter_context(speaking(app.settings.language))
+        _start(app, stack)
+        while True:
+            time.sleep(1)  # a signal does not end a longer sleep on every system
+    return 0
+
+
+def _start(app: App, stack: ExitStack) -> None:
+    """The stack stops it all in reverse: first no more requests, then no more steps."""
+    try:
+        stack.enter_context(app.store.lock("bot", "serve", wait=False))
+    except Busy:
+        raise Refused(t("serve.running", path=app.store.root)) from None
+    workflows = ", ".join(workflow.name for workflow in app.setup().workflows.commands())
+    scheduler, router = Scheduler(app.engine, app.outbox), Router(app)
+    scheduler.start()
+    stack.callback(_finish, app, scheduler)
+    found = platforms.configured(app)
+    for platform in found.values():
+        stack.callback(platform.connect(app, router))
+    if not found:
+        log.get().warning(t("serve.no_platform", path=app.config))
+    log.get().info("ready", platforms=", ".join(found), workflows=workflows, state=app.store.root)
+
+
+def _finish(app: App, scheduler: Scheduler) -> None:
+    if not app.engine.stop(ECHO):
+        log.get().info(t("serve.finishing"))
+        while not app.engine.stop(1):
+            pass
+    scheduler.stop()
+    log.get().info("stopped")
+
+
+def _stop_on_signals(stack: ExitStack) -> None:
+    first: float | None = None
+
+    def stop(*_: object) -> None:
+        nonlocal first
+        if first is None:
+            first = time.monotonic()
+            raise KeyboardInterrupt
+        if time.monotonic() - first >= ECHO:
+            os._exit(1)  # as safe as a kill: the next start finds out what became of the effect
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        stack.callback(signal.signal, number, signal.signal(number, stop))

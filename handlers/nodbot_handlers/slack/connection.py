@@ -1,0 +1,145 @@
+"""Keeps one Socket Mode connection open, for Bolt's websocket-client adapter.
+
+The SDK's client still queues, dispatches and acknowledges. How it connects is replaced, because it
+cannot be given a certificate authority, never notices a socket that has gone silent, retries
+without a pause, and closes the old socket before the new one is open.
+"""
+
+import logging
+import queue
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+from urllib.parse import unquote, urlsplit
+
+import slack_bolt
+import websocket
+from slack_bolt.adapter.socket_mode.websocket_client import SocketModeHandler
+from slack_sdk.socket_mode.websocket_client import SocketModeClient
+
+from nodbot import log
+from nodbot.errors import NodbotError, SettingsError
+from nodbot.i18n import t
+from nodbot.runtime.outbox import Undelivered
+from nodbot_handlers.slack.api import OPEN_SOCKET, Api, Rejected
+
+T = TypeVar("T")
+PING, PONG_WITHIN = 10.0, 8.0
+FIRST_PAUSE, LONGEST_PAUSE = 0.5, 30.0
+ACKERS = 32  # more than can wait for work at once, so some are always free
+
+
+def patiently(
+    attempt: Callable[[], T], stop: threading.Event, fatal: tuple[type[Exception], ...] = ()
+) -> T | None:
+    """Try until it works, or give None once `stop` is set. Each trouble is logged once."""
+    pause, said = FIRST_PAUSE, ""
+    while not stop.is_set():
+        try:
+            return attempt()
+        except fatal:
+            raise
+        except NodbotError as error:
+            if said != (said := str(error)):
+                log.get().warning(t("slack.will_retry", error=error))
+            stop.wait((isinstance(error, Undelivered) and error.retry_after) or pause)
+            pause = min(pause * 2, LONGEST_PAUSE)
+    return None
+
+
+class Client(SocketModeClient):
+    def __init__(self, api: Api, bolt: slack_bolt.App) -> None:
+        token = api.settings.app_token.get_secret_value()
+        super().__init__(token, bolt.logger, bolt.client, False, concurrency=ACKERS)
+        self.current_session_runner.shutdown()  # type: ignore[no-untyped-call]
+        self._api, self._stop, self._renew = api, threading.Event(), threading.Event()
+        websocket.setdefaulttimeout(20)  # it takes no time limit for one connection
+        logging.getLogger("websocket").setLevel(logging.CRITICAL)  # it repeats what we report
+
+    def connect(self) -> None:
+        """Wait for the first socket, and from then on replace each one that ends."""
+        patiently(self._open, self._stop, (Rejected, SettingsError))
+        threading.Thread(target=self._keep, name="slack", daemon=True).start()
+
+    def connect_to_new_endpoint(self, force: bool = False) -> None:
+        """The SDK calls this when Slack says that it is about to close the socket."""
+        self._renew.set()
+
+    def close(self) -> None:
+        """What has been dispatched is acknowledged before the socket closes."""
+        self._stop.set()
+        self._renew.set()
+        self.closed = True
+        self.message_queue.put(None)
+        self.message_processor.shutdown()  # type: ignore[no-untyped-call]
+        self.message_workers.shutdown()
+        if self.current_session:
+            self.current_session.close(timeout=0.1)
+
+    def _keep(self) -> None:
+        pause = 0.0
+        while not self._stop.is_set():
+            opened = time.monotonic()
+            self._renew.wait()
+            if time.monotonic() - opened > LONGEST_PAUSE:
+                pause = 0
+            self._stop.wait(pause)  # grows only while each socket ends as soon as it is open
+            pause = min(pause * 2 or FIRST_PAUSE, LONGEST_PAUSE)
+            if patiently(self._open, self._stop):
+                log.get().info(t("slack.reconnected"))
+
+    def _open(self) -> bool:
+        url = self._api.call(OPEN_SOCKET)["url"]
+        outcome: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
+        old = self.current_session
+
+        def opened(session: Any) -> None:
+            self._renew.clear()
+            self.current_session = session
+            outcome.put(None)
+
+        def run(options: dict[str, Any]) -> None:
+            session.run_forever(ping_interval=PING, ping_timeout=PONG_WITHIN, **options)
+            outcome.put(ConnectionAbortedError())
+            if session is self.current_session:
+                self._renew.set()
+
+        session = websocket.WebSocketApp(
+            url,
+            on_open=opened,
+            on_message=lambda _, message: self.enqueue_message(message),
+            on_error=lambda _, error: outcome.put(error),
+        )
+        threading.Thread(target=run, args=(self._route(url),), daemon=True).start()
+        if error := outcome.get():
+            raise self._api.unreachable(url, error)
+        if old:
+            old.close(timeout=0.1)
+        if self._stop.is_set():
+            session.close(timeout=0.1)
+        return True
+
+    def _route(self, url: str) -> dict[str, Any]:
+        """An empty `http_no_proxy` would let the library consult the environment."""
+        network = self._api.network
+        options = {"sslopt": {"context": network.tls}, "http_no_proxy": ["*"]}
+        if not (address := network.proxy_for(url)):
+            return options
+        proxy = urlsplit(address)
+        if proxy.scheme != "http":
+            raise SettingsError(t("slack.bad_proxy"))
+        login = proxy.username and (unquote(proxy.username), unquote(proxy.password or ""))
+        return options | {
+            "proxy_type": "http",
+            "http_proxy_host": proxy.hostname,
+            "http_proxy_port": proxy.port or 80,
+            "http_proxy_auth": login,
+            "http_no_proxy": ["invalid"],
+        }
+
+
+class Connection(SocketModeHandler):
+    def __init__(self, api: Api, bolt: slack_bolt.App) -> None:
+        self.app, self.client = bolt, Client(api, bolt)
+        self.client.socket_mode_request_listeners.append(self.handle)  # type: ignore[arg-type]

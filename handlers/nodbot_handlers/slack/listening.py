@@ -1,0 +1,214 @@
+"""Takes commands, messages, clicks and submissions from Bolt to the router.
+
+Slack wants each acknowledged within three seconds. The router usually needs a few milliseconds, so
+the acknowledgement waits for it, and then means "on disk". It does not wait long, and not at all
+behind other work.
+"""
+
+import logging
+import re
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+
+import slack_bolt
+from slack_bolt import Ack, BoltResponse
+from slack_bolt.authorization import AuthorizeResult
+from slack_sdk import WebClient
+
+from nodbot import log
+from nodbot.app import App
+from nodbot.cards import Card
+from nodbot.errors import NodbotError, Refused, SettingsError
+from nodbot.i18n import speaking, t
+from nodbot.people import Conversation
+from nodbot.replay.history import Json
+from nodbot.runtime import judge
+from nodbot.runtime.outbox import Undelivered
+from nodbot.runtime.pool import Pool
+from nodbot_handlers import replies
+from nodbot_handlers.router import Reply, Request, Router, Upload
+from nodbot_handlers.slack import controls, incoming, replying
+from nodbot_handlers.slack.api import Rejected
+from nodbot_handlers.slack.connection import Connection, patiently
+from nodbot_handlers.slack.incoming import Origin
+from nodbot_handlers.slack.sending import SlackChannel
+
+PATIENCE = 1.0
+WORKERS = 6  # for each kind of work
+Work = Callable[[Request], Reply]
+Workers = Pool[Callable[[], None]]
+
+
+def listen(app: App, router: Router, channel: SlackChannel) -> Callable[[], None]:
+    patiently(lambda: channel.api.identity, app.engine.stopping, (Rejected, SettingsError))
+    inbox = Inbox(app, router, channel)
+    connection = Connection(channel.api, _bolt(inbox, channel))
+
+    def stop() -> None:
+        connection.client.close()
+        inbox.finish()
+
+    try:
+        connection.client.connect()
+    except BaseException:
+        stop()
+        raise
+    return stop
+
+
+def _bolt(inbox: "Inbox", channel: SlackChannel) -> slack_bolt.App:
+    me, logger = channel.api.identity, logging.getLogger("slack")
+    logger.setLevel(logging.ERROR)  # its warnings and notes quote whole payloads
+    installed = AuthorizeResult(
+        enterprise_id=me.enterprise, team_id=me.team, bot_id=me.bot, bot_user_id=me.user
+    )
+    bolt = slack_bolt.App(
+        name="nodbot",
+        logger=logger,
+        client=WebClient(base_url=f"{channel.api.settings.api_url}/"),  # required, and never used
+        authorize=lambda: installed,
+        request_verification_enabled=False,  # only requests over HTTP are signed
+        process_before_response=True,  # not on Bolt's five threads, which a sixth would wait for
+        raise_error_for_unhandled_request=True,
+    )
+    anything = re.compile("")
+    bolt.command(anything)(inbox.command)
+    bolt.event(re.compile("^(app_mention|message)$"))(inbox.message)
+    bolt.block_action(anything)(inbox.click)
+    bolt.view_submission(controls.ANSWER)(inbox.submission)
+
+    @bolt.error
+    def acknowledge(error: Exception) -> BoltResponse:
+        if not isinstance(error, slack_bolt.error.BoltUnhandledRequestError):
+            log.get().error("unexpected error", exc_info=error)
+        return BoltResponse(status=200, body="")
+
+    return bolt
+
+
+class Inbox:
+    def __init__(self, app: App, router: Router, channel: SlackChannel) -> None:
+        self._app, self._router, self._channel = app, router, channel
+        self._stop = threading.Event()
+        # Apart, so that neither a burst of commands nor a download delays a click.
+        self._commands, self._downloads, self._clicks, self._replies = (
+            Workers(WORKERS, lambda job: job()) for _ in range(4)
+        )
+
+    def finish(self) -> None:
+        """Put on disk what has been acknowledged."""
+        for workers in (self._clicks, self._commands, self._downloads):
+            workers.join(60)
+        self._stop.set()
+        self._replies.join(3)
+
+    def command(self, ack: Ack, body: Json) -> None:
+        me = self._channel.api.identity
+
+        def work(request: Request) -> Reply:
+            text = incoming.typed(body.get("text", ""), me.user)
+            known = self._app.setup().workflows.workflows
+            line = incoming.command_line(body["command"], text, me.name, known)
+            return self._router.handle(request, line)
+
+        self._take(self._commands, incoming.of_command(body), work)
+        ack()
+
+    def message(self, body: Json) -> None:
+        if origin := incoming.of_message(body):
+            text = incoming.typed(body["event"].get("text") or "", self._channel.api.identity.user)
+            workers = self._downloads if origin.files else self._commands
+            self._take(workers, origin, lambda request: self._router.handle(request, text))
+
+    def click(self, ack: Ack, body: Json) -> None:
+        origin = incoming.of_click(body)
+        self._take(self._clicks, origin, partial(self._clicked, body["actions"][0], origin))
+        ack()
+
+    def submission(self, ack: Ack, body: Json) -> None:
+        id, origin = incoming.of_submission(body)
+
+        def work(request: Request) -> Reply:
+            control = self._app.engine.question(id)[1].shown["control"]
+            given = controls.submitted(control, body["view"]["state"]["values"])
+            reply = self._router.answer(request, id, *given)
+            return Reply(reply.card, problems=controls.errors(control, reply.problems))
+
+        if problems := self._take(self._clicks, origin, work, modal=True):
+            ack(response_action="errors", errors=problems)
+        else:
+            ack()
+
+    def _clicked(self, action: Json, origin: Origin, request: Request) -> Reply:
+        kind = action["action_id"].partition(":")[0]
+        value = (action.get("selected_option") or action).get("value", "")
+        if kind == controls.COMMAND:
+            reply = self._router.handle(request, value)
+            if reply.run and not reply.card:
+                return Reply(Card(text=t("slack.under_way", run=reply.run)))
+            return reply
+        if kind not in (controls.ANSWER, controls.OPEN):
+            raise Refused(t("slack.unknown_button"))
+        id, _, number = value.partition(":")
+        journal, question = self._app.engine.question(id)
+        control = question.shown["control"]
+        if kind == controls.ANSWER:
+            return self._router.answer(request, id, controls.chosen(control, number))
+        # Better to hear it now than after filling in a form.
+        if refusal := judge.refusal(self._app.engine, journal.history, question, request.person):
+            raise Refused(refusal)
+        view = controls.modal(question, incoming.metadata(id, origin))
+        try:
+            self._channel.api.call("views.open", trigger_id=origin.key, view=view)
+        except Undelivered as error:
+            how = replies.how_to_answer(id, control, f"@{self._channel.api.identity.name} ")
+            raise Refused(t("slack.no_modal", error=error, how=how)) from None
+        return Reply()
+
+    def _take(
+        self, workers: Workers, origin: Origin, work: Work, *, modal: bool = False
+    ) -> dict[str, str]:
+        """Have the work done and replied to. Gives a modal's problems, if known in time."""
+        done: Future[Reply] = Future()
+        if workers.submit(lambda: done.set_result(self._attempt(origin, work))):
+            with suppress(TimeoutError):
+                if (problems := done.result(PATIENCE).problems) and modal:
+                    return problems
+        done.add_done_callback(lambda _: self._reply(origin, done.result().card))
+        return {}
+
+    def _attempt(self, origin: Origin, work: Work) -> Reply:
+        with speaking(self._app.settings.language):
+            try:
+                return work(self._request(origin))
+            except NodbotError as error:
+                text = self._app.masker.text(str(error))
+            except Exception:
+                log.get().exception("unexpected error")
+                text = t("slack.crashed")
+            return Reply(Card(text=text, tone="warning"), "refused")
+
+    def _request(self, origin: Origin) -> Request:
+        directory, api = self._channel.directory, self._channel.api
+        if not directory.is_colleague(origin.user, origin.team):
+            log.get().info(t("slack.refused_outsider"), user=origin.user)
+            raise Refused(t("slack.outsider"))
+        access, id = self._app.setup().access, f"slack:{origin.user}"
+        name = origin.name or (directory.name(origin.user) if access.key(id) == id else "")
+        return Request(
+            access.person(id, name),
+            # A run that a button starts gets a thread of its own, like a slash command's.
+            Conversation("slack", origin.channel, origin.ts and (origin.thread or origin.ts)),
+            key=f"slack:{origin.key}" if origin.key else None,
+            in_thread=bool(origin.ts and origin.thread),
+            uploads=[
+                Upload(f.get("name") or f["id"], partial(api.download, f)) for f in origin.files
+            ],
+        )
+
+    def _reply(self, origin: Origin, card: Card | None) -> None:
+        if card:
+            self._replies.submit(lambda: replying.reply(self._channel, origin, card, self._stop))
