@@ -17,7 +17,10 @@ from nodbot.tools.git import commit_id, empty_tree, git
 from nodbot.tools.rules import Finding
 
 # git's plumbing ignores most of a user's diff settings. These override the rest.
-_SETTINGS = ("-c", f"core.attributesFile={os.devnull}", "-c", "core.bigFileThreshold=512m")
+_SETTINGS = (
+    *("-c", f"core.attributesFile={os.devnull}", "-c", "core.bigFileThreshold=512m"),
+    *("-c", "core.fsmonitor=false"),  # a hook, which would see the bot's environment
+)
 _OPTIONS = (
     *("--patch", "--find-renames", "-l1000", "--indent-heuristic"),
     *("--no-ext-diff", "--no-textconv", "--ignore-submodules=dirty"),
