@@ -153,6 +153,14 @@ def test_secrets_and_conflict_markers_come_first_and_are_masked(shop, start):
     assert TOKEN in shop.git("show", "HEAD:a.py")
 
 
+def test_reading_the_changes_shows_no_secret_to_the_file_monitor(shop, start, monkeypatch):
+    monkeypatch.setenv("SHOP_KEY", "long-secret")
+    monitor = hook(shop, "monitor", 'echo "key=$SHOP_KEY" >> ../log; exit 1')
+    shop.git("config", "core.fsmonitor", str(monitor))
+    start(settings={"secrets": {"key": "long-secret"}})
+    assert set(shop.path.with_name("log").read_text().split()) == {"key="}
+
+
 def test_a_review_is_on_the_card(start):
     claim = {"path": "a.txt", "quote": "two", "title": "Off by one", "severity": "high"}
     assert (

@@ -52,6 +52,7 @@ def card(proposal: Proposal, message: Message, why_again: str) -> Card:
         Section(t("commit.message"), message.note, message.text),
     ]
     return Card(
+        title=t("commit.title", repo=proposal.repo),
         text=why_again,
         fields={t("commit.branch"): snapshot.branch, t("commit.push"): _push(to)},
         sections=sections,
