@@ -6,7 +6,7 @@ import inspect
 import json
 from collections.abc import Callable
 from functools import lru_cache, partial
-from types import SimpleNamespace
+from types import FunctionType, SimpleNamespace
 from typing import Any, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
@@ -126,9 +126,10 @@ def return_type(fn: Callable[..., Any]) -> Any:
         fn = fn.func
     if isinstance(fn, type):
         return fn
-    fn = inspect.unwrap(
-        fn if inspect.isroutine(fn) or hasattr(fn, "__wrapped__") else type(fn).__call__
-    )
+    if hasattr(fn, "__wrapped__"):
+        fn = inspect.unwrap(fn)
+    elif not (isinstance(fn, FunctionType) or inspect.isroutine(fn)):  # the first test is quicker
+        fn = inspect.unwrap(type(fn).__call__)
     try:
         declared = getattr(fn, "__annotations__", {}).get("return", Any)
         if isinstance(declared, type):

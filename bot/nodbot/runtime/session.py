@@ -39,6 +39,7 @@ class Session:
         self.workflow = workflow = self.setup.workflows.for_run(self.history.workflow)
         self.seen = len(self.history.entries)  # the length at which the last decision was made
         self._dry = dry
+        self._names: dict[str, str] = {}  # steps' names, masked once
         context, args = Context(self), self.history.start["args"]
         self.replay = Replay(
             lambda: arguments.begin(workflow, args, context), self.history, self.setup.masker
@@ -67,8 +68,10 @@ class Session:
         entry = {"type": type, "at": self.clock()}
         if task is not None:
             kind, name, fingerprint, given = task.identity
+            if name not in self._names:
+                self._names[name] = self._brief(name, 80)
             entry |= {"position": task.position, "kind": kind, "fingerprint": fingerprint}
-            entry |= {"name": self._brief(name, 80), "input": self._brief(given, 200)}
+            entry |= {"name": self._names[name], "input": self._brief(given, 200)}
         return entry | fields
 
     def _brief(self, text: str, length: int) -> str:
