@@ -53,6 +53,7 @@ def test_tries_are_bounded(asker):
         (Response(400, {"object": "error", "message": "Maximum context length is 9"}), "context,"),
         (Response(413, PAGE), "context, now 32768"),
         (error(400, "Model Not Exist"), "[models.default] model"),
+        (error(400, "The supported model names are a or b"), "[models.default] model"),
         (Response(404, {"error": "model 'x' not found"}), "[models.default] model"),
         (Response(400, [{"error": {"message": "Unknown model"}}]), "[models.default] model"),
         (error(403, "Country not supported"), "Country not supported"),

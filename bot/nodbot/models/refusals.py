@@ -22,7 +22,7 @@ _NO_CREDIT = (
 )
 _THROTTLE = "#token-limit"  # DashScope calls its limit for each minute insufficient_quota
 _NO_MODEL = (
-    r"model_not_found|(unknown|invalid|no such|not found the) model"
+    r"model_not_found|model names|(unknown|invalid|no such|not found the) model"
     r"|\bmodel\b.{0,100}(not found|not exist)"
 )
 

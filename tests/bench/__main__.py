@@ -1,0 +1,103 @@
+"""`python -m tests.bench` prints the figures of one run, and exits 1 if a target is missed."""
+
+import importlib.util
+import os
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from tests.bench import large_diff
+from tests.bench.contenders import Floor, LangGraph, Nodbot
+
+ROUNDS, STEPS, ANSWERS, LONG = 30, 100, 5, 10_000
+
+
+class Row(NamedTuple):
+    name: str
+    value: float
+    form: str = "{:.2f}"
+    at_most: float | None = None
+
+    @property
+    def missed(self):
+        return self.at_most is not None and self.value > self.at_most
+
+    def __str__(self):
+        line = f"{self.name:<48}{self.form.format(self.value):>12}"
+        if self.at_most is None:
+            return line
+        return f"{line}   at most {self.at_most:<6.3g}{'MISSED' if self.missed else 'ok'}"
+
+
+def milliseconds(name, seconds):
+    return Row(name, median(seconds) * 1000, "{:.3f} ms")
+
+
+def beside_langgraph(folder):
+    """The contenders take turns, so that a busy moment of the machine falls on them all."""
+    with (
+        closing(Nodbot(folder / "nodbot")) as nodbot,
+        closing(LangGraph(folder / "langgraph")) as langgraph,
+        closing(Floor(folder / "floor.log")) as floor,
+    ):
+        steps, answers = {nodbot: [], langgraph: [], floor: []}, {nodbot: [], langgraph: []}
+        for _ in range(ROUNDS):
+            for contender, seconds in steps.items():
+                seconds += contender.steps(STEPS)
+            for contender, seconds in answers.items():
+                seconds += [contender.answer() for _ in range(ANSWERS)]
+    yield (ours := milliseconds("A durable Call", steps[nodbot]))
+    yield (theirs := milliseconds("LangGraph's step", steps[langgraph]))
+    yield (least := milliseconds("A bare append and sync", steps[floor]))
+    yield Row("  Call / LangGraph's step", ours.value / theirs.value, "{:.3f}", at_most=1 / 3)
+    yield Row("  Call / bare append", ours.value / least.value)
+    yield (ours := milliseconds("From an answer to the end of the run", answers[nodbot]))
+    yield (theirs := milliseconds("The same in LangGraph", answers[langgraph]))
+    yield Row("  nodbot / LangGraph", ours.value / theirs.value)
+
+
+def long_run(folder):
+    """Past its step 10,000, the long run takes turns with new runs of 15 steps."""
+    early = []
+    with closing(Nodbot(folder / "long")) as long, closing(Nodbot(folder / "short")) as short:
+
+        def between(step):
+            if step >= LONG and step % 10 == 0:
+                early.extend(short.steps(15)[-10:])
+
+        late = long.steps(LONG + 10 * ROUNDS, between)[-10 * ROUNDS :]
+    yield (first := milliseconds("A Call near step 10", early))
+    yield (last := milliseconds("A Call past step 10,000", late))
+    yield Row("  step 10,000 / step 10", last.value / first.value, at_most=1.5)
+
+
+def whole_diff(folder):
+    sent = large_diff.review(folder)
+    yield Row("Characters in the diff", sent.diff, "{:,}")
+    yield Row(f"Characters in its {sent.prompts} prompts", sent.characters, "{:,}")
+    yield Row("  prompts / diff", sent.characters / sent.diff, at_most=1.5)
+    yield Row(f"  changed lines not sent, of {sent.changed:,}", sent.missing, "{:,}", at_most=0)
+    yield Row("The whole review command, with a fake model", sent.seconds, "{:.1f} s")
+
+
+def main():
+    if not importlib.util.find_spec("langgraph"):
+        sys.exit("The benchmark needs LangGraph: pip install -e '.[dev,bench]'")
+    os.environ.pop("NODBOT_STATE", None)
+    os.environ.update(GIT_CONFIG_GLOBAL=os.devnull, GIT_CONFIG_NOSYSTEM="1")
+    missed = False
+    # In the checkout, because the system's temporary folder may be memory, where a sync is free.
+    with tempfile.TemporaryDirectory(prefix=".bench-", dir=Path(__file__).parents[2]) as folder:
+        for part in (beside_langgraph, long_run, whole_diff):
+            for row in part(Path(folder)):
+                print(row, flush=True)
+                missed |= row.missed
+            print()
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
