@@ -14,4 +14,5 @@ def _demo_run(ctx: Context, repo: Repo) -> Flow[Result]:
     if repo.path:  # without one, `commit` says what is wrong
         name = t("review.uncommitted", repo=repo.name)
         yield from review(ctx, Target("uncommitted", name, path=repo.path))
-    return (yield from commit(ctx, repo))
+    # Through `fn`, so that [approvals.commit] does not ask a whole team about a scratch repository.
+    return (yield from commit.fn(ctx, repo))

@@ -237,7 +237,8 @@ class _Finder(MetaPathFinder, Loader):
         if path.is_file():
             module.__file__ = str(path)
             vars(module)["__builtins__"] = {**vars(builtins), "__import__": _import}
-            exec(compile(decode(path.read_bytes()), path, "exec", dont_inherit=True), vars(module))
+            vars(module)["__source__"] = source = decode(path.read_bytes())
+            exec(compile(source, path, "exec", dont_inherit=True), vars(module))
 
 
 def _import(

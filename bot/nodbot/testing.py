@@ -13,9 +13,11 @@
 from __future__ import annotations
 
 import json
+import shutil
 import sys
 import tempfile
 import time
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
@@ -25,7 +27,7 @@ from typing import Any, Self
 from pydantic_core import to_jsonable_python
 
 from nodbot import app, arguments, loader
-from nodbot.cards import card_from_json, card_text
+from nodbot.cards import Card, card_from_json, card_text
 from nodbot.context import Model
 from nodbot.definition import AnyWorkflow, Workflow
 from nodbot.durations import Duration, seconds
@@ -49,12 +51,14 @@ Replies = Iterable[Any] | Callable[[str], Any]
 
 @dataclass(frozen=True)
 class Question:
-    """An open question. `details` is its card as plain text, and `options` its buttons' labels."""
+    """An open question. `details` is its `card` as plain text, and `options` are the labels."""
 
     id: str
     text: str
     details: str
     options: list[str]
+    card: Card
+    default: str
 
 
 @dataclass(frozen=True)
@@ -99,7 +103,19 @@ class _Script(Models):
         return Reply(json.dumps(to_jsonable_python(reply)))
 
 
-class Harness(Listener):
+class _Host(Listener):
+    def __init__(self) -> None:
+        self.waiting: deque[str] = deque()
+        self.after_step: Callable[[], None] = lambda: None
+
+    def ready(self, run: str) -> None:
+        self.waiting.append(run)
+
+    def stepped(self) -> None:
+        self.after_step()
+
+
+class Harness:
     """A bot of its own, in a temporary folder.
 
     `replies` are the model's, in order, or a function from the prompt to its reply; an exception is
@@ -115,13 +131,13 @@ class Harness(Listener):
         replace: Mapping[Any, Callable[..., Any]] | None = None,
     ) -> None:
         self.prompts: list[str] = []
-        self._folder = tempfile.TemporaryDirectory(prefix="nodbot-", ignore_cleanup_errors=True)
+        self._folder = Path(tempfile.mkdtemp(prefix="nodbot-"))
+        self._remove = weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
         self._now = time.time()
         self._replies = replies if replies is None or callable(replies) else iter(replies)
         self._replaced = {getattr(key, "__name__", key): fn for key, fn in (replace or {}).items()}
-        self._ready: deque[str] = deque()
+        self._host = _Host()
         self._own: dict[str, AnyWorkflow] = {}
-        self._restart_each_step = False
         self._engine = self._boot()
         self.configure(settings or {})
 
@@ -130,7 +146,7 @@ class Harness(Listener):
 
     def __exit__(self, *exception: object) -> None:
         self._engine.store.close()
-        self._folder.cleanup()
+        self._remove()
 
     def configure(self, settings: Mapping[str, Any]) -> None:
         """Replace the settings, as an edit of the file would."""
@@ -175,7 +191,7 @@ class Harness(Listener):
         """Move the clock on. Each timer on the way fires at its own time."""
         end = self._now + seconds(duration)
         while True:
-            self._ready += self._engine.store.index.due(self._now)
+            self._host.waiting += self._engine.store.index.due(self._now)
             self._settle()
             due = self._engine.store.index.next_timer(self._now)
             if due is None or due > end:
@@ -189,10 +205,10 @@ class Harness(Listener):
         self._engine = self._boot()
 
     def _boot(self) -> Engine:
-        store = Store(Path(self._folder.name), lambda: self._now, print)
+        store = Store(self._folder, lambda: self._now, print)
         engine = Engine(store, lambda: self._setup, lambda: self._now)
         engine.side_by_side = 1  # so that scripted replies come in list order
-        engine.listener, engine.replaced = self, self._replaced
+        engine.listener, engine.replaced = self._host, self._replaced
         return engine
 
     def _person(self, name: str | None) -> Person:
@@ -208,19 +224,15 @@ class Harness(Listener):
         )
 
     def _settle(self) -> None:
-        while self._ready:
-            run = self._ready.popleft()
+        while self._host.waiting:
+            run = self._host.waiting.popleft()
             self._engine.advance(run)
             if self._engine.stopping.is_set():
                 self.restart()
-                self._ready.appendleft(run)
+                self._host.waiting.appendleft(run)
 
-    def ready(self, run: str) -> None:
-        self._ready.append(run)
-
-    def stepped(self) -> None:
-        if self._restart_each_step:
-            self._engine.stopping.set()
+    def _restart_after_each_step(self) -> None:
+        self._host.after_step = lambda: self._engine.stopping.set()
 
 
 class Run:
@@ -256,11 +268,14 @@ class Run:
         options = [
             questions.label(control, option["value"]) for option in control.get("options", ())
         ]
+        card = card_from_json(asked.shown["details"])
         return Question(
             asked.id,
             asked.shown["text"],
-            card_text(card_from_json(asked.shown["details"])),
+            card_text(card),
             options,
+            card,
+            control.get("default", ""),
         )
 
     @property
@@ -298,7 +313,7 @@ class Run:
         self._order(self._harness._engine.retry)
 
     def resume(self) -> None:
-        self._order(lambda run, person: self._harness.ready(run))
+        self._order(lambda run, person: self._harness._host.ready(run))
 
     def _order(self, order: Callable[[str, Person], object]) -> None:
         order(self.id, self._harness._person(self._starter))
@@ -314,6 +329,7 @@ def rehearse(
     workflow: AnyWorkflow | str,
     /,
     *args: Any,
+    by: str | None = None,
     answers: Sequence[Any] = (),
     replies: Sequence[Any] | Callable[[str], Any] | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -323,17 +339,19 @@ def rehearse(
 ) -> Run:
     """Run the workflow to its end twice: straight through, then with a restart after every step.
 
-    Fails the test unless both have the same outcome, messages, steps and effects. When the answers
-    run out, the clock moves on to each timer. `reset` is called before each pass, to put back what
-    the effects change. Gives the second run.
+    Fails the test unless both have the same outcome, messages, steps and effects. An answer may be
+    a function of the `Question`. When the answers run out, the clock moves on to each timer.
+    `reset` is called before each pass, to put back what the effects change. Gives the second run.
     """
     now, passes = time.time(), []
     for restarts in (False, True):
         if reset:
             reset()
         harness = Harness(replies=replies, settings=settings, replace=replace)
-        harness._now, harness._restart_each_step = now, restarts
-        run = harness.start(workflow, *args, **kwargs)
+        harness._now = now
+        if restarts:
+            harness._restart_after_each_step()
+        run = harness.start(workflow, *args, by=by, **kwargs)
         _play(harness, run, deque(answers))
         passes.append(_outcome(run))
     for name, straight in passes[0].items():
@@ -350,10 +368,11 @@ def _play(harness: Harness, run: Run, answers: deque[Any]) -> None:
         history = run._history
         if history.question and answers:
             given = answers.popleft()
-            run.answer(
-                *([given.value] if isinstance(given, By) else [given]),
-                by=given.person if isinstance(given, By) else None,
-            )
+            given = given(run.question) if callable(given) else given
+            if isinstance(given, By):
+                run.answer(given.value, by=given.person)
+            else:
+                run.answer(given)
         elif history.status == "waiting" and history.due is not None:
             harness.wait(max(0, history.due - harness._now) + 0.001)
         else:

@@ -253,7 +253,8 @@ def test_a_cancel_just_after_the_commit_still_finishes_it(shop, start, step):
     hook(shop, "post-commit", "echo ran >> ../log")
     run = start(replace={step: then_cancel})
     run.answer("yes")
-    assert (run.status, count(shop), status(shop), leftovers(shop)) == ("cancelled", 2, [], [])
+    assert (run.status, count(shop), status(shop), leftovers(shop)) == ("done", 2, [], [])
+    assert "came too late" in run.said[-1]
     assert run.said[0].startswith("Committed")
     assert shop.path.with_name("log").read_text() == "ran\n"
 

@@ -1,10 +1,9 @@
 """Show the changes, get them approved, and commit exactly what was shown."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal
 
-from nodbot import AskUser, Call, Cancelled, Context, Effect, Flow, Person, Repo, Say, workflow
+from nodbot import AskUser, Call, Context, Effect, Flow, Person, Repo, Say, workflow
 from nodbot.tools import changes, commits, t
 from nodbot.tools.commits import Checkout, Snapshot
 
@@ -13,7 +12,6 @@ from .drafting import draft
 from .messages import Message, Typed, from_person
 from .showing import Proposal, card, question
 
-T = TypeVar("T")
 Choice = Literal["commit", "edit", "again", "cancel"]
 
 
@@ -38,7 +36,7 @@ def commit(ctx: Context, repo: Repo, *, review: bool = False, push: bool = False
         return (yield from _commit(ctx, checkout, review, push))
     finally:
         # Not an effect, or a failed run could not be retried.
-        yield from _even_if_cancelled(lambda: Call(commits.release, checkout))
+        yield from Call(commits.release, checkout)
 
 
 def _commit(ctx: Context, checkout: Checkout, review: bool, push: bool) -> Flow[Result]:
@@ -144,20 +142,13 @@ def _land(checkout: Checkout, snapshot: Snapshot, made: str) -> Flow[bool]:
 
 def _finish(checkout: Checkout, shown: Proposal, message: Message, made: str) -> Flow[Result]:
     branch, to, subject = shown.snapshot.branch, shown.destination, message.text.partition("\n")[0]
-    yield from Say(t("commit.done", commit=made[:10], branch=branch, subject=subject))
-    said = yield from _even_if_cancelled(lambda: Call(commits.run_post_commit, checkout, made))
+    try:
+        yield from Say(t("commit.done", commit=made[:10], branch=branch, subject=subject))
+    finally:  # the commit is made, so a cancel must not skip its hook
+        said = yield from Call(commits.run_post_commit, checkout, made)
     if said is not None:
         yield from Say(t("commit.post_commit_failed", said=said).strip())
     if to:
         yield from Effect(commits.push_commit, checkout, branch, made, to).check(commits.find_push)
         yield from Say(t("commit.pushed", commit=made[:10], to=to))
     return Result(made, branch, subject, str(to) if to else None)
-
-
-def _even_if_cancelled(step: Callable[[], Call[T]]) -> Flow[T]:
-    """A cancel skips the step that it arrives at, so that step is taken once more."""
-    try:
-        return (yield from step())
-    except Cancelled:
-        yield from step()
-        raise

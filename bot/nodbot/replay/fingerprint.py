@@ -2,11 +2,12 @@
 
 Nothing here may depend on the process, the module's path or the version of Python, or waiting runs
 would be rewound for no reason. A function counts by its name and the values that it closes over,
-not by its body. A lambda has no name, so the names and texts in it stand in.
+not by its body. A lambda has no name, so the names and constants in it stand in.
 """
 
 import copy
 import dataclasses
+import dis
 import hashlib
 import json
 import re
@@ -14,7 +15,7 @@ from collections.abc import Iterator, Mapping, Set
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import PurePath
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
@@ -64,9 +65,10 @@ def _arguments(step: Step[Any]) -> Json:
         text = None if step.renamed else step.text
         return {"text": text, "data": canonical(step.data), "model": step.model}
     if isinstance(step, AskUser):
-        # When it reminds or expires is no part of what was approved; who may approve is.
+        # When it reminds or expires is no part of what was approved; who may approve is. The
+        # control stands for the schema, whose spelling changes with the version of pydantic.
         rules = {k: step.policy[k] for k in ("approvers", "quorum", "allow_starter", "escalate_to")}
-        return questions.describe(step) | rules
+        return questions.describe(step) | rules | {"schema": None}
     if isinstance(step, Start):
         return _call(step.args, step.kwargs) | {"key": canonical(step.key)}
     assert isinstance(step, Sleep)
@@ -166,9 +168,11 @@ def _carried(fn: Any, inside: tuple[int, ...], *, named: bool = False) -> dict[s
             if hasattr(fn, "__dict__") or hasattr(fn, "__slots__")
             else {}
         )
+    if not fn.__closure__ and "<" not in fn.__qualname__ + fn.__name__:
+        return {}
     carried: dict[str, Any] = {"closure": dict(_closure(fn))}
     if fn.__name__ == "<lambda>" and not named:
-        carried["mentions"] = sorted(set(_mentions(fn.__code__)))
+        carried["mentions"] = _mentions(fn.__code__)
     if "<" in fn.__qualname__:
         carried["defaults"] = [*(fn.__defaults__ or ()), *(fn.__kwdefaults__ or {}).items()]
     return {name: canonical(part, (*inside, id(fn))) for name, part in carried.items() if part}
@@ -182,13 +186,22 @@ def _closure(fn: FunctionType) -> Iterator[tuple[str, Any]]:
             continue
 
 
-def _mentions(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _mentions(constant)
-        elif isinstance(constant, str):
-            yield constant
+@lru_cache(maxsize=1024)
+def _mentions(code: CodeType) -> list[str]:
+    """A set, because versions of Python differ in the order and nesting of these."""
+    found, waiting = set[str](), list[Any]([code])
+    while waiting:
+        part = waiting.pop()
+        if isinstance(part, CodeType):
+            small = [i.argval for i in dis.get_instructions(part) if i.opname == "LOAD_SMALL_INT"]
+            waiting += [*part.co_names, *part.co_consts, *small]
+        elif isinstance(part, tuple | frozenset):
+            waiting += part
+        elif isinstance(part, slice):
+            waiting += [part.start, part.stop, part.step]
+        elif part is not None:
+            found.add(repr(part) if isinstance(part, bytes) else str(part))
+    return sorted(found)
 
 
 def detach(value: Any, memo: dict[int, Any]) -> Any:
@@ -196,6 +209,8 @@ def detach(value: Any, memo: dict[int, Any]) -> Any:
 
     On replay the step does not run, so nothing that it changes in place may reach the workflow.
     """
+    if value is None or type(value) in (str, int, bool, float):
+        return value
     if id(value) in memo:
         return memo[id(value)]
     if isinstance(value, partial):

@@ -166,28 +166,33 @@ def read(control: Json, given: Json) -> Json:
         return _choose(control, given)
     if kind == "form":
         return _fill(control, given)
-    if kind == "text" or not isinstance(given, str):
-        return (
-            [_choose(control, v) for v in given]
-            if kind == "many" and isinstance(given, list)
-            else given
-        )
-    if kind == "number":
-        return _number(given)
-    with suppress(ValueError, RecursionError):
-        parsed = json.loads(given)
-        if kind == "json" or isinstance(parsed, list):
-            return read(control, parsed) if kind == "many" else parsed
-    if kind == "json":
-        return given
-    items = [item.strip() for item in re.split(r"[,，、;；\n]", given) if item.strip()]
+    if kind == "many":
+        chosen = [_choose(control, item) for item in _items(control, given)]
+        return [value for n, value in enumerate(chosen) if value not in chosen[:n]]
+    if kind == "number" and isinstance(given, str | bool):
+        return _number(str(given))
     if kind == "list":
+        return _items(control, given)
+    if kind == "json" and isinstance(given, str):
+        with suppress(ValueError, RecursionError):
+            return json.loads(given)
+    return given
+
+
+def _items(control: Json, given: Json) -> list[Json]:
+    if not isinstance(given, str):
+        return given if isinstance(given, list) else [given]
+    with suppress(ValueError, RecursionError):
+        if isinstance(parsed := json.loads(given), list):
+            return parsed
+    items = [item.strip() for item in re.split(r"[,，、;；\n]", given) if item.strip()]
+    if control["kind"] == "list":
         return items
     with suppress(Misfit):
-        return [_choose(control, given)]  # an option may have a comma in it
+        return [_choose(control, given)]  # an option may have a comma or a space in it
     if fold(given) in ("none", "-"):
         return []
-    return [_choose(control, item) for item in (items if len(items) > 1 else given.split())]
+    return items if len(items) > 1 else given.split()
 
 
 def _choose(control: Json, given: Json) -> Json:

@@ -16,6 +16,7 @@ from nodbot.errors import Cancelled, Expired, StepFailed, WorkflowError
 from nodbot.i18n import t
 from nodbot.masking import Masker
 from nodbot.replay import values
+from nodbot.replay.finally_blocks import in_finally
 from nodbot.replay.fingerprint import Identity, identify
 from nodbot.replay.history import Entry, History, Slot
 from nodbot.steps import AskUser, Code, Flow, Parallel, Prompt, Say, Step
@@ -105,6 +106,15 @@ class Replay:
                 self._current = None
             elif (stop := self._take(current)) is not None:
                 return stop
+
+    @property
+    def cleaning_up(self) -> bool:
+        """Whether the present step stands in a `finally` block."""
+        return any(
+            in_finally(flow.gi_frame)
+            for flow in self._nesting()
+            if flow.gi_frame.f_globals.get("__package__") != "nodbot"
+        )
 
     def close(self) -> None:
         """Drop the generator. Steps in its `finally` blocks are built, and do not run."""

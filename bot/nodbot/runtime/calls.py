@@ -43,8 +43,9 @@ def perform(session: Session, work: Perform) -> float | None:
         return None
     running: set[Future[Attempt]] = set()
     tasks.reverse()
+    cancel = session.history.cancel  # if there is one already, these are clean-up steps
     while running or tasks:
-        if session.history.cancel or session.engine.stopping.is_set():
+        if session.history.cancel is not cancel or session.engine.stopping.is_set():
             tasks.clear()
         while tasks and len(running) < session.engine.side_by_side:
             running.add(execution.in_thread(partial(_attempt, session, tasks.pop())))

@@ -28,7 +28,7 @@ MOST_DIFFERENCES = 3
 
 def drive(session: Session) -> None:
     history, engine = session.history, session.engine
-    matched = False
+    first = True
     while not history.ended and not engine.stopping.is_set():
         try:
             if history.start["lane"] and not history.has_turn:
@@ -36,9 +36,10 @@ def drive(session: Session) -> None:
             else:
                 move = session.replay.next()
                 session.seen = len(history.entries)
-                if not matched and not isinstance(move, Differ) and history.differences[1]:
+                position, count = history.differences
+                if first and count and position in history.slots and not isinstance(move, Differ):
                     session.decide("steady")
-                matched = True
+                first = False
                 due = _move(session, move)
             if due is not None:
                 return _wait(session, due)
@@ -56,7 +57,7 @@ def _move(session: Session, move: Perform | Tell | Finish | Differ) -> float | N
         _finish(session, move)
     elif isinstance(move, Tell):
         _tell(session, move)
-    elif session.history.cancel:
+    elif session.history.cancel and not _spared(session, move.tasks[0]):
         slot = session.history.slots.get(move.tasks[0].position)
         session.decide(
             "outcome", move.tasks[0], status="skipped", unknown=bool(slot and slot.intent)
@@ -64,6 +65,12 @@ def _move(session: Session, move: Perform | Tell | Finish | Differ) -> float | N
     else:
         return _perform(session, move)
     return None
+
+
+def _spared(session: Session, task: Task) -> bool:
+    """A cancel skips no clean-up step, unless that step waits for a person or sleeps."""
+    waits = isinstance(task.step, AskUser | Sleep) or session.history.question is not None
+    return not waits and session.replay.cleaning_up
 
 
 def _perform(session: Session, work: Perform) -> float | None:
@@ -97,8 +104,8 @@ def _queue(session: Session) -> float | None:
     if ahead is None:
         session.decide("turn")
         return None
-    if "key:queued" not in history.messages:
-        session.say(t("run.queued", run=ahead, lane=history.start["lane"]), key="queued")
+    if "key:nodbot:queued" not in history.messages:
+        session.say(t("run.queued", run=ahead, lane=history.start["lane"]), key="nodbot:queued")
         return None
     return asking.FOREVER
 
@@ -194,7 +201,9 @@ def _finish(session: Session, finish: Finish) -> None:
     if isinstance(error, Cancelled) or (
         error is None and any(s.cancelled for s in session.history.slots.values())
     ):
-        return _end(session, "cancelled")
+        unknown = [slot.name for slot in session.history.steps() if slot.intent]
+        note = t("run.cancelled_unknown", steps=", ".join(unknown))
+        return _end(session, "cancelled", error=note if unknown else None)
     if error is not None:
         status = "blocked" if isinstance(error, Blocked) else "failed"
         return _end(session, status, error=explain(error), **_failed_steps(session, error))
@@ -202,6 +211,8 @@ def _finish(session: Session, finish: Finish) -> None:
         result = to_jsonable_python(finish.value, inf_nan_mode="null", bytes_mode="base64")
     except (PydanticSerializationError, ValueError) as problem:
         return _end(session, "failed", error=t("run.bad_result", problem=problem))
+    if session.history.cancel and "key:nodbot:too-late" not in session.history.messages:
+        return session.say(t("run.too_late"), key="nodbot:too-late")
     return _end(session, "done", result=session.setup.masker.known(result))
 
 
