@@ -227,6 +227,9 @@ class Settings(Table):
                 raise ValueError(
                     t("settings.dangling", where=where, name=name, hint=suggestion(name, known))
                 )
+        groups = {EVERYONE, *(group for person in self.people.values() for group in person.groups)}
+        for name in groups & set(self.people):
+            raise ValueError(t("settings.person_and_group", name=name))
         owners: dict[str, str] = {}
         for name, person in self.people.items():
             for id in person.ids:

@@ -16,7 +16,7 @@ def run(terminal: Terminal) -> int:
     app, screen, request = terminal.app, terminal.screen, terminal.request
     if state := os.environ.get("NODBOT_STATE"):  # `make run` sets it, and the next command needs it
         screen.prefix = f"NODBOT_STATE={shlex.quote(state)} {screen.prefix}"
-    repo = scratch.make(app.store.root / "demo" / os.urandom(3).hex())
+    repo = scratch.make(app.store.root / "demo" / os.urandom(3).hex() / "shop")
     screen.line(t("terminal.demo", path=repo), "dim")
     workflow = app.setup().workflows.for_run(WORKFLOW)
     scope = app.engine.scope(request.person, request.conversation, repo)

@@ -45,6 +45,7 @@ class Screen:
         else:  # a log or a pipe: nothing is wrapped or boxed, so that it can be searched
             for part in parts:
                 self._console.print(_flat(part), soft_wrap=True)
+            self._console.print()
         for button in card.buttons:
             self.line(f"{button.label}: {self.prefix}{button.command}", "dim")
 

@@ -174,7 +174,7 @@ class Terminal(Listener):
                     return history
 
     def _sit_through(self, history: History) -> bool:
-        """A pause between tries is part of the work. A `Sleep` is a wait, unless someone watches."""
+        """A pause between tries is part of the work. A `Sleep` is a wait, unless it is watched."""
         if history.due is None or (left := history.due - self.engine.clock()) > PATIENCE:
             return False
         slot = next((s for s in history.steps() if s.due), None)
@@ -244,7 +244,7 @@ class Terminal(Listener):
 
     def _warn(self, besides: str = "") -> None:
         while self._reported:
-            if (text := self._reported.pop(0)) != besides:
+            if (text := self._reported.pop(0)) not in besides:
                 self.options.complain(text)
 
     def _open(self, run: str) -> History:

@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export NODBOT_STATE := $(CURDIR)/data/state
+
+.PHONY: run test lint bench test-model
+
+run: .venv/.installed
+	@$(BIN)/nodbot demo
+
+test: .venv/.installed-dev
+	$(BIN)/pytest -q -n auto --dist worksteal
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	for platform in linux win32 darwin; do $(BIN)/mypy --strict --platform $$platform || exit 1; done
+
+bench: .venv/.installed-dev .venv/.installed-bench
+	$(BIN)/python -m tests.bench
+
+# make test-model MODEL_URL=http://127.0.0.1:11434/v1 MODEL_NAME=qwen2.5-coder
+test-model: .venv/.installed-dev
+	$(BIN)/pytest -q -o addopts=--import-mode=importlib tests/real_model
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "nodbot needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q --disable-pip-version-check -e .
+	@touch $@
+
+.venv/.installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q --disable-pip-version-check -e '.[$*]'
+	@touch $@ .venv/.installed

@@ -1,0 +1,129 @@
+"""`nodbot doctor`: tries each configured service, and names the fix. It posts nothing."""
+
+import os
+import re
+import shutil
+import stat
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from nodbot.app import App
+from nodbot.errors import NodbotError, ServiceError
+from nodbot.i18n import speaking, t
+from nodbot.network import shown
+from nodbot.runtime.execution import in_thread
+from nodbot.settings.schema import RepoSettings
+from nodbot.tools import rules
+from nodbot.tools.git import git
+from nodbot_handlers import platforms
+from nodbot_handlers.cli.findings import Finding, of_settings_and_workflows, publish
+from nodbot_handlers.cli.output import Options
+
+OLDEST_GIT = (2, 36)  # for `git hook run`
+Check = Callable[[], str]
+
+
+def run(options: Options) -> int:
+    app = platforms.make_app(options.config, lambda text: None)  # each shows up below
+    with speaking(app.settings.language):
+        return publish(options, app, _findings(app))
+
+
+def _findings(app: App) -> Iterator[Finding]:
+    yield from of_settings_and_workflows(app)
+    yield from _of_state(app)
+    # Side by side, since a service that is down takes its whole time-out.
+    tries = [in_thread(partial(_try, name, check)) for name, check in _checks(app)]
+    yield from (attempt.result() for attempt in tries)
+    if not app.settings.models:
+        yield Finding("models", "note", t("doctor.no_model"))
+    for path in (app.config, app.config.with_name(".env")):
+        if _exposes_secret(app, path):
+            yield Finding("secrets", "note", t("doctor.readable", path=path))
+
+
+def _try(name: str, check: Check) -> Finding:
+    try:
+        return Finding(name, "ok", check())
+    except NodbotError as error:
+        return Finding(name, "problem", str(error))
+
+
+def _checks(app: App) -> Iterator[tuple[str, Check]]:
+    settings, setup = app.settings, app.setup()
+    yield "git", _git
+    yield "rules", partial(rules.check, settings.review)
+    if settings.network.model_fields_set:
+        yield "network", partial(_network, app)
+    for name in settings.models:
+        yield f"models.{name}", partial(lambda name: setup.models.backend(name).check(), name)
+    for name in settings.forges:
+        yield f"forges.{name}", partial(_forge, app, name)
+    for name, repo in settings.repos.items():
+        yield f"repos.{name}", partial(_repo, app, repo)
+    for name, path in settings.folders.items():
+        yield f"folders.{name}", partial(_folder, path)
+    for kind, platform in platforms.configured(app).items():
+        yield kind, partial(platform.check, app)
+
+
+def _of_state(app: App) -> Iterator[Finding]:
+    store = app.store
+    active = sum(1 for status in ("running", "waiting") for _ in store.histories(status=status))
+    free = shutil.disk_usage(store.root).free >> 20
+    text = t("doctor.state", path=store.root, count=active, free=free)
+    yield Finding("state", "ok" if free >= 100 else "problem", text)
+    for path in store.damaged():
+        yield Finding("state", "problem", t("doctor.damaged", path=path))
+    if unsent := store.index.unsent():
+        yield Finding("state", "note", t("doctor.unsent", count=len(unsent)))
+
+
+def _git() -> str:
+    version = git(Path(), "--version").decode(errors="replace").strip()
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
+        raise ServiceError(
+            t("doctor.old_git", version=version, oldest=".".join(map(str, OLDEST_GIT)))
+        )
+    return version
+
+
+def _network(app: App) -> str:
+    settings = app.settings.network
+    app.setup().tools.network.tls  # noqa: B018  (reads ca_file)
+    parts = [f"proxy {shown(settings.proxy)}"] if settings.proxy else []
+    return ", ".join(parts + [f"ca_file {settings.ca_file}"] * bool(settings.ca_file)) or t(
+        "doctor.direct"
+    )
+
+
+def _forge(app: App, name: str) -> str:
+    with app.setup().tools.forge(name) as forge:
+        return forge.check()
+
+
+def _repo(app: App, repo: RepoSettings) -> str:
+    parts = []
+    if repo.path:
+        _folder(repo.path)
+        git(repo.path, "rev-parse", "--show-toplevel")
+        parts.append(str(repo.path))
+    if repo.forge and repo.project:
+        with app.setup().tools.forge(repo.forge) as forge:
+            parts.append(forge.check_project(repo.project))
+    return "; ".join(parts)
+
+
+def _folder(path: Path) -> str:
+    if not (path.is_dir() and os.access(path, os.R_OK)):
+        raise ServiceError(t("doctor.no_folder", path=path))
+    return str(path)
+
+
+def _exposes_secret(app: App, path: Path) -> bool:
+    if sys.platform == "win32" or not path.is_file() or not path.stat().st_mode & stat.S_IROTH:
+        return False
+    text = path.read_text("utf-8", errors="replace")
+    return bool(app.masker.known(text) != text)
