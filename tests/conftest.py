@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support import Checkout, Site
+from tests.world import bot  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
