@@ -208,7 +208,7 @@ class FakeSlack(SlackApi):
         return {b["label"]["text"]: b for b in view["blocks"] if b["type"] == "input"}
 
     def submit(self, given, user=MEI):
-        """Fill the open modal in by label, with text or options' labels. The rest stays as it is."""
+        """Fill the open modal in by label, with text or options' labels. The rest stays."""
         inputs, values = self.modal(user), {}
         assert set(given) <= set(inputs), list(inputs)
         for label, block in inputs.items():
@@ -248,7 +248,8 @@ class FakeSlack(SlackApi):
         with suppress(AssertionError):
             eventually(lambda: self.crashes or search())
         assert not self.crashes, self.crashes[0]
-        assert (found := search()), f"no {what!r} in:\n{self.transcript}"
+        found = search()
+        assert found, f"no {what!r} in:\n{self.transcript}"
         return found[-1]
 
     @property

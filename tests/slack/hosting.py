@@ -2,12 +2,14 @@
 
 import textwrap
 from contextlib import ExitStack
+from functools import cache
 
 from nodbot.runtime.scheduler import Scheduler
 from nodbot_handlers import platforms
 from nodbot_handlers import slack as platform
 from nodbot_handlers.router import Router
 from tests.fakes.slack import KAI, LEAD, MEI, OPS_CHANNEL
+from tests.support import eventually
 
 PEOPLE = f"""
 [people.mei]
@@ -59,7 +61,14 @@ class Bot:
         scheduler = Scheduler(app.engine, app.outbox)
         scheduler.start()
         self._running.callback(scheduler.stop)
-        self._running.callback(platform.connect(app, Router(app)))
+        self.finish = cache(platform.connect(app, Router(app)))  # waits for all that was taken
+        self._running.callback(self.finish)
+
+    def delivered(self):
+        """Wait until no run has anything left to do or to send, and its receipts are on disk."""
+        eventually(
+            lambda: not any(r.status == "running" or any(r.undelivered()) for r in self.runs)
+        )
 
     def stop(self):
         self._running.close()

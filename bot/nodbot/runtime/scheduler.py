@@ -119,6 +119,7 @@ class Scheduler(Listener):
         return min([index.next_timer(now) or float("inf"), *list(self._resend.values())])
 
     def _advance(self, run: str) -> None:
+        began = self._engine.clock()
         try:
             history = self._engine.advance(run, wait=False).history
         except Busy:
@@ -126,7 +127,8 @@ class Scheduler(Listener):
         except NodbotError as error:
             return self._report("advance", run, error)
         self._troubles.pop(("advance", run), None)
-        log.get().info(history.status, run=run, workflow=history.workflow)
+        if next(e["at"] for e in reversed(history.entries) if e["type"] != "sent") >= began:
+            log.get().info(history.status, run=run, workflow=history.workflow)
         if (
             history.due is not None
             and history.due <= self._engine.clock()

@@ -116,11 +116,14 @@ class Api:
         if not response.is_success or _parsed(response).get("ok") is False:
             raise _down(url, f"HTTP {response.status_code}")
 
-    def download(self, file: Json) -> Iterator[bytes]:
-        """The content of a file that came with a message."""
+    def described(self, file: Json) -> Json:
+        """A file that came with a message, with its name, size and address."""
         if file.get("file_access") == "check_file_info":  # all that a shared channel's event says
             file = self.call("files.info", file=file["id"])["file"]
-        name, size = file.get("name") or file["id"], file.get("size")
+        return file | {"name": file.get("name") or file["id"]}
+
+    def download(self, file: Json) -> Iterator[bytes]:
+        name, size = file["name"], file.get("size")
         url = file.get("url_private_download") or file.get("url_private") or ""
         too_large = UsageError(t("slack.too_large", name=name, limit=LARGEST_MB))
         if (size or 0) > LARGEST:

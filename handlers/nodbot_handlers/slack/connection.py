@@ -121,21 +121,19 @@ class Client(SocketModeClient):
         return True
 
     def _route(self, url: str) -> dict[str, Any]:
-        """An empty `http_no_proxy` would let the library consult the environment."""
-        network = self._api.network
-        options = {"sslopt": {"context": network.tls}, "http_no_proxy": ["*"]}
-        if not (address := network.proxy_for(url)):
-            return options
-        proxy = urlsplit(address)
+        """Unless it is given both a proxy and exceptions, the library asks the environment."""
+        address = self._api.network.proxy_for(url)
+        proxy = urlsplit(address or "http://unused.invalid")
         if proxy.scheme != "http":
             raise SettingsError(t("slack.bad_proxy"))
         login = proxy.username and (unquote(proxy.username), unquote(proxy.password or ""))
-        return options | {
+        return {
+            "sslopt": {"context": self._api.network.tls},
             "proxy_type": "http",
             "http_proxy_host": proxy.hostname,
             "http_proxy_port": proxy.port or 80,
             "http_proxy_auth": login,
-            "http_no_proxy": ["invalid"],
+            "http_no_proxy": ["unused.invalid" if address else "*"],
         }
 
 

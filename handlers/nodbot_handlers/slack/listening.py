@@ -66,7 +66,7 @@ def _bolt(inbox: "Inbox", channel: SlackChannel) -> slack_bolt.App:
         enterprise_id=me.enterprise, team_id=me.team, bot_id=me.bot, bot_user_id=me.user
     )
     bolt = slack_bolt.App(
-        name="nodbot",
+        name="slack",  # Bolt sets the level of the logger that has this name
         logger=logger,
         client=WebClient(base_url=f"{channel.api.settings.api_url}/"),  # required, and never used
         authorize=lambda: installed,
@@ -205,7 +205,8 @@ class Inbox:
             key=f"slack:{origin.key}" if origin.key else None,
             in_thread=bool(origin.ts and origin.thread),
             uploads=[
-                Upload(f.get("name") or f["id"], partial(api.download, f)) for f in origin.files
+                Upload(file["name"], partial(api.download, file))
+                for file in map(api.described, origin.files)
             ],
         )
 
