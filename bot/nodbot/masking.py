@@ -29,6 +29,7 @@ _SHAPES = {
     "npm token": r"\bnpm_[A-Za-z0-9]{36}\b",
     "PyPI token": r"\bpypi-AgE[\w-]{50,}",
     "JSON web token": r"(?<![\w-])eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{20,}",
+    "bearer token": r"\bBearer (?=[\w.~+/-]{0,30}[a-z]\d)([\w.~+/-]{24,}=*)",
     "password in a URL": (
         r"://[^\s:/@]{0,100}:(?![$<{%*\[]|(?i:pass(?:word|wd)?|pwd|secret|token|x+)@)"
         r"([^\s/@'\"]{3,200})@\w"
@@ -50,7 +51,8 @@ _ASSIGNED = re.compile(
 )
 _STAND_IN = re.compile(
     r"^(?:[$%<{\[(*&~/\\]|\.\.?/|!!|enc[(\[])|[$#]\{|\{\{|\{\w*\}|%[s(]|://|\.\.\.|\*\*\*|xxx|\[masked"
-    r"|example|sample|dummy|fake|test|mock|change.?(?:me|it)|your|placeholder|redacted|replace",
+    r"|example|placeholder|redacted|change.?(?:me|it)"
+    r"|(?<![a-z])(?:sample|dummy|fake|test|mock|your|replace)",
     re.I,
 )
 
@@ -76,7 +78,8 @@ def find_secrets(text: str) -> Iterator[Found]:
         if _is_credential(match):
             kind = "password" if match["password"] else "key or token"
             yield Found(*match.span("quoted" if match["quote"] else "bare"), kind)
-    yield from _private_keys(text)
+    if "PRIVATE KEY" in text:
+        yield from _private_keys(text)
 
 
 def _is_credential(match: re.Match[str]) -> bool:
@@ -84,7 +87,8 @@ def _is_credential(match: re.Match[str]) -> bool:
     value = match["quoted"] or match["bare"]
     if _STAND_IN.search(value) or len(set(value)) < 4:
         return False
-    if not match["quote"] and re.fullmatch(r"[A-Za-z_]+\d?|[a-z\d]+(?:_[a-z\d]+)+", value):
+    is_setting = match["quote"] or re.match(r"[A-Z_]+=\S|[\w-]+: ", match[0])
+    if not is_setting and re.fullmatch(r"[A-Za-z_]+\d?|[a-z\d]+(?:_[a-z\d]+)+", value):
         return False  # a variable
     if not match["password"]:
         return len(value) >= 16 and len(re.findall(r"[A-Za-z]\d|\d[A-Za-z]", value)) >= 3
@@ -111,8 +115,9 @@ def _private_keys(text: str) -> Iterator[Found]:
         sure = [line for line in lines if looks_encoded(line[0])]
         if not sure or (sure[0].start() - start if opens else end - sure[-1].end()) > 300:
             continue  # code that only mentions the marker
-        for line in lines if opens and closes else sure:
-            yield Found(*line.span(), "private key")
+        for line in lines:
+            if sure[0].start() - 50 < line.start() < sure[-1].end() + 20:
+                yield Found(*line.span(), "private key")
         if closes and (tail := _KEY_TAIL.search(text, max(sure[-1].end(), end - 100), end)):
             yield Found(*tail.span(1), "private key")
 

@@ -10,14 +10,8 @@ rules:
     title: Conflict marker
     advice: Finish resolving the conflict.
     severity: high
-    # A line of equals signs is also a heading's underline, so only the first marker counts.
-    pattern: '^<{7}(?: |$)'
-
-  - id: conflict-end
-    title: Conflict marker
-    advice: Finish resolving the conflict.
-    severity: high
-    pattern: '^>{7} [^\s>]'
+    # Not the line of equals signs, which is also a heading's underline.
+    pattern: '^<{7}(?: |$)|^>{7} [^\s>]'
 
   - id: credentials-file
     title: A file that usually holds credentials

@@ -11,6 +11,8 @@ from nodbot.tools.changes import ranked
 from nodbot.tools.diffs import FileDiff, Line
 from nodbot.tools.rules import Finding, Severity
 
+from .parts import Part
+
 _SEVERITIES = {
     "critical": "high",
     "blocker": "high",
@@ -45,11 +47,11 @@ class Claims(BaseModel):
     findings: list[Claim] = Field(max_length=10)
 
 
-def checked(claim: Claim, files: Mapping[str, FileDiff]) -> Finding | None:
+def checked(claim: Claim, part: Part, files: Mapping[str, FileDiff]) -> Finding | None:
     """The finding at its true place, or None if it is about a file that the model did not see."""
-    if not (file := _file(claim.path, files)):
+    if not (file := _file(claim.path, {path: files[path] for path in part.paths})):
         return None
-    line = _line(claim, list(file.lines()))
+    line = _line(claim, part.lines[file.path])
     return Finding(
         file.path,
         line.number if line and line.in_new_file else None,

@@ -54,7 +54,6 @@ def examine(ctx: Context, change: Change) -> Flow[Examined]:
         if isinstance(outcome, StepFailed):
             failed |= dict.fromkeys(part.paths, str(outcome))
         else:
-            shown = {path: files[path] for path in part.paths}
-            claimed += [checked(claim, shown) for claim in outcome.findings]
+            claimed += [checked(claim, part, files) for claim in outcome.findings]
     findings = merged([*change.findings, *filter(None, claimed)])
     return Examined(change, findings, model.name, failed, claimed.count(None))

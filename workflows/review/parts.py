@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from nodbot.tools.changes import Change
-from nodbot.tools.diffs import FileDiff
+from nodbot.tools.diffs import FileDiff, Line
 
 # Sizes are in bytes of UTF-8: a token is about three, in code and in Chinese alike.
 BYTES_PER_TOKEN = 3
@@ -15,13 +15,23 @@ _STATUS = {"A": "new file", "D": "deleted", "T": "type changed", "R": "renamed",
 
 @dataclass
 class Part:
-    paths: list[str] = field(default_factory=list)
+    """`lines` holds, by path, the lines of the diff that `text` shows."""
+
+    lines: dict[str, list[Line]] = field(default_factory=dict)
     rows: list[str] = field(default_factory=list)
     size: int = 0
 
     @property
+    def paths(self) -> list[str]:
+        return list(self.lines)
+
+    @property
     def text(self) -> str:
         return "\n".join(self.rows)
+
+    def open(self, file: FileDiff, heading: str) -> None:
+        self.lines[file.path] = []
+        self.add(heading)
 
     def add(self, row: str) -> None:
         self.rows.append(row)
@@ -44,16 +54,17 @@ def split(change: Change, context: int) -> list[Part]:
         if file.skip:
             continue
         heading, rows = _heading(file), list(numbering.rows(file, room // 2))
-        size = _size(heading) + sum(map(_size, rows))
-        if not parts or (parts[-1].size + size > room and parts[-1].size > room // 2):
+        size = _size(heading) + sum(_size(row) for _, row in rows)
+        # A file that must be cut anyway may as well start in a part that is half empty.
+        needed = size if size + _size(purpose) <= room else room // 2
+        if not parts or parts[-1].size + needed > room:
             begin()
-        parts[-1].paths.append(file.path)
-        parts[-1].add(heading)
-        for row in rows:
+        parts[-1].open(file, heading)
+        for line, row in rows:
             if parts[-1].size + _size(row) > room:
                 begin()
-                parts[-1].paths.append(file.path)
-                parts[-1].add(f"=== {file.path} (continued)")
+                parts[-1].open(file, f"{heading} (continued)")
+            parts[-1].lines[file.path].append(line)
             parts[-1].add(row)
     return parts
 
@@ -64,7 +75,7 @@ class _Numbering:
     def __init__(self) -> None:
         self._allowance = 2000.0
 
-    def rows(self, file: FileDiff, widest: int) -> Iterator[str]:
+    def rows(self, file: FileDiff, widest: int) -> Iterator[tuple[Line, str]]:
         for line in file.lines():
             row = line.mark + line.text
             self._allowance += (len(row) + 1) / 5
@@ -72,8 +83,8 @@ class _Numbering:
                 self._allowance -= len(number)
                 row = number + row
             first, *rest = _pieces(row, widest)
-            yield first
-            yield from (f"(the line goes on) {piece}" for piece in rest)
+            yield line, first
+            yield from ((line, f"(the line goes on) {piece}") for piece in rest)
 
 
 def _pieces(row: str, widest: int) -> list[str]:

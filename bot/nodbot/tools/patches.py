@@ -89,6 +89,8 @@ def _as_git_wrote_it(raw: bytes) -> str:
         text = re.sub(r"\x1b\[[\d;]*m", "", text)
     if re.search(r"^(?:diff --git|@@) .*\r$", text, re.M):
         text = text.replace("\r\n", "\n")
+    if re.search(r"^(?:index \w+\.\.\w+(?: \d+)?|[a-z ]{3,12} mode \d+)[ \t]+$", text, re.M):
+        text = "\n".join(row.rstrip(" \t") for row in text.split("\n"))  # padded by a terminal
     return text
 
 
@@ -176,6 +178,8 @@ class _Reader:
         rows: list[str] = []
         while self.peek().startswith("@@ "):
             rows += self._hunk()
+        while rows and self.more and self.peek()[:1] in ("", " "):
+            self.take()
         beyond = self.peek()
         if rows and beyond.startswith(("+", "-")) and not re.match(r"--+(?: |$)", beyond):
             raise self.damaged()

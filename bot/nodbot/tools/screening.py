@@ -4,7 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, chain
 
 from nodbot.i18n import t
 from nodbot.masking import MASK, Found, Masker, hide, looks_encoded
@@ -18,19 +18,21 @@ _GENERATED = re.compile(
     r"^\W*(?:@generated\b|(?:code |auto-?)?generated\b.{0,200}\bdo not (?:edit|modify))", re.I
 )
 _KEY_FILE = re.compile(r"(?:\.key|key\.pem|(?:^|/)id_(?:rsa|dsa|ecdsa|ed25519))$")
-_ENCODED_LINE = re.compile(r"^ ?([A-Za-z0-9+/=]{40,})\r?$", re.M)
+_ENCODED_LINE = re.compile(r"^[ \t]{0,20}([A-Za-z0-9+/=]{40,})\r?$", re.M)
 
 
 def screen(file: FileDiff, book: Rulebook, masker: Masker) -> tuple[FileDiff, list[Finding]]:
     lines = [_whole_words(line) for line in file.lines()]
     text = "\n".join(line.text for line in lines)
-    known = [*masker.find(text), *_key_lines(file, text)]
+    known, doubtful = list(masker.find(text)), list(_key_lines(file, text))
+    if _KEY_FILE.search(file.path):  # elsewhere they are masked, and raise no alarm
+        known += doubtful
     secrets = {
         rule.id: list(_matches(rule, text)) if rule.pattern else known
         for rule in book.rules.values()
         if rule.secret
     }
-    hidden = hide(text, [*known, *(s for found in secrets.values() for s in found)]).split("\n")
+    hidden = hide(text, chain(known, doubtful, *secrets.values())).split("\n")
     safe = replace(
         file,
         path=masker.text(file.path),
@@ -77,10 +79,10 @@ def _whole_words(line: Line) -> Line:
 
 
 def _key_lines(file: FileDiff, text: str) -> Iterator[Found]:
-    """A hunk in the middle of a key shows neither of its markers."""
-    if _KEY_FILE.search(file.path) and "PUBLIC KEY" not in text and "CERTIFICATE" not in text:
+    """What may be the middle of a key: a hunk there shows neither of its markers."""
+    if file.status not in "AD" and "PUBLIC KEY" not in text and "CERTIFICATE" not in text:
         for match in _ENCODED_LINE.finditer(text):
-            if looks_encoded(match[1]):
+            if len(match[1]) <= 76 and looks_encoded(match[1]):
                 yield Found(*match.span(1), "private key")
 
 
@@ -111,17 +113,14 @@ def _skip(file: FileDiff, lines: list[Line], book: Rulebook) -> Skip | None:
 def _applies(rule: Rule, file: FileDiff) -> bool:
     if not rule.enabled or matches(file.path, rule.except_paths):
         return False
-    reads_lines = rule.pattern or rule.added_over is not None
-    if not rule.secret and (
-        file.skip == "ignored" or (file.skip and reads_lines and not rule.paths)
-    ):
+    if not rule.secret and file.skip == "ignored":
         return False
-    if not rule.secret and rule.pattern and file.skip == "generated":
+    if not rule.secret and file.skip == "generated" and rule.pattern:
         return False
     return (
         file.status.lower() in (rule.status or "acmrtx")
         and (not rule.paths or matches(file.path, rule.paths))
-        and (rule.added_over is None or file.added > rule.added_over)
+        and (rule.added_over is None or (file.added > rule.added_over and not file.skip))
     )
 
 

@@ -23,9 +23,9 @@ from nodbot.tools.git import GitError, commit_id, git
 
 _AROUND = " .,;:!?。、\"'`“”‘’「」()<>[]"
 _NUMBERED = re.compile(
-    r"(?:(?P<repo>[^\s!]+?)(?: |(?=!)))??(?:mr ?[-–—−_:#!]? ?|! ?)?(?P<number>[0-9]{1,10})", re.I
+    r"(?:(?P<repo>[^\s!]+?)(?: |(?=!)))??(?:mr ?[-–—−_:#!]? ?|[!#] ?)?(?P<number>[0-9]{1,10})", re.I
 )
-_RANGE = re.compile(r"(\S*?) ?\.{2,3} ?(\S*)")
+_RANGE = re.compile(r"(?=.*[^.])(\S*?) ?\.{2,3} ?(\S*)")
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ class Target:
 
     @classmethod
     def resolve(cls, text: str, scope: Scope) -> Target:
-        text = text.strip()
-        tidy = " ".join(unicodedata.normalize("NFKC", text[:2000]).split())
+        text = text.strip()[:4000]
+        tidy = " ".join(unicodedata.normalize("NFKC", text).split())
         if link := re.match(rf"[{re.escape(_AROUND)}]*(https?://[^\s|>]+)", tidy, re.I):
             return _linked(link[1], scope)
         numbered = _NUMBERED.fullmatch(tidy.rstrip(_AROUND).lstrip(_AROUND.replace("!", "")))
@@ -154,19 +154,19 @@ def _checkout(scope: Scope) -> tuple[str, Path]:
 def _range(start: str, end: str, scope: Scope) -> Target:
     """What `end` adds: the change since the two parted, whatever `start` has gained meanwhile."""
     _, path = _checkout(scope)
-    (start, old), (end, head) = _revision(path, start), _revision(path, end)
     try:
+        (start, old), (end, head) = _revision(path, start), _revision(path, end)
         base = git(path, "merge-base", old, head).decode().strip()
     except GitError as error:
         if error.status != 1:
-            raise
+            raise UsageError(str(error)) from None
         raise UsageError(t("review.unrelated", start=start, end=end)) from None
     return Target("range", f"{start}..{end}", path=path, base=base, head=head)
 
 
 def _revision(path: Path, text: str) -> tuple[str, str]:
     for spelling in dict.fromkeys([text, unicodedata.normalize("NFKC", text).strip(_AROUND)]):
-        if spelling and (found := commit_id(path, spelling[:1000])):
+        if spelling and (found := commit_id(path, spelling)):
             return spelling, found
     names = git(path, "for-each-ref", "--format=%(refname:short)", "--count=1000")
     hint = suggestion(text, names.decode(errors="replace").split())

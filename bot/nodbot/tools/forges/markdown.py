@@ -4,17 +4,21 @@ No line starts with one of them as it was given, so none can open a block or run
 """
 
 import re
-import unicodedata
 
 from nodbot.cards import Card
 
 _JOINER = "\u2060"  # invisible; after a sign, it keeps the forge from seeing a mention or reference
 _SPAN = re.compile(r"`([^`]{1,200})`")
-_SIGNS = re.compile(r"[\\`*_\[\]{}|~$#!%=^]|^[-+/:]|(?<=^\d)[.)]|(?<=^\d\d)[.)]|:(?=//)|(?<=www)\.")
+_SIGNS = re.compile(
+    r"[\\`*\[\]{}|~$]|(?<![^\W_])_|_(?![^\W_])"  # an underscore inside a word is no markup
+    r"|^[-+/:=#]|(?<=\d)[.)](?= |$)"
+)
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 
 
 def render(card: Card) -> str:
+    """The title, the fields and the sections."""
     fields = " · ".join(f"{text(name)}: {text(value)}" for name, value in card.fields.items())
     blocks = [f"### {text(card.title)}", fields]
     for section in card.sections:
@@ -49,5 +53,4 @@ def _escaped(words: str) -> str:
 
 def _one_line(words: str) -> str:
     """Without line ends, and without the controls that hide or reorder what follows."""
-    words = " ".join(words.split())
-    return "".join("\ufffd" if unicodedata.category(c) in ("Cc", "Cf") else c for c in words)
+    return _CONTROLS.sub("\ufffd", " ".join(words.split()))

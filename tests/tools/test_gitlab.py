@@ -1,0 +1,183 @@
+import ssl
+import time
+
+import pytest
+import trustme
+
+from nodbot.errors import NotDone, ServiceError
+from tests.fakes.gitlab import BOT, NEWEST, OLDEST, FakeGitLab
+from tests.fakes.http import Response
+from tests.tools.support import awkward, git_says, no_pauses, toolbox, we_say  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("no_pauses")
+both = pytest.mark.parametrize("gitlab", [OLDEST, NEWEST], indirect=True, ids=["15.0", "newest"])
+
+
+@pytest.fixture(scope="module")
+def repo(tmp_path_factory):
+    return awkward(tmp_path_factory.mktemp("awkward"))
+
+
+@pytest.fixture
+def gitlab(request):
+    with FakeGitLab(getattr(request, "param", NEWEST), root="/lab") as server:
+        yield server
+
+
+@pytest.fixture
+def forge(gitlab):
+    with toolbox(**gitlab.settings).forge("work") as connected:
+        yield connected
+
+
+@pytest.fixture
+def mr(gitlab, repo):
+    return gitlab.open_mr(repo, branch="feature")
+
+
+@both
+@pytest.mark.parametrize(
+    "limits", [{}, {"collapse_over": 0}, {"too_large_over": 300}, {"most_files": 5}], ids=str
+)
+def test_the_files_agree_with_git_whatever_gitlab_holds_back(gitlab, forge, mr, repo, limits):
+    vars(gitlab).update(limits)
+    found = forge.fetch("web/shop", 123)
+    assert we_say(found.files) == git_says(repo, "main", "feature")
+    assert found.complete and not any(file.skip for file in found.files)
+    assert (found.mr.head, found.mr.url) == (mr.head, mr.url)
+
+
+@both
+def test_a_diff_that_is_too_large_is_made_from_the_two_files(gitlab, forge, mr, repo):
+    gitlab.too_large_over = 0
+    found = forge.fetch("web/shop", 123)
+    expected = git_says(repo, "main", "feature") | {"module": ("M", None, 0, 0, False)}
+    assert we_say(found.files) == expected
+    assert [file.path for file in found.files if file.skip == "missing"] == ["module"]
+
+
+@both
+def test_files_that_gitlab_will_not_list_make_the_change_incomplete(gitlab, forge, mr):
+    gitlab.most_files = 5
+    gitlab.before("GET", "access_raw_diffs", Response(502, b"Bad gateway"), times=4)
+    found = forge.fetch("web/shop", 123)
+    assert (len(found.files), found.complete) == (5, False)
+
+
+def test_a_push_while_paging_starts_the_reading_again(gitlab, forge, checkout):
+    checkout.commit()
+    mr = gitlab.open_mr(checkout, {f"f{n:02}": "1\n" for n in range(65)})
+    gitlab.before("GET", "page=2", lambda: mr.push({"a-first": "1\n"}))
+    found = forge.fetch("web/shop", 123)
+    assert found.mr.head == mr.head
+    assert we_say(found.files) == git_says(checkout, "main", mr.head)
+    assert gitlab.count("GET", "/changes") == 0
+
+
+@both
+def test_a_diff_that_is_not_ready_is_waited_for_and_never_read_as_empty(forge, mr):
+    mr.preparing = 3
+    assert forge.fetch("web/shop", 123).files
+    mr.preparing = 100
+    with pytest.raises(ServiceError, match="not prepared the diff of !123"):
+        forge.fetch("web/shop", 123)
+
+
+def test_a_merge_request_without_commits_has_no_files(gitlab, forge, repo):
+    gitlab.open_mr(repo, branch="main")
+    assert forge.fetch("web/shop", 123).files == []
+
+
+def test_reads_outlast_a_rate_limit_an_error_and_a_dropped_connection(gitlab, forge, mr):
+    for response in (Response(429, b"Retry later", {"Retry-After": 1}), Response(503), Response(0)):
+        gitlab.before("GET", "/diffs", response)
+    assert forge.fetch("web/shop", 123).complete
+
+
+def test_a_moved_project_is_read_and_written_by_its_id(gitlab, forge, mr):
+    gitlab.move("retail/shop")
+    assert "has moved to retail/shop" in forge.check_project("web/shop")
+    forge.write_note(forge.fetch("web/shop", 123).mr, "hello", None)
+    assert [note.body for note in mr.notes] == ["hello"]
+
+
+def test_the_token_never_follows_a_redirect_to_another_server(gitlab, forge):
+    with FakeGitLab() as other:
+        gitlab.before("GET", "/user", Response(302, None, {"Location": f"{other.url}/api/v4/user"}))
+        with pytest.raises(ServiceError, match="token is not sent on"):
+            forge.check()
+        assert other.requests == []
+
+
+def test_only_the_bots_notes_are_its_own_on_every_page(forge, mr):
+    for n in range(230):
+        mr.comment(str(n), *[BOT] * (n in (3, 229)))
+    assert [n.body for n in forge.own_notes(forge.fetch("web/shop", 123).mr)] == ["3", "229"]
+
+
+def test_the_fake_runs_quick_actions_and_the_client_never_sends_one(gitlab, forge, mr):
+    body = "hi @all\n\r/MERGE\n/clo\rse"
+    forge.write_note(forge.fetch("web/shop", 123).mr, body, None)
+    assert mr.actions == []
+    with toolbox().http(gitlab.url, headers={"PRIVATE-TOKEN": gitlab.token}) as client:
+        client.post("/api/v4/projects/42/merge_requests/123/notes", json={"body": body})
+    assert (mr.actions, mr.mentioned) == (["merge", "close"], ["all", "all"])
+
+
+@pytest.mark.parametrize(
+    ("status", "sure"),
+    [(400, True), (403, True), (429, True), (500, False), (504, False), (0, False)],
+)
+def test_a_note_is_sent_once_and_only_a_refusal_means_not_done(gitlab, forge, mr, status, sure):
+    found = forge.fetch("web/shop", 123).mr
+    gitlab.before("POST", "/notes", Response(status, {"message": "no"}))
+    with pytest.raises(ServiceError) as raised:
+        forge.write_note(found, "hello", None)
+    assert (isinstance(raised.value, NotDone), gitlab.count("POST")) == (sure, 1)
+
+
+def test_a_rate_limit_on_a_note_is_waited_out_before_it_is_reported(gitlab, forge, mr, monkeypatch):
+    found, slept = forge.fetch("web/shop", 123).mr, []
+    gitlab.before("POST", "/notes", Response(429, b"", {"Retry-After": 17}))
+    monkeypatch.setattr(time, "sleep", slept.append)
+    with pytest.raises(NotDone):
+        forge.write_note(found, "hello", None)
+    assert 17 in slept
+
+
+@both
+def test_check_names_the_server_and_the_user(gitlab, forge):
+    assert forge.check() == "GitLab {}.{}.0, as nodbot".format(*gitlab.version)
+    assert forge.check_project("web/shop") == "web/shop"
+
+
+def test_errors_name_the_fix(gitlab, forge, mr):
+    def fails(said, call, *args):
+        with pytest.raises(ServiceError, match=said):
+            call(*args)
+
+    fails("web/shop has no merge request !9", forge.fetch, "web/shop", 9)
+    fails("no project web/shpo .* at least a Reporter", forge.fetch, "web/shpo", 123)
+    gitlab.before("GET", "/user", Response(200, b"<html>Sign in</html>"))
+    fails("not GitLab's. Check the url", forge.check)
+    gitlab.scopes = ["read_api"]
+    fails("lacks the scope `api`", forge.check)
+    fails("lacks the scope `api`", forge.write_note, forge.fetch("web/shop", 123).mr, "x", None)
+    gitlab.token = "another"
+    fails(r"token of \[forges.work\]: it is wrong, revoked or expired", forge.check)
+
+
+def test_a_private_authority_must_be_configured(tmp_path):
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    with FakeGitLab(tls=tls) as gitlab:
+        with (
+            toolbox(**gitlab.settings).forge("work") as forge,
+            pytest.raises(ServiceError, match=r"set \[network\] ca_file"),
+        ):
+            forge.check()
+        with toolbox(**gitlab.settings, network={"ca_file": tmp_path / "ca.pem"}).forge(
+            "work"
+        ) as forge:
+            assert "as nodbot" in forge.check()
