@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import PurePath
 from types import NoneType, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
@@ -16,7 +16,7 @@ from nodbot.context import Context
 from nodbot.definition import AnyWorkflow, Parameter
 from nodbot.errors import Refused, UsageError, WorkflowError
 from nodbot.i18n import suggestion, t
-from nodbot.inputs import File, Folder, Repo, Resolvable, Scope
+from nodbot.inputs import File, Resolvable, Scope
 from nodbot.replay import questions, values
 from nodbot.replay.history import Json
 from nodbot.steps import Flow
@@ -178,27 +178,16 @@ def _convert(kind: Any, value: Any, scope: Scope) -> Any:
         return [_convert(item, part, scope) for part in value]
     if isinstance(value, str) and (resolver := _resolver(kind)):
         return resolver.resolve(value, scope)
-    if not scope.person.operator and isinstance(value, str) and _points_at_world(kind):
+    if (
+        not scope.person.operator
+        and isinstance(value, str | dict)
+        and values.holds(kind, (PurePath, Resolvable))
+    ):
         raise Refused(t("usage.unchecked_path"))
     if isinstance(value, str) and bare not in (str, Any):
         with suppress(values.Unstorable):
             return questions.read(questions.control_for(values.json_schema(kind)), value)
     return value
-
-
-def _points_at_world(kind: Any, seen: tuple[Any, ...] = ()) -> bool:
-    """Whether JSON for this type could hold a path that no `Scope` has checked."""
-    if (
-        isinstance(kind, type)
-        and get_origin(kind) is None
-        and issubclass(kind, PurePath | File | Folder | Repo)
-    ):
-        return True
-    parts = list(get_args(kind))
-    if isinstance(kind, type) and kind not in seen:
-        with suppress(Exception):
-            parts += get_type_hints(kind).values()
-    return any(_points_at_world(part, (*seen, kind)) for part in parts)
 
 
 _LISTS = (list, set, frozenset, Sequence)

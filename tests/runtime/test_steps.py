@@ -441,6 +441,7 @@ def test_steps_may_be_built_ahead_and_skipped_by_an_exception(bot):
         (lambda: Effect(do, "a").check(lambda x, y: 1), "takes the effect's arguments, or none"),
         (lambda: AskUser("?", Literal["a"], yes="b"), "'b' is not one of this question's options"),
         (lambda: AskUser("?", threading.Thread), "Thread cannot be stored"),
+        (lambda: AskUser("?", list[File]), "cannot ask for a File"),
         (lambda: Start(do), "marked with @workflow"),
     ],
 )
@@ -561,3 +562,12 @@ def test_a_closed_workflow_shows_the_line_to_add(bot):
     assert bot.start(child, "a", by="ann").result == "a"
     with pytest.raises(Refused, match=r'child = \["leads", "slack:U9"\]'):
         bot.start(child, "a", by="U9")
+
+
+def test_json_cannot_stand_for_a_file_that_its_sender_may_not_name(bot):
+    @workflow
+    def flow(file: File):
+        return (yield from Call(file.read_text))
+
+    with pytest.raises(Refused, match="only the operator"):
+        bot.start(flow, {"name": "x", "location": __file__}, by="ann")

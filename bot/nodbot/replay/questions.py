@@ -22,6 +22,7 @@ from pydantic_core import to_jsonable_python
 from nodbot.cards import card_to_json
 from nodbot.errors import WorkflowError
 from nodbot.i18n import suggestion, t
+from nodbot.inputs import File, Folder, Repo
 from nodbot.replay import values
 from nodbot.replay.history import Json
 from nodbot.steps import AskUser
@@ -48,6 +49,8 @@ def describe(step: AskUser[Any]) -> dict[str, Json]:
         schema = values.json_schema(step.schema)
     except WorkflowError as error:
         raise step._misuse(str(error)) from None
+    if "$defs" in schema or "properties" in schema:
+        _refuse_paths(step)
     control = control_for(schema)
     if any(
         len(c.get("options", ())) > MOST_OPTIONS or len(c.get("fields", ())) > MOST_FIELDS
@@ -77,6 +80,12 @@ def describe(step: AskUser[Any]) -> dict[str, Json]:
         "details": card_to_json(step.details),
         "control": control,
     }
+
+
+def _refuse_paths(step: AskUser[Any]) -> None:
+    """An answer passes through no `Scope`, so whoever gives it could name any path."""
+    if values.holds(step.schema, (File, Folder, Repo)):
+        raise step._misuse(t("workflow.asks_for_path"))
 
 
 def control_for(schema: Json) -> dict[str, Json]:

@@ -5,9 +5,10 @@ import dataclasses
 import inspect
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache, partial
 from types import FunctionType, SimpleNamespace
-from typing import Any, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
@@ -54,6 +55,20 @@ def json_schema(kind: Any) -> dict[str, Any]:
 @lru_cache(maxsize=512)
 def _json_schema(codec: TypeAdapter[Any]) -> dict[str, Any]:
     return codec.json_schema()
+
+
+def holds(kind: Any, wanted: tuple[type, ...], seen: tuple[Any, ...] = ()) -> bool:
+    """Whether a value of this type can have one of the `wanted` classes somewhere inside it."""
+    parts = list(get_args(kind))
+    if isinstance(kind, type) and kind not in seen:
+        if issubclass(kind, wanted):
+            return True
+        if issubclass(kind, BaseModel):
+            parts += [field.annotation for field in kind.model_fields.values()]
+        else:
+            with suppress(Exception):
+                parts += get_type_hints(kind).values()
+    return any(holds(part, wanted, (*seen, kind)) for part in parts)
 
 
 def type_name(kind: Any) -> str:
