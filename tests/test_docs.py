@@ -85,7 +85,7 @@ def test_settings_are_real_and_links_lead_somewhere(page):
         try:
             validate(tomllib.loads(block), page)
         except SettingsError as error:
-            assert "not configured" in str(error) or "no [slack]" in str(error), (
+            assert "not configured" in str(error) or "there is no [" in str(error), (
                 "only a fragment may fail"
             )
     for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):

@@ -12,6 +12,7 @@ from nodbot.definition import AnyWorkflow
 from nodbot.errors import Refused, ServiceError, WorkflowError
 from nodbot.i18n import suggestion, t
 from nodbot.people import Conversation, Person
+from nodbot.settings.platforms import ChatChannel
 from nodbot.settings.schema import EVERYONE, OUTSIDE_NAME, Settings
 
 # Gives the ids of a platform's user group, such as {"slack:U0123"}, or raises ServiceError.
@@ -91,24 +92,44 @@ class Access:
     def conversations(self, name: str) -> list[Conversation]:
         """Where to reach a configured channel, or each person whom `name` stands for."""
         if channel := self._settings.channels.get(name):
-            return [Conversation(channel.kind, channel.id)]
+            # A webhook's address is a secret, so the journal knows such a channel by its name.
+            return [
+                Conversation(channel.kind, channel.id if isinstance(channel, ChatChannel) else name)
+            ]
         try:
             keys = self.members(name)
         except WorkflowError:
             hint = suggestion(name, {*self._settings.channels, *self._settings.names})
             raise WorkflowError(t("access.unknown_place", name=name, hint=hint)) from None
-        found = [Conversation(*id.split(":", 1)) for id in self.chat_ids(keys)]
-        if not found or not self._settings.slack:
+        # Once on each platform that is configured, at the first id that they have there.
+        first = {
+            (key, id.partition(":")[0]): id
+            for key in sorted(keys)
+            for id in reversed(self.ids(key))
+        }
+        found = [
+            Conversation(*id.split(":", 1))
+            for (_, way), id in first.items()
+            if getattr(self._settings, way, None)
+        ]
+        if not found:
             raise WorkflowError(t("access.unreachable", name=name))
         return found
 
-    def chat_ids(self, keys: Iterable[str]) -> list[str]:
-        people = self._settings.people
-        ids = [id for key in sorted(keys) for id in (people[key].ids if key in people else [key])]
-        return [id for id in ids if not id.startswith("login:")]
+    def ids(self, key: str) -> list[str]:
+        known = self._settings.people.get(key)
+        return known.ids if known else [key]
+
+    def at(self, person: Person, way: str) -> Person:
+        """The same person under their id on this platform, if they have one, to be mentioned."""
+        there = (id for id in self.ids(self.key(person.id)) if id.startswith(f"{way}:"))
+        return Person(next(there, person.id), person.name)
 
     def channel_repo(self, conversation: Conversation) -> str | None:
         for channel in self._settings.channels.values():
-            if (channel.kind, channel.id) == (conversation.kind, conversation.id):
+            if isinstance(channel, ChatChannel) and (channel.kind, channel.id) == (
+                conversation.kind,
+                conversation.id,
+            ):
                 return channel.repo
         return None

@@ -1,10 +1,14 @@
-"""The chat platforms. A new one is a package beside `slack/`, and a line here.
+"""Where messages go and come from. A new platform is a package beside `slack/`, and a line here.
 
-Each package has three functions, and is imported only when its settings are present:
+A package is imported only when the settings use one of its kinds of conversation. It has:
 
-    channel(app) -> Channel                    sends messages; used by every command
-    connect(app, router) -> Callable[[], None] listens, for `serve`; gives what stops it
-    check(app) -> str                          for `doctor`; raises ServiceError, naming the fix
+    channel(app, kind) -> Channel               sends messages; used by every command
+    checks(app) -> Iterable[(name, function)]   for `doctor`: a few words, or a ServiceError
+
+and, if it listens, either or both of these, for `serve`:
+
+    connect(app, router) -> function            starts listening, and gives what stops it
+    routes(app, router) -> list[Route]          for the one HTTP server, which runs if any has some
 """
 
 import importlib
@@ -16,20 +20,32 @@ from types import ModuleType
 from nodbot.app import App, ChannelMaker
 from nodbot.runtime.outbox import Channel
 
-KINDS = ("slack",)
+KINDS = {
+    "slack": "slack",
+    "wecom": "wecom",
+    "wecom-webhook": "notify",
+    "webhook": "notify",
+    "email": "notify",
+}
+
+
+def _in_use(app: App, kind: str) -> bool:
+    settings = app.settings
+    return bool(getattr(settings, kind, None)) or any(
+        c.kind == kind for c in settings.channels.values()
+    )
+
+
+def _package(kind: str) -> ModuleType:
+    return importlib.import_module(f"nodbot_handlers.{KINDS[kind]}")
 
 
 def configured(app: App) -> dict[str, ModuleType]:
-    return {
-        kind: importlib.import_module(f"nodbot_handlers.{kind}")
-        for kind in KINDS
-        if getattr(app.settings, kind)
-    }
+    return {name: _package(kind) for kind, name in KINDS.items() if _in_use(app, kind)}
 
 
 def _channel(kind: str, app: App) -> Channel | None:
-    platform = configured(app).get(kind)
-    return platform.channel(app) if platform else None
+    return _package(kind).channel(app, kind) if _in_use(app, kind) else None
 
 
 def make_app(

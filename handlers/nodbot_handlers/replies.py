@@ -74,7 +74,7 @@ def whoami(setup: Setup, person: Person, conversation: Conversation) -> Card:
         name = re.sub(r"[^A-Za-z0-9_-]", "", person.name).lower() or "me"
         blocks.append(f"[people.{name}]\n{way} = {json.dumps(id)}\ngroups = []")
     if conversation.kind != TERMINAL and all(
-        c.id != conversation.id for c in setup.settings.channels.values()
+        getattr(c, "id", None) != conversation.id for c in setup.settings.channels.values()
     ):
         blocks.append(
             f'[channels.here]\nkind = "{conversation.kind}"\nid = {json.dumps(conversation.id)}'

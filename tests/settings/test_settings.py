@@ -79,7 +79,7 @@ def test_a_file_is_read_however_it_was_saved(load, encoding):
         ),
         ('[models]\nurl = "http://x"', "models.url: this should be a [section]"),
         ('[models.a]\nurl = "x.com"\nmodel = "m"', "models.a.url: write a whole address"),
-        ('[slack]\nbot_token = "s3cret-value"', "slack.app_token: this key is needed"),
+        ('[slack]\nbot_token = "s3cret-value"', "give app_token, for Socket Mode"),
         ('[slack]\nbot_token = "s3cret-value…"\napp_token = "a"', "paste it again"),
         ('[secrets]\na = ["s3cret-value"]', "secrets.a"),
         ('[secrets]\na = "${NOPE}"', "${NOPE}, which is not set"),

@@ -49,6 +49,8 @@ class Channel(Protocol):
 class Outbox:
     def __init__(self, engine: Engine, channel: Callable[[str], Channel | None]) -> None:
         self._engine, self._channel = engine, channel
+        # Receipts that a full disk refused. Without them, each retry would post the message again.
+        self._unrecorded: dict[tuple[str, str, Conversation], Json] = {}
 
     def flush(self, journal: Journal, kinds: Callable[[str], bool]) -> list[Undelivered]:
         """Deliver to conversations of these kinds. One that fails holds up no other."""
@@ -83,11 +85,18 @@ class Outbox:
         if channel is None:
             raise Undelivered(t("run.no_channel", kind=to.kind))
         post = post_for(history, message, self._engine.setup())
-        earlier = message.receipts.get(to, {}).get("receipt")
+        copy = (history.id, message.key, to)
+        earlier = self._unrecorded.get(copy) or message.receipts.get(to, {}).get("receipt")
         progress = Progress(earlier, True)
         if post is not None:
-            post = replace(post, fallback=_asker(history, message, to))
+            access, way = self._engine.setup().access, to.kind.partition("-")[0]
+            lines = [
+                tuple(access.at(part, way) if isinstance(part, Person) else part for part in line)
+                for line in post.lines
+            ]
+            post = replace(post, lines=lines, fallback=_asker(history, message, to))
             progress = channel.send(post, to, earlier, _anchor(history, message, to))
+        self._unrecorded[copy] = progress.receipt
         journal.append(
             {
                 "type": "sent",
@@ -98,6 +107,7 @@ class Outbox:
                 **progress._asdict(),
             }
         )
+        del self._unrecorded[copy]
 
 
 def _order(message: Message, to: Conversation) -> int:

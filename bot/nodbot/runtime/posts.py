@@ -180,9 +180,7 @@ def _awaited(history: History, question: Question, setup: Setup) -> list[str | P
         if keys is None or len(keys) > 10:
             found.append(name)
         else:
-            found += [
-                access.person(ids[0]) if (ids := access.chat_ids([key])) else key for key in keys
-            ]
+            found += [access.person(ids[0]) if (ids := access.ids(key)) else key for key in keys]
     return list(dict.fromkeys(found)) or policy["approvers"]
 
 

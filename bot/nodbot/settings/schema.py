@@ -2,87 +2,39 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import unquote, urlsplit
 from zoneinfo import ZoneInfo
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Field,
     SecretStr,
-    ValidationInfo,
     field_validator,
     model_validator,
 )
 
-from nodbot.durations import seconds
 from nodbot.i18n import suggestion, t
+from nodbot.settings.fields import (
+    LocalPath,
+    Names,
+    OneOrMore,
+    Paths,
+    Seconds,
+    Table,
+    Token,
+    Url,
+    Word,
+)
+from nodbot.settings.platforms import (
+    ChannelSettings,
+    ChatChannel,
+    SlackSettings,
+    WebSettings,
+    WeComSettings,
+)
 
 EVERYONE = "everyone"
 # A person by their id on a platform, or a Slack user group by its id or handle.
-OUTSIDE_NAME = re.compile(r"(?:slack|login):\S+|@[\w.-]+|S[A-Z0-9]{2,}")
-
-
-def _beside_file(path: Path, info: ValidationInfo) -> Path:
-    folder: Path = (info.context or {}).get("folder", Path())
-    return (folder / path.expanduser()).absolute()
-
-
-def _address(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError(t("settings.bad_url"))
-    return url.rstrip("/")
-
-
-def _token(value: Any) -> Any:
-    if isinstance(value, str):
-        value = value.strip()
-        if not (value.isascii() and value.isprintable()):
-            raise ValueError(t("settings.bad_token"))
-    return value
-
-
-def _duration(value: Any) -> float:
-    return seconds(value if isinstance(value, int | float) else str(value))
-
-
-Word = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
-Names = Annotated[list[str], OneOrMore]
-LocalPath = Annotated[Path, AfterValidator(_beside_file)]
-Paths = Annotated[list[LocalPath], OneOrMore]
-Url = Annotated[str, AfterValidator(_address)]
-Token = Annotated[SecretStr, BeforeValidator(_token)]
-Seconds = Annotated[float, BeforeValidator(_duration), Field(gt=0)]
-
-
-class Table(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, str_strip_whitespace=True, coerce_numbers_to_str=True, defer_build=True
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        tidy: dict[str, Any] = {}
-        for key, value in data.items():
-            name = key.strip().lower().replace("-", "_")
-            if name not in cls.model_fields:
-                hint = suggestion(name, cls.model_fields) or " " + t(
-                    "settings.known_keys", keys=", ".join(cls.model_fields)
-                )
-                raise ValueError(t("settings.unknown_key", name=key, hint=hint))
-            if name in tidy:
-                raise ValueError(t("settings.twice", name=name))
-            tidy[name] = value
-        return tidy
+OUTSIDE_NAME = re.compile(r"(?:slack|wecom|login):\S+|@[\w.-]+|S[A-Z0-9]{2,}")
 
 
 class ModelSettings(Table):
@@ -119,20 +71,9 @@ class RepoSettings(Table):
         return self
 
 
-class SlackSettings(Table):
-    bot_token: Token
-    app_token: Token
-    api_url: Url = "https://slack.com/api"
-
-
-class ChannelSettings(Table):
-    kind: Annotated[Literal["slack"], Word]
-    id: str
-    repo: str | None = None
-
-
 class PersonSettings(Table):
     slack: str | None = None
+    wecom: Names = []  # a robot may know someone by another id than the app does
     login: str | None = None
     gitlab: str | None = None
     groups: Names = []
@@ -140,7 +81,8 @@ class PersonSettings(Table):
     @property
     def ids(self) -> list[str]:
         """The ways in which this person can reach the bot."""
-        return [f"{way}:{id}" for way in ("slack", "login") if (id := getattr(self, way))]
+        ways = [("slack", self.slack), *(("wecom", id) for id in self.wecom), ("login", self.login)]
+        return [f"{way}:{id}" for way, id in ways if id]
 
 
 class NetworkSettings(Table):
@@ -190,6 +132,8 @@ class Settings(Table):
     repos: dict[str, RepoSettings] = {}
     folders: dict[str, LocalPath] = {}
     slack: SlackSettings | None = None
+    wecom: WeComSettings | None = None
+    web: WebSettings = Field(default_factory=WebSettings)
     channels: dict[str, ChannelSettings] = {}
     people: dict[str, PersonSettings] = {}
     access: dict[str, Names] = {}
@@ -235,8 +179,9 @@ class Settings(Table):
             for id in person.ids:
                 if owners.setdefault(id, name) != name:
                     raise ValueError(t("settings.shared_id", one=owners[id], other=name, id=id))
-        if self.channels and not self.slack:
-            raise ValueError(t("settings.channel_needs_slack"))
+        for name, channel in self.channels.items():
+            if isinstance(channel, ChatChannel) and not getattr(self, channel.kind):
+                raise ValueError(t("settings.channel_needs_platform", name=name, kind=channel.kind))
         return self
 
     def _references(self) -> Iterator[tuple[str, str, set[str]]]:
@@ -244,7 +189,7 @@ class Settings(Table):
             if repo.forge:
                 yield f"repos.{name}.forge", repo.forge, set(self.forges)
         for name, channel in self.channels.items():
-            if channel.repo:
+            if isinstance(channel, ChatChannel) and channel.repo:
                 yield f"channels.{name}.repo", channel.repo, set(self.repos)
         lists = {f"access.{name}": names for name, names in self.access.items()}
         for name, policy in self.approvals.items():
@@ -276,17 +221,4 @@ class Settings(Table):
 
     def secret_values(self) -> dict[str, str]:
         """Every secret in these settings, by name."""
-        found = {name: value.get_secret_value() for name, value in self.secrets.items()}
-        tables: dict[str, Table | None] = {
-            "slack": self.slack,
-            "network": self.network,
-            **{f"models.{name}": model for name, model in self.models.items()},
-            **{f"forges.{name}": forge for name, forge in self.forges.items()},
-        }
-        for prefix, table in tables.items():
-            for key, value in table or ():
-                if isinstance(value, SecretStr):
-                    found[f"{prefix}.{key}"] = value.get_secret_value()
-                elif key in ("url", "proxy") and value and (password := urlsplit(value).password):
-                    found[f"{prefix}.{key}"] = unquote(password)
-        return found
+        return dict(self.secrets_inside())

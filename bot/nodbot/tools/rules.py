@@ -15,7 +15,8 @@ from nodbot.bundled import DATA
 from nodbot.errors import SettingsError
 from nodbot.i18n import suggestion, t
 from nodbot.replay.values import explain
-from nodbot.settings.schema import OneOrMore, ReviewSettings, Table, Word
+from nodbot.settings.fields import OneOrMore, Table, Word
+from nodbot.settings.schema import ReviewSettings
 from nodbot.textfiles import decode
 
 if TYPE_CHECKING:

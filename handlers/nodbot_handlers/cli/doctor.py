@@ -65,8 +65,8 @@ def _checks(app: App) -> Iterator[tuple[str, Check]]:
         yield f"repos.{name}", partial(_repo, app, repo)
     for name, path in settings.folders.items():
         yield f"folders.{name}", partial(_folder, path)
-    for kind, platform in platforms.configured(app).items():
-        yield kind, partial(platform.check, app)
+    for platform in platforms.configured(app).values():
+        yield from platform.checks(app)
 
 
 def _of_state(app: App) -> Iterator[Finding]:

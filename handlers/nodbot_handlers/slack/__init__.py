@@ -9,13 +9,17 @@ from nodbot_handlers.slack.api import Api
 from nodbot_handlers.slack.install import check, manifest
 from nodbot_handlers.slack.sending import SlackChannel
 
-__all__ = ["channel", "check", "connect", "manifest"]
+__all__ = ["channel", "checks", "connect", "manifest"]
 
 
-def channel(app: App) -> SlackChannel:
+def channel(app: App, kind: str) -> SlackChannel:
     assert app.settings.slack is not None
     api = Api(app.settings.slack, Network(app.settings.network))
     return SlackChannel(api, lambda text: app.masker.text(text), app.report)
+
+
+def checks(app: App) -> list[tuple[str, Callable[[], str]]]:
+    return [("slack", lambda: check(app))]
 
 
 def connect(app: App, router: Router) -> Callable[[], None]:

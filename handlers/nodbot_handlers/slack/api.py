@@ -20,7 +20,7 @@ from nodbot.i18n import t
 from nodbot.network import Network, retry_after
 from nodbot.replay.history import Json
 from nodbot.runtime.outbox import Undelivered
-from nodbot.settings.schema import SlackSettings
+from nodbot.settings.platforms import SlackSettings
 
 if TYPE_CHECKING:
     import httpx
@@ -85,6 +85,7 @@ class Api:
         if (pause := self._paused.get(method, 0) - time.monotonic()) > 0:
             raise Undelivered(t("slack.busy", method=method), pause)
         token = self.settings.app_token if method == OPEN_SOCKET else self.settings.bot_token
+        assert token is not None
         headers = {"Authorization": f"Bearer {token.get_secret_value()}"}
         url = f"{self.settings.api_url}/{method}"
         with self._reaching(url) as client:

@@ -10,6 +10,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
@@ -19,7 +20,7 @@ from slack_bolt.adapter.socket_mode.websocket_client import SocketModeHandler
 from slack_sdk.socket_mode.websocket_client import SocketModeClient
 
 from nodbot import log
-from nodbot.errors import NodbotError, SettingsError
+from nodbot.errors import SettingsError
 from nodbot.i18n import t
 from nodbot.runtime.outbox import Undelivered
 from nodbot_handlers.slack.api import OPEN_SOCKET, Api, Rejected
@@ -40,7 +41,7 @@ def patiently(
             return attempt()
         except fatal:
             raise
-        except NodbotError as error:
+        except Exception as error:  # whatever it is, giving up would leave the bot deaf
             if said != (said := str(error)):
                 log.get().warning(t("slack.will_retry", error=error))
             stop.wait((isinstance(error, Undelivered) and error.retry_after) or pause)
@@ -50,10 +51,13 @@ def patiently(
 
 class Client(SocketModeClient):
     def __init__(self, api: Api, bolt: slack_bolt.App) -> None:
+        assert api.settings.app_token is not None
         token = api.settings.app_token.get_secret_value()
         super().__init__(token, bolt.logger, bolt.client, False, concurrency=ACKERS)
         self.current_session_runner.shutdown()  # type: ignore[no-untyped-call]
         self._api, self._stop, self._renew = api, threading.Event(), threading.Event()
+        self._first = True
+        self.message_listeners.append(self._greeted)
         websocket.setdefaulttimeout(20)  # it takes no time limit for one connection
         logging.getLogger("websocket").setLevel(logging.CRITICAL)  # it repeats what we report
 
@@ -77,6 +81,13 @@ class Client(SocketModeClient):
         if self.current_session:
             self.current_session.close(timeout=0.1)
 
+    def _greeted(self, _: object, message: dict[str, Any], raw: str | None) -> None:
+        # Later on, the count includes our own last socket.
+        if message.get("type") == "hello" and self._first:
+            self._first = False
+            if message.get("num_connections", 1) > 1:
+                log.get().warning(t("slack.shared_app"))
+
     def _keep(self) -> None:
         pause = 0.0
         while not self._stop.is_set():
@@ -92,18 +103,22 @@ class Client(SocketModeClient):
     def _open(self) -> bool:
         url = self._api.call(OPEN_SOCKET)["url"]
         outcome: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
-        old = self.current_session
+        old, leftovers = self.current_session, ExitStack()
 
         def opened(session: Any) -> None:
+            leftovers.callback(session.sock.shutdown)  # the library forgets to, after a close frame
             self._renew.clear()
             self.current_session = session
             outcome.put(None)
 
         def run(options: dict[str, Any]) -> None:
-            session.run_forever(ping_interval=PING, ping_timeout=PONG_WITHIN, **options)
-            outcome.put(ConnectionAbortedError())
-            if session is self.current_session:
-                self._renew.set()
+            try:
+                session.run_forever(ping_interval=PING, ping_timeout=PONG_WITHIN, **options)
+            finally:
+                outcome.put(ConnectionAbortedError())
+                if session is self.current_session:
+                    self._renew.set()
+                leftovers.close()
 
         session = websocket.WebSocketApp(
             url,
@@ -114,8 +129,9 @@ class Client(SocketModeClient):
         threading.Thread(target=run, args=(self._route(url),), daemon=True).start()
         if error := outcome.get():
             raise self._api.unreachable(url, error)
-        if old:
-            old.close(timeout=0.1)
+        if leaving := old and old.sock:
+            with suppress(OSError, websocket.WebSocketException):
+                leaving.send_close()  # unlike `close`, it still reads what is on its way
         if self._stop.is_set():
             session.close(timeout=0.1)
         return True
