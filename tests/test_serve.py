@@ -37,6 +37,19 @@ def hold():
 """
 
 
+IDLE = """
+import asyncio
+
+async def dawdle():
+    Path("idling").touch()
+    await asyncio.to_thread(time.sleep, 600)
+
+@workflow(open=True)
+def idle():
+    yield from Call(dawdle)
+"""
+
+
 @pytest.fixture
 def slack(site):
     with FakeSlack() as fake:
@@ -105,16 +118,11 @@ def test_question_asked_during_an_outage_and_a_kill_arrives_after_both(site, sla
 
 
 def test_sigterm_lets_an_effect_finish_and_does_not_wait_for_a_call(site, slack):
-    site.workflow(
-        TALLY
-        + HOLD
-        + flow("yield from Effect(hold)", 'return "Went"')
-        + "@workflow(open=True)\ndef idle():\n    yield from Call(time.sleep, 600)\n"
-    )
+    site.workflow(TALLY + HOLD + flow("yield from Effect(hold)", 'return "Went"') + IDLE)
     process = started(site)
     slack.command("/idle")
     slack.command("/go")
-    slack.wait_for("idle")
+    eventually((site.root / "idling").exists)
     eventually((site.root / "begun").exists)
     process.terminate()
     logged(process, "Waiting for a running effect")
@@ -154,7 +162,7 @@ def test_wrong_token_is_named_with_its_fix(site, slack):
 
 
 def test_without_a_platform_it_keeps_timers_alone_in_its_folder(site):
-    site.workflow(TALLY + flow('yield from AskUser("Go?", expires=0.5)'))
+    site.workflow(TALLY + flow('yield from AskUser("Go?", expires=1.5)'))
     process = started(site)
     logged(process, "No chat platform is set up")
     second = site("serve")
@@ -228,7 +236,6 @@ def test_burst_of_500_commands_is_acknowledged_and_survives_sigterm(site, slack)
     process = started(site)
     burst = [slack.command(f"/echo {number}") for number in range(500)]
     assert all(sent.ack == {} for sent in burst)
-    print("slowest", max(sent.ack_seconds for sent in burst))
     process.terminate()
     assert process.wait() == 0
     assert len(site("runs", "--json").json) == 500

@@ -39,6 +39,7 @@ def configure(mask: Callable[[str], str]) -> None:
         )
     )
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
     logging.getLogger("nodbot").setLevel(logging.INFO)
     # It would log each address, and some are secrets, if a workflow turned the root logger up.
     logging.getLogger("httpx").setLevel(logging.WARNING)

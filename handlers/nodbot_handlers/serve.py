@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -20,6 +21,7 @@ ECHO = 1.0  # make and some supervisors pass on a signal that has reached us alr
 
 
 def serve(config: Path | None) -> int:
+    """Call it from the main thread, and end the process when it returns."""
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         _stop_on_signals(stack)
         log.configure(mask_shapes)
@@ -29,6 +31,10 @@ def serve(config: Path | None) -> int:
         _start(app, stack)
         while True:
             time.sleep(1)  # a signal does not end a longer sleep on every system
+    # Python would wait for a pool of threads that a slow Call has made for itself.
+    last_resort = threading.Timer(2, os._exit, [0])
+    last_resort.daemon = True
+    last_resort.start()
     return 0
 
 

@@ -117,7 +117,7 @@ class FakeSlack(SlackApi):
             return
         self._tickets.remove(socket.request.path)
         with suppress(ConnectionClosed):
-            socket.send(json.dumps({"type": "hello"}))
+            socket.send(json.dumps({"type": "hello", "num_connections": len(self.sockets) + 1}))
             self.connections += 1
             self.sockets.append(socket)
             for ack in map(json.loads, socket):

@@ -98,5 +98,7 @@ def _words(part):
     if part["type"] in ("button", "static_select"):
         return f"[{(part.get('text') or part['placeholder'])['text']}]"
     text = part.get("text") or part.get("label") or ""
-    inner = "".join(map(_words, part.get("elements", ())))
+    inner = ("\n" if part["type"] == "rich_text" else "").join(
+        map(_words, part.get("elements", ()))
+    )
     return (text if isinstance(text, str) else text["text"]) + inner

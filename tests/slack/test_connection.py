@@ -7,6 +7,7 @@ import trustme
 
 from nodbot.errors import ServiceError, SettingsError
 from nodbot_handlers import slack as platform
+from nodbot_handlers.router import Router
 from nodbot_handlers.slack import connection
 from tests.fakes.proxy import FakeProxy
 from tests.fakes.slack import APP_TOKEN, BOT_TOKEN, FakeSlack
@@ -58,11 +59,20 @@ def test_old_socket_is_kept_until_the_new_one_is_open(bot, slack):
     assert (slack.connections, slack.too_soon) == (2, [])
 
 
-def test_socket_that_has_gone_silent_is_replaced(bot, slack, monkeypatch):
-    monkeypatch.setattr(connection, "PING", 0.2)
-    monkeypatch.setattr(connection, "PONG_WITHIN", 0.1)
+def test_second_bot_on_one_app_is_warned(bot, slack, caplog):
     bot()
-    monkeypatch.undo()
+    assert works(slack)
+    assert caplog.text == ""
+    stop = platform.connect(bot.app, Router(bot.app))
+    eventually(lambda: "an app of its own" in caplog.text)
+    stop()
+
+
+def test_socket_that_has_gone_silent_is_replaced(bot, slack, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(connection, "PING", 0.2)
+        patch.setattr(connection, "PONG_WITHIN", 0.1)
+        bot()
     eventually(lambda: slack.sockets)[0].protocol.send_frame = lambda frame: None
     assert eventually(lambda: slack.connections == 2)
 

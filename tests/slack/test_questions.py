@@ -137,6 +137,7 @@ def test_form_is_prefilled_and_shows_errors_beside_its_fields(bot, slack, monkey
     inputs = slack.modal()
     assert inputs["Name"]["hint"]["text"] == "What to call it"
     assert inputs["Replicas"]["element"]["initial_value"] == "2"
+    assert [inputs[name]["optional"] for name in ("Replicas", "Owner")] == [False, True]
     assert inputs["Dry"]["element"]["initial_option"]["text"]["text"] == "No"
     errors = slack.errors(slack.submit({"Name": "web", "Replicas": "11", "Ports": "80, x"}))
     assert (list(errors), "10" in errors["Replicas"]) == (["Replicas", "Ports"], True)

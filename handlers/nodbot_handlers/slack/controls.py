@@ -124,11 +124,13 @@ def _input(id: str, field: Json) -> Json:
             element["initial_value"] = default
         hints += [t("slack.list_hint")] if kind == "list" else []
         hints += [t("slack.json_hint")] if kind == "json" else []
+    # Emptied, a prefilled box would stand for its default, which is not what the person saw.
+    needed = field.get("required") or (kind != "list" and "initial_value" in element)
     block = {
         "type": "input",
         "block_id": id,
         "label": plain(field["label"], 2000),
-        "optional": kind == "many" or not field.get("required"),  # none of many is an answer too
+        "optional": kind == "many" or not needed,  # none of many is an answer too
         "element": element | {"action_id": "value"},
     }
     hint = " ".join(hints).strip()

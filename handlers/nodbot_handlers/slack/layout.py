@@ -77,9 +77,18 @@ def _body(card: Card) -> Iterator[Piece]:
     yield from _titled(card.title or url, card.text, card.tone, url)
     yield from _flow(_fields(card))
     for section in card.sections:
-        yield from _titled(section.title, section.text, section.tone)
-        yield from blocks.code(section.code)
+        yield from _together(
+            [*_titled(section.title, section.text, section.tone), *blocks.code(section.code)]
+        )
     yield from blocks.code(card.diff)
+
+
+def _together(pieces: list[Piece]) -> list[Piece]:
+    """One block if they fit, so that no page ends between a finding and its code."""
+    elements = [element for piece in pieces for element in piece.block["elements"]]
+    if not pieces or blocks.size(elements) > blocks.PIECE:
+        return pieces
+    return [Piece({"type": "rich_text", "elements": elements}, Page(pieces).text)]
 
 
 def _fields(card: Card) -> Iterator[Json]:
