@@ -24,7 +24,7 @@ path = "shop"
 FLOWS = """
 from pathlib import Path
 from typing import Literal
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 @workflow(open=True)
 def echo(text: str, count: int = 1, *, loud: bool = False, env: Literal["dev", "prod"] = "dev"):
@@ -54,6 +54,21 @@ def read(*files: File):
 def where(repo: Repo, folder: Folder | None = None):
     yield Say("where")
     return [repo.name, folder and folder.name]
+
+class Server(BaseModel):
+    host: str = Field(min_length=3, description="Its DNS name.")
+    port: int = 22
+    size: Literal["small", "large"]
+    backup: bool = False
+
+@workflow(open=True)
+def order():
+    return (yield from AskUser("Which server?", Server))
+
+@workflow(open=True)
+def 提交报告():
+    yield Say("报告")
+    return "own"
 
 class Job(BaseModel):
     file: File
@@ -292,3 +307,71 @@ def test_an_upload_is_neither_fetched_for_a_refused_command_nor_silently_dropped
         "read logs/app.log", uploads=[Upload("a.txt", lambda: [b"x"])]
     )
     assert not list(site.state.glob("files/*"))
+
+
+@pytest.mark.parametrize(
+    ("typed", "value"),
+    [
+        ("同意", True),
+        ("确认。", True),
+        ("拒绝", False),
+        ("取消", False),
+        ("同意{id}", True),
+        ("批准：{id}", True),
+        ("取消 {id}", False),
+        ("拒绝\u3000{id} 太冒险", False),
+        ("回答 {id} 是", True),
+        ("yes {id}", True),
+        ("no {id}", False),
+    ],
+)
+def test_chinese_answers_work_in_english_too(chat, typed, value):
+    id = chat.history(chat.type("ask")).question.id
+    assert chat.result(typed.format(id=id)) is value
+
+
+def test_chinese_commands_work_in_english_too(chat):
+    run = chat.type("运行 ask").run
+    assert "Well?" in chat.says(f"查看{run}")
+    assert (run in chat.says("列表 等待中"), run in chat.says("列表 失败")) == (True, False)
+    assert "You are ann" in chat.says("我是谁？")
+    assert chat.says("帮助 评审") == chat.says("help review")
+    assert chat.says("／评审ＭＲ－１２３") == chat.says("review MR-123")
+    assert chat.history(chat.type(f"取消{run}")).status == "cancelled"
+    assert chat.result("提交报告") == "own"
+
+
+@pytest.mark.parametrize("text", ["no thanks", "同意 这个方案", "提交的说明", "ok then"])
+def test_text_that_only_begins_like_an_answer_is_text(chat, text):
+    chat.type("ask text")
+    assert chat.result(text) == text
+
+
+def test_a_form_is_filled_in_a_field_at_a_time_across_a_restart(chat, site):
+    run, other = chat.type("order"), chat.type("ask")
+    id = chat.history(run).question.id
+    assert "This question is for ann" in chat.says(f"answer {id}", by="U2")
+    assert chat.says(f"answer {id}").startswith("Host (1 of 4)\nIts DNS name.")
+    assert "“skip” for 22" in chat.says("db")
+    assert "Give a number" in chat.says("many")
+    chat = Chat(site)
+    assert "Send one of: small, large." in chat.says("跳过")
+    assert "Choose one of" in chat.says("skip")
+    assert "Waiting for you (2)" in chat.says("runs")
+    chat.type("LARGE")
+    again = chat.says("yes")
+    assert again.startswith("Host (1 of 4)")
+    assert "at least 3 characters" in again
+    assert chat.result("db1") == {"host": "db1", "port": 22, "size": "large", "backup": True}
+    assert chat.history(other).status == "waiting", "the yes was for the form's field"
+
+
+def test_a_form_can_be_left_and_says_when_its_question_has_gone(chat):
+    run = chat.type("order")
+    assert chat.says("hello").startswith("Host")
+    assert "Left unanswered" in chat.says("取消")
+    chat.type("hello")
+    chat.type("web1")
+    chat.type(f"cancel {run.run}")
+    assert "withdrawn" in chat.says("22")
+    assert "no command 22" in chat.says("22")

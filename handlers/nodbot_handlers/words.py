@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from typing import NamedTuple
 
 _INVISIBLE = re.compile("[\u200b\u2060\ufeff\u00ad]")
@@ -16,6 +17,21 @@ _WORD = re.compile(
     re.X,
 )
 _FLAG = re.compile(r"(?:[—–]|[-－]{2})([\w\-－]+)(?:[=＝](.*))?", re.S)
+
+ID = re.compile(r"[a-z][2-9][a-z2-9]{4}")
+# They work whatever the bot's language is.
+ALIASES = {
+    "帮助": "help", "运行": "run", "列表": "runs", "查看": "show", "继续": "resume",
+    "重试": "retry", "取消": "cancel", "我是谁": "whoami", "回答": "answer",
+    "同意": "approve", "确认": "approve", "批准": "approve", "拒绝": "reject",
+    "评审": "review", "审查": "review", "提交": "commit",
+    "运行中": "running", "等待中": "waiting", "已完成": "done", "失败": "failed",
+    "已阻塞": "blocked", "已取消": "cancelled",
+}  # fmt: skip
+# Chinese has no spaces between words: "同意k7m2xa", "评审：MR-123".
+_GLUED = re.compile(
+    rf"[/／]?(?:{'|'.join(ALIASES)})[:：,，]?(?=[!-~！-～]*[0-9A-Za-z０-９Ａ-Ｚａ-ｚ])"
+)
 
 
 class Word(NamedTuple):
@@ -47,6 +63,26 @@ def split(text: str) -> list[Word]:
                 Word(_flag((match["name"] or "").replace("＝", "=")) + quoted, match.start())
             )
     return words
+
+
+def command_words(text: str, is_workflow: Callable[[str], bool]) -> list[Word]:
+    """The words from the command's name on."""
+    found = split(text)
+    while found and keyword(found[0].text) in ("nodbot", ""):
+        found.pop(0)
+    if found and not is_workflow(keyword(found[0].text)):
+        first, start = found[0]
+        if glued := _GLUED.match(first):
+            found[:1] = [
+                Word(glued[0], start),
+                Word(_flag(first[glued.end() :]), start + glued.end()),
+            ]
+    return found
+
+
+def unquoted(text: str) -> str:
+    found = split(text := text.strip())
+    return found[0].text if len(found) == 1 and not text.startswith(("—", "–", "－")) else text
 
 
 def _flag(word: str) -> str:

@@ -330,3 +330,13 @@ def test_a_forms_errors_are_by_field_and_include_its_own_validators(bot):
         "host": "String should have at least 3 characters",
         "port": "not telnet",
     }
+
+
+def test_a_text_field_can_be_cleared_of_its_default(bot):
+    class Note(BaseModel):
+        text: str = "as before"
+        size: int = 1
+
+    run = bot.start(asking(Note))
+    run.answer({"text": "", "size": ""})
+    assert run.result == {"text": "", "size": 1}

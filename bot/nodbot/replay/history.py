@@ -30,7 +30,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from nodbot.people import Conversation, Person
+from nodbot.people import TERMINAL, Conversation, Person
 
 FORMAT = 1
 ENDED = ("done", "failed", "blocked", "cancelled")
@@ -157,6 +157,16 @@ class History:
 
     def effect_from(self, position: int) -> Slot | None:
         return next((s for s in self.steps() if s.position >= position and s.changed_world), None)
+
+    def shown_at(self, question: Question) -> list[Conversation]:
+        """Where its cards have arrived, by their receipts, and the terminal that it began in."""
+        found = [self.conversation] if self.conversation.kind == TERMINAL else []
+        for key, message in self.messages.items():
+            if key.startswith(f"question:{question.id}"):
+                for to, sent in message.receipts.items():
+                    if (landed := sent["receipt"]) and "id" in landed:
+                        found.append(Conversation(to.kind, landed["id"], landed.get("thread", "")))
+        return found
 
     def undelivered(self) -> Iterator[tuple[Message, Conversation]]:
         for message in self.messages.values():

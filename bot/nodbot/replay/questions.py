@@ -242,6 +242,8 @@ def _fill(control: Json, given: Json) -> Json:
     for name, value in given.items():
         if name not in fields:
             problems[name] = t("question.no_field", hint=suggestion(name, fields))
+        elif value == "" and fields[name]["kind"] == "text" and fields[name]["default"]:
+            filled[name] = value  # its default was cleared on purpose
         elif value not in ("", None):
             try:
                 filled[name] = read(fields[name], value)

@@ -254,6 +254,21 @@ class Engine:
             if (question := history.question) and self.awaits(history, question, person):
                 yield history, question
 
+    def waiting_at(
+        self, conversation: Conversation, person: Person
+    ) -> Iterator[tuple[Question, list[Conversation]]]:
+        """The questions that await `person` on a card there, each with its threads."""
+        for run in self.store.index.asking_at(conversation):
+            with suppress(Missing, Unreadable):
+                history = self.store.open(run).history
+                if (question := history.question) and self.awaits(history, question, person):
+                    here = [
+                        c
+                        for c in history.shown_at(question)
+                        if (c.kind, c.id) == (conversation.kind, conversation.id)
+                    ]
+                    yield from [(question, here)] if here else []
+
     # For the runner
 
     def ahead_of(self, history: History) -> str | None:

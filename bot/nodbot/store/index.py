@@ -15,13 +15,13 @@ from typing import Any, NamedTuple
 
 from nodbot.errors import StoreError
 from nodbot.i18n import t
-from nodbot.people import TERMINAL
+from nodbot.people import TERMINAL, Conversation
 from nodbot.replay.history import History
 
-_VERSION = 1
+_VERSION = 2
 _TABLES = (
     """runs (id TEXT PRIMARY KEY, workflow TEXT, status TEXT, starter TEXT, started REAL,
-        question TEXT, due REAL, ended REAL, unsent INT, key TEXT, lane TEXT, turn INT)""",
+        shown TEXT, due REAL, ended REAL, unsent INT, key TEXT, lane TEXT, turn INT)""",
     "ids (id TEXT PRIMARY KEY, run TEXT) WITHOUT ROWID",
 )
 _INDEXES = (
@@ -45,7 +45,10 @@ class Row(NamedTuple):
     status: str
     starter: str
     started: float
-    question: str | None
+
+
+def _place(conversation: Conversation) -> str:
+    return f"<{conversation.kind}:{conversation.id}>"
 
 
 class Index:
@@ -153,7 +156,7 @@ class Index:
             "status": history.status,
             "starter": history.starter.id,
             "started": history.started,
-            "question": question and question.id,
+            "shown": question and "".join(map(_place, history.shown_at(question))),
             "due": 0 if history.status == "running" else history.due,
             "ended": history.end["at"] if history.ended and history.status != "blocked" else None,
             "unsent": any(to.kind != TERMINAL for _, to in history.undelivered()),
@@ -208,6 +211,12 @@ class Index:
     def next_timer(self, now: float) -> float | None:
         due: float | None = self._query("SELECT min(due) FROM runs WHERE due > ?", now)[0][0]
         return due
+
+    def asking_at(self, conversation: Conversation) -> list[str]:
+        """Runs that may have an open question there."""
+        return self._ids(
+            "status = 'running' OR (status = 'waiting' AND instr(shown, ?))", _place(conversation)
+        )
 
     def unsent(self) -> list[str]:
         return self._ids("unsent")

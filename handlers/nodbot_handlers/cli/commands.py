@@ -7,6 +7,7 @@ import typer
 from nodbot.errors import UsageError
 from nodbot.i18n import t
 from nodbot_handlers.cli.output import Options
+from nodbot_handlers.words import ALIASES
 
 if TYPE_CHECKING:
     from nodbot_handlers.cli.terminal import Terminal
@@ -31,6 +32,8 @@ def dispatch(options: Options, words: list[str]) -> None:
         words = ["--help"]
     elif words[0].lower() in _names():
         words[0] = words[0].lower()
+    elif ALIASES.get(words[0]) in _names():
+        words[0] = ALIASES[words[0]]
     elif not words[0].startswith("-"):
         words.insert(0, "run")  # `nodbot review` is `nodbot run review`
     options.reserve_stdout()

@@ -99,7 +99,9 @@ class Terminal(Listener):
         return DONE
 
     def list_runs(self, filters: list[str], limit: int | None) -> int:
-        workflow, status = replies.filters([words.keyword(word) for word in filters])
+        workflow, status = replies.filters(
+            [words.ALIASES.get(word, words.keyword(word)) for word in filters]
+        )
         if not self.options.json:
             with speaking(self.app.settings.language):
                 return self.tell(

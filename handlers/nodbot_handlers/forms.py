@@ -1,0 +1,99 @@
+"""An answer that is given in conversation, a field at a time. Any other question is one field."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+from nodbot.cards import Card, Section
+from nodbot.i18n import t
+from nodbot.replay import questions
+from nodbot.replay.history import Json, Question
+
+_SKIP = ("skip", "跳过", "-")
+
+
+@dataclass
+class Form:
+    LIFETIME: ClassVar[float] = 1800  # after so long, a stray message is not meant for it
+
+    question: Question
+    given: dict[str, Json]
+    todo: list[str]
+
+    @classmethod
+    def blank(cls, question: Question) -> Self:
+        form = cls(question, {}, [])
+        form.todo = list(form._fields)
+        return form
+
+    @property
+    def _fields(self) -> dict[str, Json]:
+        control = self.question.shown["control"]
+        if control["kind"] == "form":
+            return {field["name"]: field for field in control["fields"]}
+        whole = {
+            "label": self.question.shown["text"],
+            "hint": "",
+            "required": True,
+            "default": None,
+        }
+        return {"": whole | control}
+
+    @property
+    def field(self) -> Json:
+        return self._fields[self.todo[0]]
+
+    @property
+    def value(self) -> Json:
+        return self.given.get("", self.given)
+
+    def take(self, text: str) -> None:
+        """Raises `Misfit`."""
+        if not self.field["required"] and questions.fold(text) in _SKIP:
+            self.given.pop(self.todo[0], None)
+        else:
+            self.given[self.todo[0]] = questions.read(self.field, text)
+        self.todo.pop(0)
+
+    def reopen(self, problems: dict[str, str]) -> str:
+        """Ask again for the fields that the judge found wrong, or for all. Gives the reason."""
+        wrong = {name.partition(".")[0] for name in problems}
+        self.todo = [name for name in self._fields if name in wrong] or list(self._fields)
+        if len(problems) == 1:
+            return next(iter(problems.values()))
+        return str(questions.Misfit(problems))
+
+    def prompt(self, problem: str = "") -> Card:
+        field, names = self.field, list(self._fields)
+        title = field["label"]
+        if len(names) > 1:
+            title = t(
+                "form.title", label=title, number=names.index(self.todo[0]) + 1, total=len(names)
+            )
+        default = (
+            "" if field["default"] in (None, "", []) else questions.label(field, field["default"])
+        )
+        how = [self._how(field)]
+        if not field["required"]:
+            how.append(t("form.skip_for", default=default) if default else t("form.skip"))
+        sections = [Section(text=problem, tone="warning")] if problem else []
+        if default and field["required"]:
+            sections.append(Section(t("form.now"), code=default))
+        return Card(
+            title,
+            "\n".join(filter(None, [field["hint"], " ".join(how)])),
+            sections=sections,
+            footer=t("form.leave", id=self.question.id),
+        )
+
+    @staticmethod
+    def _how(field: Json) -> str:
+        options = ", ".join(
+            questions.label(field, option["value"]) for option in field.get("options", ())
+        )
+        return {
+            "choice": t("form.choice", options=options),
+            "many": t("form.many", options=options),
+            "list": t("form.list"),
+            "number": t("form.number"),
+            "json": t("form.json"),
+        }.get(field["kind"]) or t("form.text")

@@ -1,0 +1,45 @@
+"""What a surface gives the router, and what it gets back."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from nodbot.cards import Card
+from nodbot.people import Conversation, Person
+
+
+@dataclass(frozen=True)
+class Upload:
+    """A file that came with a message. `fetch` is called only if a run is to have it."""
+
+    name: str
+    fetch: Callable[[], Iterable[bytes]]
+
+
+@dataclass(frozen=True)
+class Request:
+    """`key` is the platform's id for this delivery: a second one with the same key does nothing.
+
+    `in_thread` is set when it was typed inside `conversation.thread`, not as that thread's root.
+    """
+
+    person: Person
+    conversation: Conversation
+    key: str | None = None
+    in_thread: bool = False
+    cwd: Path | None = None
+    uploads: Sequence[Upload] = ()
+
+
+@dataclass(frozen=True)
+class Reply:
+    """For the person who asked. With no `card`, the run's own messages are reply enough.
+
+    `run` is the run that may now have work to do. `problems` is by field, for a form.
+    """
+
+    card: Card | None = None
+    outcome: Literal["ok", "refused", "usage"] = "ok"
+    run: str | None = None
+    problems: dict[str, str] = field(default_factory=dict)
