@@ -95,6 +95,12 @@ class Outbox:
                 for line in post.lines
             ]
             post = replace(post, lines=lines, fallback=_asker(history, message, to))
+            post = replace(
+                post,
+                workflow=history.workflow,
+                id=f"{history.id}:{history.started}:{message.key}",
+                at=history.entries[version - 1]["at"],
+            )
             progress = channel.send(post, to, earlier, _anchor(history, message, to))
         self._unrecorded[copy] = progress.receipt
         journal.append(

@@ -49,6 +49,9 @@ class Post:
     question: Asked | None = None
     lines: Sequence[Line] = ()
     fallback: Person | None = None  # asked for it here, and gets it directly if here is closed
+    workflow: str = ""
+    id: str = ""  # the same for every version of one message, and for no other message
+    at: float = 0  # when it last changed
 
 
 def plain(line: Line) -> str:

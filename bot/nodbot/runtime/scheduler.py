@@ -43,7 +43,7 @@ class Scheduler(Listener):
         self._runners, self._senders = Pool(RUNNERS, self._advance), Pool(SENDERS, self._deliver)
         self._resend: dict[str, float] = {}  # run: when to try again
         self._failures: dict[str, int] = {}
-        self._troubles: dict[tuple[str, str], str] = {}
+        self._troubles: dict[tuple[str, str], set[str]] = {}
         self._alarm = 0.0
         self._socket = socket.socket(type=socket.SOCK_DGRAM)
         self._thread = threading.Thread(target=self._loop, name="scheduler", daemon=True)
@@ -172,6 +172,6 @@ class Scheduler(Listener):
 
     def _report(self, job: str, run: str, error: Exception) -> None:
         """Say each trouble once, however often it is met."""
-        if self._troubles.get((job, run)) != str(error):
-            self._troubles[job, run] = str(error)
+        if str(error) not in (said := self._troubles.setdefault((job, run), set())):
+            said.add(str(error))
             log.get().warning(str(error), run=run)
