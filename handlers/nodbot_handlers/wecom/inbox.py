@@ -1,0 +1,201 @@
+"""Takes messages and clicks from either mode to the router, and replies.
+
+`take` returns at once. One person's messages are handled in order, since a file comes before its
+command and a form's fields one after another. A click waits for nothing: the robot has five
+seconds to update its card.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from nodbot import arguments, log
+from nodbot.app import App
+from nodbot.cards import Card
+from nodbot.definition import AnyWorkflow, command_name
+from nodbot.errors import NodbotError, Refused
+from nodbot.i18n import speaking, t
+from nodbot.people import Conversation
+from nodbot.replay.history import History, Question
+from nodbot.runtime import judge, posts
+from nodbot.runtime.outbox import Undelivered
+from nodbot.runtime.pool import Pool
+from nodbot_handlers import words
+from nodbot_handlers.router import Reply, Request, Router
+from nodbot_handlers.wecom import cards, holding, mentions
+from nodbot_handlers.wecom.sending import REMEMBERED, Step, WeComChannel
+from nodbot_handlers.wecom.transport import Click, Event, Typed, Unfit
+
+WORKERS = 64  # most of them would be waiting for WeCom
+PAUSES = (0.5, 2, 5, 15, 30, 30)
+_NAME, _NAME_LASTS = "nodbot:wecom:name", 30 * 86400.0
+
+
+class Inbox:
+    def __init__(self, app: App, router: Router, channel: WeComChannel) -> None:
+        self._app, self._router, self.channel = app, router, channel
+        self._stop, self._lock = threading.Event(), threading.Lock()
+        self._seen: dict[tuple[str, str], None] = {}
+        self._waiting: dict[str, deque[Typed]] = {}
+        self._held = holding.Held(app.engine.clock)
+        self._people = Pool(WORKERS, self._read)
+        self._clicks: Pool[Step] = Pool(WORKERS, lambda job: job())
+        self._late: Pool[Step] = Pool(WORKERS, lambda job: job())
+
+    def take(self, event: Typed | Click) -> None:
+        with self._lock:
+            if (event.mode, event.key) in self._seen:
+                return  # the router knows of earlier ones too, but sees no files
+            self._seen[event.mode, event.key] = None
+            if len(self._seen) > REMEMBERED:
+                del self._seen[next(iter(self._seen))]
+            if isinstance(event, Typed):
+                self._waiting.setdefault(event.user, deque()).append(event)
+        if isinstance(event, Typed):
+            self._people.submit(event.user)
+        else:
+            self._clicks.submit(partial(self._handle, event, partial(self._clicked, event)))
+
+    def finish(self) -> None:
+        """Put on disk what has been taken, and reply while that is still possible."""
+        self._clicks.join(30)
+        self._people.join(30)
+        self._stop.set()
+        self._late.join(3)
+
+    def _read(self, user: str) -> None:
+        with self._lock:
+            events = self._waiting.pop(user, ())
+        for event in events:
+            self._handle(event, partial(self._typed, event))
+
+    def _handle(self, event: Event, work: Callable[[Request], Card | None]) -> None:
+        with speaking(self._app.settings.language), self.channel.replying(event.mode, event.chat):
+            person = self._app.setup().access.person(f"wecom:{event.user}")
+            here = Conversation("wecom", event.chat, event.mode)
+            card: Card | None
+            try:
+                card = work(Request(person, here, key=f"wecom:{event.mode}:{event.key}"))
+            except NodbotError as error:
+                card = Card(text=self._app.masker.text(str(error)), tone="warning")
+            except Exception:
+                log.get().exception("unexpected error")
+                card = Card(text=t("wecom.crashed"), tone="warning")
+            if card and isinstance(event, Click) and event.chat != event.user:
+                # Nobody else saw the click, so the group is told whom the reply is for.
+                card = replace(card, text=f"@{person.name} {card.text}".strip())
+            if card:
+                respond = event.respond if isinstance(event, Typed) else None
+                self._reply(event, self.channel.reply(event.mode, event.chat, card, respond))
+        self.channel.try_again(event.chat)
+
+    # Messages
+
+    def _typed(self, event: Typed, request: Request) -> Card | None:
+        text = self._command(event)
+        if event.files and not text:
+            names = [self._held.add(event.user, download()) for download in event.files]
+            return Card(text=t("wecom.holding", names=", ".join(names), minutes=holding.MINUTES))
+        if any(map(arguments.takes_files, self._workflows(text))):
+            for download in event.files:
+                self._held.add(event.user, download())
+            request = replace(request, uploads=self._held.get(event.user))
+        began = self._app.engine.clock()
+        reply = self._router.handle(request, text)
+        # After a typo the file is still wanted. Of several, one too many may have been the mistake.
+        if request.uploads and (reply.run or len(request.uploads) > 1):
+            self._held.drop(event.user)
+        if reply.run and reply.card and reply.outcome == "ok":
+            for question in self._app.store.open(reply.run).history.questions.values():
+                last = question.answers[-1] if question.state == "settled" else None
+                if last and last["by"]["id"] == request.person.id and last["at"] >= began:
+                    self.channel.told(event.mode, event.chat, question.id)
+        return reply.card
+
+    def _command(self, event: Typed) -> str:
+        if event.chat == event.user and not event.text.startswith("@"):
+            return event.text.strip()
+        memory = self._app.store.memory
+        text, name = mentions.addressed(event.text, memory.get(_NAME, ""), self._is_command)
+        if event.chat == event.user:  # where "@mei" may well be an answer
+            return text if text and self._is_command(text.split()[0]) else event.text.strip()
+        if name:
+            memory.set(_NAME, name, _NAME_LASTS)
+        if text is None:
+            raise Refused(t("wecom.no_command"))
+        return text
+
+    def _is_command(self, word: str) -> bool:
+        return _name(word) in ("nodbot", *self._router.command_names) or bool(self._workflows(word))
+
+    def _workflows(self, text: str) -> list[AnyWorkflow]:
+        """The one that this text would start, if any."""
+        names = (_name(word) for word in words.tidy(text[:200]).split())
+        name = next((name for name in names if name not in ("nodbot", "run", "")), "")
+        found = self._app.setup().workflows.get(command_name(name))
+        return [found] if found else []
+
+    # Clicks
+
+    def _clicked(self, click: Click, request: Request) -> Card | None:
+        kind, _, rest = click.button.partition(":")
+        id, _, command = rest.partition(":")
+        if kind == cards.COMMAND:
+            return self._router.handle(request, command).card
+        if kind not in (cards.ANSWER, cards.SUBMIT, cards.BEGIN, cards.CLOSED):
+            raise Refused(t("wecom.unknown_button"))
+        journal, question = self._app.engine.question(id)
+        if refusal := judge.refusal(self._app.engine, journal.history, question, request.person):
+            reply = Reply(Card(text=self._app.masker.text(refusal), tone="warning"), "refused")
+        elif kind == cards.BEGIN:
+            return self._router.begin_form(request, id).card
+        else:
+            value = cards.chosen(question.shown["control"], click.button, click.selected)
+            reply = self._router.answer(request, id, value)
+        journal, question = self._app.engine.question(id)
+        counted = reply.outcome == "ok" and reply.run is not None
+        if counted and not question.open:
+            self.channel.told(click.mode, click.chat, id)
+        updated = (counted or not question.open) and self._update(click, journal.history, question)
+        return None if counted and updated else reply.card
+
+    def _update(self, click: Click, history: History, question: Question) -> bool:
+        with speaking(history.language):
+            post = posts.question_post(history, question, self._app.setup())
+            assert post.question is not None
+            status = " · ".join(map(posts.plain, post.lines))
+            if question.open:
+                card = cards.for_question(post.question, click.task_id, status)
+            else:
+                answer = [question.value] if question.state == "settled" else []
+                card = cards.closed(post.question, click.task_id, status, answer)
+        try:
+            click.update(card)
+        except Undelivered as error:
+            log.get().info(t("wecom.not_updated", error=error))
+            return False
+        return True
+
+    # Replies. Unlike a run's messages, they are not kept across restarts.
+
+    def _reply(self, event: Event, steps: list[Step], attempt: int = 0, pause: float = 0) -> None:
+        """What WeCom does not take at once is tried again on another thread."""
+        with speaking(self._app.settings.language):
+            if pause:
+                self._stop.wait(pause)
+            try:
+                while steps:
+                    steps[0]()
+                    del steps[0]
+            except Undelivered as error:
+                if isinstance(error, Unfit) or attempt == len(PAUSES) or self._stop.is_set():
+                    log.get().warning(t("wecom.no_reply", user=event.user, error=error))
+                    return
+                pause = min(error.retry_after or PAUSES[attempt], 60)
+                self._late.submit(partial(self._reply, event, steps, attempt + 1, pause))
+
+
+def _name(word: str) -> str:
+    return words.keyword(word)

@@ -1,0 +1,259 @@
+"""WeCom as a channel for the outbox, in either mode. Each `send` sends at most one message.
+
+Nothing that is sent can be edited, so a receipt only says what has gone out:
+
+    id, thread   the chat, and the mode
+    sent         digests of the pages and cards of the version that went out last
+    files        for each attachment, by digest: "" once sent, or why it cannot be
+    at           when the post was last whole
+    closed       the chat has been told that the question is closed
+"""
+
+import copy
+import hashlib
+import json
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Set
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from nodbot.app import App
+from nodbot.cards import Card
+from nodbot.errors import NodbotError, WorkflowError
+from nodbot.i18n import t
+from nodbot.inputs import File
+from nodbot.people import Conversation, Person
+from nodbot.replay.history import Json
+from nodbot.runtime.outbox import Progress, Undelivered
+from nodbot.runtime.posts import Post, plain
+from nodbot_handlers import replies
+from nodbot_handlers.wecom import cards, markdown
+from nodbot_handlers.wecom.pace import Pace
+from nodbot_handlers.wecom.transport import Transport, Unfit
+
+if TYPE_CHECKING:
+    from nodbot_handlers.wecom.inbox import Inbox
+
+INLINE_LINES, INLINE_BYTES = 40, 4000
+SMALLEST, LARGEST_MB = 6, 20
+BETWEEN_UPDATES = 30.0
+REPLY_FIRST = 3.0
+REMEMBERED = 1000
+Step = Callable[[], None]
+
+
+class WeComChannel:
+    def __init__(self, app: App, transports: Mapping[str, Transport]) -> None:
+        """`transports` are by mode. The first delivers where no mode is named."""
+        self._app, self.transports = app, transports
+        self.inbox: Inbox | None = None  # only in `serve`
+        self._paces = {mode: Pace() for mode in transports}
+        self._changed = threading.Condition()
+        self._in_hand: Counter[tuple[str, str]] = Counter()
+        self._told: dict[tuple[str, str, str], None] = {}
+        self._kept: dict[str, set[str]] = {}  # chat: the runs that could not deliver there
+
+    def members(self, group: str) -> Set[str]:
+        raise WorkflowError(t("access.group_needs_slack", name=group))
+
+    def send(self, post: Post, to: Conversation, receipt: Json, anchor: Json) -> Progress:
+        mode = (receipt or {}).get("thread") or to.thread
+        mode = mode if mode in self.transports else next(iter(self.transports))
+        receipt = copy.deepcopy(receipt) or {"id": to.id, "sent": [], "files": {}}
+        receipt["thread"] = mode
+        with self._changed:  # the reply to an answer comes before what the answer set going
+            self._changed.wait_for(lambda: not self._in_hand[mode, to.id], REPLY_FIRST)
+            self._kept.setdefault(to.id, set()).add(post.run)
+        if step := next(self._steps(post, receipt), None):
+            if post.kind == "say" and "at" in receipt:
+                self._hold_back(post, to, receipt["at"])
+            step()
+            receipt.pop("at", None)
+        with self._changed:
+            self._kept.get(to.id, set()).discard(post.run)
+        if whole := next(self._steps(post, receipt), None) is None:
+            receipt.setdefault("at", self._app.engine.clock())
+        return Progress(receipt, whole)
+
+    def try_again(self, chat: str | None = None) -> None:
+        """Deliver now what was kept for this chat, or for any."""
+        with self._changed:
+            chats = list(self._kept) if chat is None else [chat]
+            runs = {run for id in chats for run in self._kept.pop(id, ())}
+        for run in runs:
+            with suppress(NodbotError):
+                self._app.engine.listener.recorded(self._app.store.open(run))
+
+    # For the inbox
+
+    @contextmanager
+    def replying(self, mode: str, chat: str) -> Iterator[None]:
+        """Meanwhile, runs' messages to this chat wait, though not for long."""
+        with self._changed:
+            self._in_hand[mode, chat] += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._in_hand -= Counter([(mode, chat)])
+                self._changed.notify_all()
+
+    def told(self, mode: str, chat: str, question: str) -> None:
+        """This chat has seen how the question was closed, and needs no message about it."""
+        with self._changed:
+            self._told[mode, chat, question] = None
+            if len(self._told) > REMEMBERED:
+                del self._told[next(iter(self._told))]
+
+    def reply(
+        self, mode: str, chat: str, card: Card, respond: Callable[[Json], None] | None
+    ) -> list[Step]:
+        """The steps that send a reply. They may use the room that runs' messages leave."""
+        transport = self.transports[mode]
+        buttons, notes = cards.for_buttons(card)
+        pages = markdown.pages(card, transport.limit, transport.dialect, notes=notes)
+
+        def step(part: Json) -> None:
+            with self._paces[mode].turn(chat, reply=True):
+                (respond or partial(transport.push, chat))(_message(part))
+
+        return [partial(step, part) for part in (*pages, *buttons)]
+
+    # A post, step by step
+
+    def _steps(self, post: Post, receipt: Json) -> Iterator[Step]:
+        """What is still to send, in order. Each step notes itself in the receipt."""
+        if post.question and not post.question.open:
+            here = (receipt["thread"], receipt["id"], post.question.id)
+            if not receipt.get("closed") and here not in self._told:
+                yield partial(self._close, post, receipt)
+            return
+        if post.kind != "say" and "at" in receipt:
+            return
+        card, notes = post.card, []
+        for name, content in _attachments(card):
+            digest = _digest(repr((name, content)))
+            if digest not in receipt["files"]:
+                yield partial(self._attach, name, content, digest, receipt)
+            if why := receipt["files"].get(digest):
+                notes.append(t("wecom.not_attached", name=name, why=why))
+            else:
+                notes.append(t("wecom.attached", name=name))
+                card = replace(card, diff="") if isinstance(content, str) else card
+        parts = self._parts(replace(post, card=card), notes, receipt)
+        digests = [_digest([number, part]) for number, part in enumerate(parts)]
+        for part, digest in zip(parts, digests, strict=True):
+            if digest not in receipt["sent"]:
+                yield partial(self._show, part, digest, digests, receipt)
+
+    def _parts(self, post: Post, notes: list[str], receipt: Json) -> list[Json]:
+        """Pages of markdown, then template cards."""
+        transport, asked, hints = self.transports[receipt["thread"]], post.question, []
+        if post.kind == "header":
+            line = (f"▶ {cards.shorten(post.card.title, 60)} · ", *post.lines[0])
+            post = replace(post, card=Card(), lines=[line])
+        controls, spelled_out = cards.for_buttons(post.card)
+        if asked:
+            controls += filter(None, [cards.for_question(asked, "")])
+            post = replace(
+                post,
+                lines=[*((line,) for line in cards.options_in_full(asked.control)), *post.lines],
+            )
+            hints.append(replies.how_to_answer(asked.id, asked.control))
+            if receipt["thread"] == "robot" and not self._is_person(receipt["id"], post):
+                hints.append(t("wecom.mention_me"))
+        pages = markdown.pages(
+            post, transport.limit, transport.dialect, notes=notes + spelled_out, hints=hints
+        )
+        return [*pages, *controls]
+
+    def _is_person(self, chat: str, post: Post) -> bool:
+        id = f"wecom:{chat}"
+        named = [post.starter, *(p for line in post.lines for p in line if isinstance(p, Person))]
+        return self._app.setup().access.key(id) != id or any(p.id == id for p in named)
+
+    def _hold_back(self, post: Post, to: Conversation, last: float) -> None:
+        """A message that keeps changing is sent now and then, and always before a new one."""
+        wait = min(last + BETWEEN_UPDATES - self._app.engine.clock(), BETWEEN_UPDATES)
+        owed = self._app.store.open(post.run).history.undelivered()
+        if wait > 0 and all(to in message.receipts for message, where in owed if where == to):
+            raise Undelivered(t("wecom.held_back"), wait)
+
+    def _show(self, part: Json, digest: str, current: list[str], receipt: Json) -> None:
+        try:
+            self._push(receipt, _message(part))
+        except Unfit as error:
+            if isinstance(part, str):
+                raise
+            self._app.report(t("wecom.no_card", error=error))
+        receipt["sent"] = [*(sent for sent in receipt["sent"] if sent in current), digest]
+
+    def _close(self, post: Post, receipt: Json) -> None:
+        assert post.question is not None
+        transport, id = self.transports[receipt["thread"]], post.question.id
+        card = Card(
+            f"{cards.shorten(post.question.text, 80)} ({id})",
+            "\n".join(cards.shorten(plain(line), 160) for line in post.lines[-5:]),
+        )
+        for page in markdown.pages(card, transport.limit, transport.dialect):
+            self._push(receipt, _message(page))
+        receipt["closed"] = True
+        self.told(receipt["thread"], receipt["id"], id)  # another copy may stand in this chat
+
+    def _attach(self, name: str, content: str | File, digest: str, receipt: Json) -> None:
+        """A file that cannot be attached must not hold up the question after it."""
+        transport, trouble = self.transports[receipt["thread"]], ""
+        try:
+            data = self._content(content)
+            if not SMALLEST <= len(data) <= LARGEST_MB * 2**20:
+                raise Unfit(t("wecom.bad_size", least=SMALLEST, most=LARGEST_MB))
+            with self._paces[receipt["thread"]].turn(receipt["id"]):
+                media = transport.upload(_file_name(name), data)
+                transport.push(receipt["id"], {"msgtype": "file", "file": {"media_id": media}})
+        except Unfit as error:
+            trouble = str(error)
+        except OSError as error:
+            trouble = f"{error.strerror}."
+        receipt["files"][digest] = trouble
+
+    def _content(self, content: str | File) -> bytes:
+        if isinstance(content, str):
+            return content.encode(errors="replace")
+        with content.path.open("rb") as stream:
+            data = stream.read(LARGEST_MB * 2**20 + 1)
+        if b"\0" in data or len(data) > LARGEST_MB * 2**20:
+            return data
+        masked = self._app.masker.text(data.decode(errors="surrogateescape"))
+        return masked.encode(errors="surrogateescape")
+
+    def _push(self, receipt: Json, message: Json) -> None:
+        with self._paces[receipt["thread"]].turn(receipt["id"]):
+            self.transports[receipt["thread"]].push(receipt["id"], message)
+
+
+def _message(part: Json) -> Json:
+    if isinstance(part, str):
+        return {"msgtype": "markdown", "markdown": {"content": part}}
+    return {"msgtype": "template_card", "template_card": part | {"task_id": cards.new_task_id()}}
+
+
+def _attachments(card: Card) -> Iterator[tuple[str, str | File]]:
+    if (
+        card.diff.count("\n") > INLINE_LINES
+        or len(card.diff.encode(errors="replace")) > INLINE_BYTES
+    ):
+        yield "changes.diff", card.diff
+    yield from ((file.name, file) for file in card.files)
+
+
+def _file_name(name: str) -> str:
+    """Its end is kept, because the extension decides how it opens."""
+    name = " ".join(markdown.printable(name).split())
+    return name.encode()[-200:].decode(errors="ignore") or "file"
+
+
+def _digest(value: Json) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
