@@ -4,14 +4,19 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import FIRST_EXCEPTION, Future, wait
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
+from types import ModuleType
 
 from nodbot import log
 from nodbot.app import App
 from nodbot.errors import Refused
 from nodbot.i18n import speaking, t
 from nodbot.masking import mask_shapes
+from nodbot.runtime.execution import in_thread
 from nodbot.runtime.scheduler import Scheduler
 from nodbot.store.disk import Busy
 from nodbot_handlers import platforms
@@ -49,11 +54,41 @@ def _start(app: App, stack: ExitStack) -> None:
     scheduler.start()
     stack.callback(_finish, app, scheduler)
     found = platforms.configured(app)
-    for platform in found.values():
-        stack.callback(platform.connect(app, router))
+    connections = stack.enter_context(ExitStack())
+    address = _serve_http(app, router, found.values(), stack)
+    _connect(app, router, found.values(), connections)
     if not found:
         log.get().warning(t("serve.no_platform", path=app.config))
-    log.get().info("ready", platforms=", ".join(found), workflows=workflows, state=app.store.root)
+    about = {"platforms": ", ".join(found), "address": address, "workflows": workflows}
+    log.get().info("ready", **about, state=app.store.root)
+
+
+def _serve_http(app: App, router: Router, found: Iterable[ModuleType], stack: ExitStack) -> str:
+    routes = [route for p in found if hasattr(p, "routes") for route in p.routes(app, router)]
+    if not routes:
+        return ""
+    from nodbot_handlers.web.server import Server
+
+    server = Server(app.settings.web, routes)
+    stack.callback(server.stop)
+    log.get().info("listening", address=server.address)  # `ready` waits for every platform
+    return server.address
+
+
+def _connect(app: App, router: Router, found: Iterable[ModuleType], stack: ExitStack) -> None:
+    """Side by side, so that those that are up serve while we wait for one that is down."""
+    waiting = {in_thread(partial(p.connect, app, router)) for p in found if hasattr(p, "connect")}
+    for attempt in waiting:
+        stack.callback(attempt.add_done_callback, _disconnect)
+    while waiting:
+        done, waiting = wait(waiting, 1, FIRST_EXCEPTION)
+        for attempt in done:
+            attempt.result()
+
+
+def _disconnect(attempt: Future[Callable[[], None]]) -> None:
+    if attempt.exception() is None:
+        attempt.result()()
 
 
 def _finish(app: App, scheduler: Scheduler) -> None:

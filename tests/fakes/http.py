@@ -3,8 +3,10 @@
 import json
 import threading
 import traceback
+from contextlib import closing
 from dataclasses import dataclass, field
 from email.message import Message
+from http.client import HTTPConnection, HTTPException
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
@@ -28,6 +30,18 @@ class Response:
     status: int = 200
     body: object = None
     headers: dict = field(default_factory=dict)
+
+
+def call(method, url, body=None, headers=None):
+    """A request from a fake to the bot. Status 0 means that there was no reply."""
+    address = urlsplit(url)
+    with closing(HTTPConnection(address.netloc, timeout=30)) as connection:
+        try:
+            connection.request(method, url.partition(address.netloc)[2], body, headers or {})
+            found = connection.getresponse()
+            return Response(found.status, found.read(), dict(found.headers))
+        except (OSError, HTTPException):
+            return Response(0, b"")
 
 
 class Server:

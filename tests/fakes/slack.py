@@ -1,4 +1,4 @@
-"""A strict Slack on loopback, with Socket Mode, and the people who use it.
+"""A strict Slack on loopback, with Socket Mode or signed HTTP, and the people who use it.
 
 with FakeSlack() as slack:
     site.settings(slack.settings)
@@ -7,18 +7,23 @@ with FakeSlack() as slack:
     card = slack.wait_for("Post these")      # a Message, which changes as it is updated
     assert "Recorded" in slack.click("Post").reply
     slack.wait_for("Approved by @U0MEI")
+
+`FakeSlack(http=True)` is the same, once `slack.bot_url` is set to the address that the bot logs.
 """
 
+import hmac
 import json
 import logging
 import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from urllib.parse import urlencode
 
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve
 
+from tests.fakes.http import call
 from tests.fakes.slack_api import (
     APP_TOKEN,
     BOT,
@@ -36,9 +41,11 @@ from tests.fakes.slack_api import (
 )
 from tests.support import eventually
 
+SIGNING_SECRET = "8f74" + "signing" + "0a5b9c"
+
 __all__ = [
     "APP_TOKEN", "BOT", "BOT_TOKEN", "CLOSED_CHANNEL", "KAI", "LEAD", "MEI", "OPS_CHANNEL",
-    "OUTSIDER", "TEAM", "TEAM_CHANNEL", "FakeSlack", "direct",
+    "OUTSIDER", "SIGNING_SECRET", "TEAM", "TEAM_CHANNEL", "FakeSlack", "direct",
 ]  # fmt: skip
 
 
@@ -54,6 +61,8 @@ class Sent:
     id: str = ""
     at: float = 0
     ts: str = ""
+    request: tuple = ()  # by HTTP: the body and the headers, to send again with `post`
+    status: int | None = None  # by HTTP: 0 if the bot did not answer
 
     @property
     def ack(self):
@@ -84,17 +93,18 @@ class Sent:
 
 
 class FakeSlack(SlackApi):
-    def __init__(self, tls=None):
+    def __init__(self, tls=None, http=False):
         super().__init__(tls)
+        self.http, self.bot_url = http, None
         self.acks, self.sockets, self.connections = {}, [], 0
         self._tickets = set()
         quiet = logging.Logger("fake slack", logging.CRITICAL)  # bots are killed on purpose
         self._sockets = serve(self._attend, "127.0.0.1", 0, ssl=tls, logger=quiet, close_timeout=0)
         self.socket_port = self._sockets.socket.getsockname()[1]
         self._socket_url = f"{'wss' if tls else 'ws'}://127.0.0.1:{self.socket_port}"
+        way_in = f'signing_secret = "{SIGNING_SECRET}"' if http else f'app_token = "{APP_TOKEN}"'
         self.settings = (
-            f'[slack]\nbot_token = "{BOT_TOKEN}"\napp_token = "{APP_TOKEN}"\n'
-            f'api_url = "{self.url}/api"\n'
+            f'[slack]\nbot_token = "{BOT_TOKEN}"\n{way_in}\napi_url = "{self.url}/api"\n'
         )
 
     def __enter__(self):
@@ -127,7 +137,7 @@ class FakeSlack(SlackApi):
 
     def drop(self):
         """Cut every socket without a close frame. Call it after killing a bot, too."""
-        sockets, self.sockets = self.sockets, []
+        sockets, self.sockets, self.bot_url = self.sockets, [], None
         for socket in sockets:
             with suppress(OSError):
                 socket.socket.shutdown(2)
@@ -137,12 +147,37 @@ class FakeSlack(SlackApi):
         self.sockets[-1].send(json.dumps({"type": "disconnect", "reason": "refresh_requested"}))
 
     def deliver(self, kind, payload, user=MEI, retry=0):
-        socket = eventually(lambda: self.sockets[-1:])[0]
+        socket = self._bot()
         sent = Sent(self, kind, payload, user, frozenset(self.messages), self._id("envelope-"))
         sent.at, sent.ts = time.monotonic(), payload.get("event", {}).get("ts", "")
+        if self.http:
+            sent.request = self.signed(_body(kind, payload))
+            threading.Thread(target=self._request, args=(sent,), daemon=True).start()
+            return sent
         envelope = {"envelope_id": sent.id, "type": kind, "payload": payload}
         socket.send(json.dumps(envelope | {"retry_attempt": retry}))
         return sent
+
+    def _bot(self):
+        return eventually(lambda: [self.bot_url] if self.bot_url else self.sockets[-1:])[0]
+
+    # HTTP
+
+    def signed(self, body, at=None, secret=SIGNING_SECRET):
+        at = int(time.time()) if at is None else at
+        digest = hmac.new(secret.encode(), f"v0:{at}:".encode() + body, "sha256").hexdigest()
+        kind = "json" if body.startswith(b"{") else "x-www-form-urlencoded"
+        headers = {"X-Slack-Request-Timestamp": str(at), "X-Slack-Signature": f"v0={digest}"}
+        return body, headers | {"Content-Type": f"application/{kind}"}
+
+    def post(self, body, headers):
+        return call("POST", f"{self._bot()}/slack/events", body, headers)
+
+    def _request(self, sent):
+        response = self.post(*sent.request)
+        sent.status = response.status
+        if response.status == 200:
+            self.acks[sent.id] = (time.monotonic(), json.loads(response.body or "{}"))
 
     # What people do. Text goes as Slack would send it, with entities and wrapped links.
 
@@ -229,7 +264,7 @@ class FakeSlack(SlackApi):
         return {"user": who, "team": {"id": TEAM}}
 
     def _handles(self, user, channel):
-        eventually(lambda: self.sockets)  # a trigger's three seconds begin when it is sent
+        self._bot()  # a trigger's three seconds begin when it is sent
         trigger, hook = self._id("trigger-"), self._id("secret-hook-")
         self._triggers[trigger] = (user, time.monotonic())
         self._hooks[hook] = {"user": user, "channel": channel, "uses": 5}
@@ -255,6 +290,13 @@ class FakeSlack(SlackApi):
     @property
     def transcript(self):
         return "\n".join(f"--- {m.channel} {m.only_for}\n{m.text}" for m in self.messages)
+
+
+def _body(kind, payload):
+    if kind == "events_api":
+        return json.dumps(payload).encode()
+    form = payload if kind == "slash_commands" else {"payload": json.dumps(payload)}
+    return urlencode(form).encode()
 
 
 def _filled(element, given):

@@ -20,6 +20,8 @@ OPTIONAL = (
     "users:read",
 )  # fmt: skip
 MOST_COMMANDS = 50
+PATH = "/slack/events"
+PLACEHOLDER = "YOUR-PUBLIC-ADDRESS"
 # One of Slack's own names makes it refuse the whole manifest.
 _BUILT_IN = {
     "active", "apps", "archive", "away", "call", "canvas", "close", "collapse", "darkmode", "dm",
@@ -28,6 +30,10 @@ _BUILT_IN = {
     "people", "prefs", "pro", "purpose", "remind", "remove", "rename", "saved", "search",
     "shortcuts", "shrug", "star", "status", "topic", "unarchive", "who",
 }  # fmt: skip
+
+
+def by_http(app: App) -> bool:
+    return app.settings.slack is not None and app.settings.slack.app_token is None
 
 
 def manifest(app: App) -> str:
@@ -40,6 +46,11 @@ def manifest(app: App) -> str:
             commands.append(_command(name, workflow.summary or workflow.name, hint))
         else:
             app.report(t("slack.no_slash", name=workflow.name, most=MOST_COMMANDS))
+    request_url = {}
+    if by_http(app):
+        url = f"https://{PLACEHOLDER}{PATH}"
+        request_url, commands = {"request_url": url}, [c | {"url": url} for c in commands]
+        app.report(t("web.fill_in", placeholder=PLACEHOLDER))
     found = {
         "display_information": {"name": "nodbot", "description": t("slack.description")},
         "features": {
@@ -49,9 +60,9 @@ def manifest(app: App) -> str:
         },
         "oauth_config": {"scopes": {"bot": sorted(NEEDED + OPTIONAL)}},
         "settings": {
-            "socket_mode_enabled": True,
-            "interactivity": {"is_enabled": True},
-            "event_subscriptions": {"bot_events": ["app_mention", "message.im"]},
+            "socket_mode_enabled": not request_url,
+            "interactivity": {"is_enabled": True, **request_url},
+            "event_subscriptions": {"bot_events": ["app_mention", "message.im"], **request_url},
         },
     }
     return json.dumps(found, indent=2, ensure_ascii=False)
@@ -68,7 +79,8 @@ def check(app: App) -> str:
     api = Api(app.settings.slack, Network(app.settings.network))
     me, problems = api.identity, []
     try:
-        api.call(OPEN_SOCKET)
+        if not by_http(app):
+            api.call(OPEN_SOCKET)
     except Rejected as error:
         problems.append(str(error))
     missing = set() if me.scopes is None else {*NEEDED, *OPTIONAL} - me.scopes
@@ -78,6 +90,8 @@ def check(app: App) -> str:
     if problems:
         raise ServiceError("\n".join(problems))
     text = t("slack.fine", bot=me.name, team=me.team_name)
+    if by_http(app):
+        text += " " + t("web.slack_by_http", path=PATH, port=app.settings.web.port)
     if missing:
         text += " " + t("slack.optional_scopes", scopes=", ".join(sorted(missing)))
     return text

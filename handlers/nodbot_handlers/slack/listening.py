@@ -44,8 +44,10 @@ Workers = Pool[Callable[[], None]]
 
 def listen(app: App, router: Router, channel: SlackChannel) -> Callable[[], None]:
     patiently(lambda: channel.api.identity, app.engine.stopping, (Rejected, SettingsError))
+    if channel.api.settings.app_token is None or app.engine.stopping.is_set():
+        return lambda: None  # with no app_token, requests come by HTTP
     inbox = Inbox(app, router, channel)
-    connection = Connection(channel.api, _bolt(inbox, channel))
+    connection = Connection(channel.api, make_bolt(inbox, channel))
 
     def stop() -> None:
         connection.client.close()
@@ -59,18 +61,22 @@ def listen(app: App, router: Router, channel: SlackChannel) -> Callable[[], None
     return stop
 
 
-def _bolt(inbox: "Inbox", channel: SlackChannel) -> slack_bolt.App:
-    me, logger = channel.api.identity, logging.getLogger("slack")
+def make_bolt(inbox: "Inbox", channel: SlackChannel) -> slack_bolt.App:
+    logger = logging.getLogger("slack")
     logger.setLevel(logging.ERROR)  # its warnings and notes quote whole payloads
-    installed = AuthorizeResult(
-        enterprise_id=me.enterprise, team_id=me.team, bot_id=me.bot, bot_user_id=me.user
-    )
+
+    def installed() -> AuthorizeResult:
+        me = channel.api.identity
+        return AuthorizeResult(
+            enterprise_id=me.enterprise, team_id=me.team, bot_id=me.bot, bot_user_id=me.user
+        )
+
     bolt = slack_bolt.App(
         name="slack",  # Bolt sets the level of the logger that has this name
         logger=logger,
         client=WebClient(base_url=f"{channel.api.settings.api_url}/"),  # required, and never used
-        authorize=lambda: installed,
-        request_verification_enabled=False,  # only requests over HTTP are signed
+        authorize=installed,
+        request_verification_enabled=False,  # `hook` has done it, and a socket needs none
         process_before_response=True,  # not on Bolt's five threads, which a sixth would wait for
         raise_error_for_unhandled_request=True,
     )
@@ -82,6 +88,8 @@ def _bolt(inbox: "Inbox", channel: SlackChannel) -> slack_bolt.App:
 
     @bolt.error
     def acknowledge(error: Exception) -> BoltResponse:
+        if isinstance(error, Undelivered):  # Slack has not yet said who we are, so let it retry
+            return BoltResponse(status=503, body="")
         if not isinstance(error, slack_bolt.error.BoltUnhandledRequestError):
             log.get().error("unexpected error", exc_info=error)
         return BoltResponse(status=200, body="")

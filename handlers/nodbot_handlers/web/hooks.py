@@ -1,0 +1,140 @@
+"""Routes that a platform calls, and all their guards. Anyone at all may be calling.
+
+A hook's handler checks the signature and the time with `verify`, before it believes anything else,
+and does its work through `Once`. What is too old for `Once` to remember, `verify` refuses.
+"""
+
+import asyncio
+import hmac
+import re
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from http import HTTPStatus
+from weakref import WeakValueDictionary
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+
+from nodbot import log
+from nodbot.app import App
+from nodbot.errors import NodbotError
+from nodbot.i18n import speaking, t
+from nodbot.runtime.execution import in_thread
+
+LARGEST = 2**20
+READ_WITHIN = 5.0
+FRESH = 300  # seconds, either side of now
+REMEMBER = 3600.0
+THREADS = 32  # for each hook, so that a slow platform holds up no other
+QUIET = 60.0
+
+
+class Rejection(NodbotError):
+    """The reason is for the log. The caller learns only the status."""
+
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Delivery:
+    method: str
+    query: Mapping[str, str]
+    headers: Mapping[str, str]
+    body: bytes
+
+
+class Hook(Route):
+    """`handle` runs in a thread. `finish` is called once the server has stopped."""
+
+    def __init__(
+        self,
+        app: App,
+        path: str,
+        handle: Callable[[Delivery], Response],
+        finish: Callable[[], None] = lambda: None,
+        methods: Sequence[str] = ("POST",),
+    ) -> None:
+        super().__init__(path, self._answer, methods=list(methods))
+        self._bot, self._handle, self.finish = app, handle, finish
+        self._threads = asyncio.Semaphore(THREADS)
+        self._said: dict[str, float] = {}
+
+    async def _answer(self, request: Request) -> Response:
+        with speaking(self._bot.settings.language):
+            try:
+                body = await _read(request)
+                delivery = Delivery(request.method, request.query_params, request.headers, body)
+                async with self._threads:
+                    work = in_thread(lambda: self._handle(delivery))
+                    return await asyncio.shield(asyncio.wrap_future(work))
+            except ClientDisconnect:
+                status = 400
+            except NodbotError as error:
+                self._report(str(error))
+                status = error.status if isinstance(error, Rejection) else 503
+        # Closing spares us whatever is left of the body.
+        return PlainTextResponse(HTTPStatus(status).phrase, status, {"Connection": "close"})
+
+    def _report(self, reason: str) -> None:
+        """Each reason once a minute, so that nobody outside can fill the log."""
+        now = time.monotonic()
+        self._said = {said: at for said, at in self._said.items() if now - at < QUIET}
+        if reason not in self._said:
+            self._said[reason] = now
+            log.get().warning(reason, path=self.path)
+
+
+async def _read(request: Request) -> bytes:
+    too_large = Rejection(413, t("web.too_large", limit=LARGEST >> 20))
+    if int(request.headers.get("content-length", 0)) > LARGEST:
+        raise too_large
+    body = bytearray()
+    try:
+        async with asyncio.timeout(READ_WITHIN):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > LARGEST:
+                    raise too_large
+    except TimeoutError:
+        raise Rejection(408, t("web.too_slow", seconds=f"{READ_WITHIN:g}")) from None
+    return bytes(body)
+
+
+def verify(given: str, expected: str, timestamp: str, setting: str) -> None:
+    """`expected` must cover `timestamp`. `setting` names the secret that it was made with."""
+    if not hmac.compare_digest(given.encode(errors="replace"), expected.encode()):
+        raise Rejection(401, t("web.bad_signature", setting=setting))
+    if not re.fullmatch(r"[0-9]{1,12}", timestamp) or abs(time.time() - int(timestamp)) > FRESH:
+        raise Rejection(401, t("web.stale", minutes=FRESH // 60))
+
+
+class Once:
+    """Does each delivery once, across restarts too.
+
+    The mark is made after the work has succeeded, so the retry of what failed or was cut short is
+    carried out. A copy that comes meanwhile waits: its 200 would tell the platform to stop trying.
+    """
+
+    def __init__(self, app: App) -> None:
+        self._memory = app.store.memory
+        self._turns: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
+        self._lock = threading.Lock()
+
+    def __call__(self, key: str, work: Callable[[], Response]) -> Response:
+        mark = f"nodbot:hook:{key}"
+        with self._lock:
+            turn = self._turns.setdefault(key, threading.Semaphore())
+        with turn:
+            if self._memory.get(mark):
+                return Response()
+            response = work()
+            if response.status_code == 200:
+                with suppress(NodbotError):  # the work is done, even if the disk is full
+                    self._memory.set(mark, True, REMEMBER)
+            return response
