@@ -10,6 +10,7 @@ rules:
     title: Conflict marker
     advice: Finish resolving the conflict.
     severity: high
+    everywhere: true
     # Not the line of equals signs, which is also a heading's underline.
     pattern: '^<{7}(?: |$)|^>{7} [^\s>]'
 

@@ -1,4 +1,5 @@
-# Files that no model reads. They are named as not reviewed, and still searched for secrets.
+# Files that no model reads. They are named as not reviewed, and still searched for secrets and
+# conflict markers.
 lock:
   - '*.lock'
   - '*.lockb'

@@ -225,7 +225,8 @@ class FakeGitLab(Server):
                 return Response(200, found)
             case "GET", "versions":
                 state = "empty" if mr.head == mr.base else "collected"
-                newest = {"id": 1, "head_commit_sha": mr.head, "state": state}
+                ends = {"base_commit_sha": mr.base, "head_commit_sha": mr.head}
+                newest = {"id": 1, "state": state} | ends
                 return self._page(request, [] if mr.preparing else [newest])
             case "GET", "diffs" if self.version >= (15, 7):
                 if int(request.query.get("per_page", 20)) > 30:

@@ -2,7 +2,7 @@ import pytest
 
 from nodbot.errors import Refused, ServiceError
 from nodbot.tools import changes
-from nodbot.tools.diffs import LARGEST
+from nodbot.tools.diffs import LARGEST, FileDiff
 from tests.support import Checkout
 from tests.tools.support import (
     KEY,
@@ -139,17 +139,52 @@ def test_a_key_is_masked_when_a_hunk_shows_only_part_of_it(checkout, at):
         ("docs/a/b.js", "", "ignored"),
     ],
 )
-def test_files_that_no_model_reads_are_still_searched_for_secrets(path, top, skip):
+def test_files_that_no_model_reads_are_searched_for_secrets_and_conflicts(path, top, skip):
     tools = toolbox(review={"ignore": "docs/"})
-    change = changes.from_diff(tools, new_file(path, f"{top}\n{TOKEN}\ndebugger;\n" + "x\n" * 1000))
+    text = f"{top}\n{TOKEN}\n<<<<<<< HEAD\ndebugger;\n" + "x\n" * 1000
+    change = changes.from_diff(tools, new_file(path, text))
     assert change.files[0].skip == skip
-    assert [f.rule for f in change.findings] == ["secret"]
+    assert [f.rule for f in change.findings] == ["secret", "conflict-marker"]
     assert TOKEN not in change.diff
 
 
-def test_a_conflict_in_a_lock_file_is_found():
-    change = changes.from_diff(toolbox(), new_file("yarn.lock", "<<<<<<< HEAD\n"))
-    assert [f.rule for f in change.findings] == ["conflict-marker"]
+def test_an_attribute_hides_no_text_from_the_rules(checkout):
+    base = checkout.commit("base", {".gitattributes": "*.lock -diff\n*.png binary\n"})
+    checkout.write("yarn.lock", f"<<<<<<< HEAD\n{TOKEN}\n")
+    checkout.write("logo.png", b"\x89PNG\0")
+    before = changes.uncommitted(toolbox(), checkout.path)
+    checkout.git("add", "-A")
+    change = changes.between(toolbox(), checkout.path, base, checkout.git("write-tree"))
+    assert change == before and we_say(change.files) == git_says(checkout, "--cached")
+    assert [f.rule for f in change.findings] == ["conflict-marker", "secret"]
+    assert TOKEN not in change.diff and "PNG" not in change.diff
+
+
+def test_a_lock_file_whose_lines_are_missing_is_not_passed_off_as_searched():
+    change = changes.from_files(toolbox(), [FileDiff("uv.lock", skip="missing")])
+    assert change.files[0].skip == "missing"
+
+
+def test_what_is_only_staged_is_not_overlooked(checkout):
+    checkout.commit("base", {"undone.py": "1\n", "mended.py": "1\n", "untracked": "1\n"})
+    checkout.write("undone.py", "breakpoint()\n")
+    checkout.write("mended.py", f"'{TOKEN}'\nbreakpoint()\n")
+    checkout.git("add", "-A")
+    checkout.git("rm", "-q", "--cached", "untracked")
+    checkout.write("undone.py", "1\n")
+    checkout.write("mended.py", "breakpoint()\n")
+    change = changes.uncommitted(toolbox(), checkout.path)
+    assert [(f.path, f.status) for f in change.files] == [
+        ("mended.py", "M"),
+        ("undone.py", "M"),
+        ("untracked", "D"),
+    ]
+    assert change.only_staged == ["undone.py", "untracked"]
+    assert [(f.place, f.title) for f in change.findings] == [
+        ("mended.py:1", "Secret in the code: GitLab token (only in the staged version)"),
+        ("mended.py:1", "Debugger left in"),
+        ("undone.py:1", "Debugger left in (only in the staged version)"),
+    ]
 
 
 def test_adding_a_generated_comment_does_not_hide_a_file(checkout):

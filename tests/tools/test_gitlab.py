@@ -94,6 +94,13 @@ def test_reads_outlast_a_rate_limit_an_error_and_a_dropped_connection(gitlab, fo
     assert forge.fetch("web/shop", 123).complete
 
 
+def test_a_merge_request_that_does_not_give_its_projects_id_is_read(gitlab, forge, mr):
+    refs = {"base_sha": mr.base, "start_sha": mr.base, "head_sha": mr.head}
+    bare = {"iid": 123, "sha": mr.head, "title": "T", "web_url": mr.url, "diff_refs": refs}
+    gitlab.before("GET", "/123?", Response(200, bare | {"changes_count": "1"}))
+    assert forge.fetch("web/shop", 123).mr.project == "42"
+
+
 def test_a_moved_project_is_read_and_written_by_its_id(gitlab, forge, mr):
     gitlab.move("retail/shop")
     assert "has moved to retail/shop" in forge.check_project("web/shop")

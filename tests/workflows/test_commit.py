@@ -143,7 +143,7 @@ def test_secrets_and_conflict_markers_come_first_and_are_masked(shop, start):
         "Look at these",
         "(a.py:2)",
         "Conflict marker (a.py:3)",
-        "could not read\nA logo.png",
+        "could not read these files\nA logo.png",
         "Debugger",
         "Files",
     ]
@@ -163,10 +163,9 @@ def test_reading_the_changes_shows_no_secret_to_the_file_monitor(shop, start, mo
 
 def test_a_review_is_on_the_card(start):
     claim = {"path": "a.txt", "quote": "two", "title": "Off by one", "severity": "high"}
-    assert (
-        "High: Off by one"
-        in start(review=True, replies=[{"findings": [claim]}, DRAFT]).question.details
-    )
+    card = start(review=True, replies=[{"findings": [claim]}, DRAFT]).question.card
+    assert [section.title for section in card.sections[:2]] == ["Verdict", "High: Off by one"]
+    assert card.tone == "bad"
 
 
 def test_a_lock_file_alone_is_a_change(shop, start):
@@ -213,6 +212,7 @@ def test_an_edit_is_the_editors_own_and_needs_every_approval_again(shop, start):
     run = start(settings=TEAM, by="ann")
     run.answer("yes", by="cy")
     run.answer("Edit message", by="bo")
+    assert run.question.default.startswith("chore: update a.txt")
     with pytest.raises(Refused):
         run.answer("fix: not mine to write", by="ann")
     for empty in (" \n", "Approved-by: cy"):
@@ -246,8 +246,7 @@ def test_every_other_ending_leaves_the_repository_as_it_was(shop, start, end, st
 @pytest.mark.parametrize("step", [commits.move_branch, commits.run_post_commit])
 def test_a_cancel_just_after_the_commit_still_finishes_it(shop, start, step):
     def then_cancel(*args):
-        engine = run.bot._engine
-        engine.cancel(run.id, engine.setup().access.operator())
+        run.cancel()
         return step(*args)
 
     hook(shop, "post-commit", "echo ran >> ../log")

@@ -102,6 +102,8 @@ def test_no_secret_reaches_the_model_or_the_card(review):
         ({"line": 90, "quote": "2:+ total=order.price - order.tax"}, 2),
         ({"quote": "total = price - tax"}, 2),
         ({"quote": ""}, 2),
+        ({"quote": "", "line": "2-3", "severity": "warning"}, 2),
+        ({"line": "unknown"}, 2),
         ({"line": 90, "quote": ""}, None),
         ({"line": -1, "quote": "invented()"}, None),
         ({"quote": "invented()"}, None),
@@ -148,12 +150,20 @@ def test_a_part_that_fails_names_its_files_above_the_verdict(review):
     }
     assert re.search("Not reviewed\n.*: long.py\nCause: The reply was cut off.\nVerdict", card)
     assert "The model read 1 of 2 files" in card
+    assert (result["complete"], result["errors"]) == (False, ["The reply was cut off."])
+
+
+def test_more_findings_than_were_asked_for_are_kept(review):
+    claims = [claim(title=f"Defect{n}") for n in range(12)]
+    result, _, _ = review(new_file("src/pay.py", CODE), [{"findings": claims}])
+    assert (len(result["findings"]), result["complete"], result["errors"]) == (12, True, [])
 
 
 @pytest.mark.parametrize("reply", [ServiceError("The model is down."), {}], ids=["down", "empty"])
 def test_when_every_part_fails_the_rules_findings_still_show(review, reply):
     result, card, _ = review(new_file("a.py", "breakpoint()"), lambda prompt: reply)
-    assert not result["files"][0]["reviewed"]
+    assert not result["files"][0]["reviewed"] and not result["complete"] and result["errors"]
+    assert "Verdict\nIncomplete: the model failed" in card
     assert "Cause: " in card and "Debugger left in" in card
 
 

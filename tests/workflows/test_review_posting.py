@@ -4,8 +4,10 @@ import threading
 
 import pytest
 
+from nodbot.errors import ServiceError
 from nodbot.testing import Harness, rehearse
-from tests.fakes.gitlab import NEWEST, OLDEST, FakeGitLab
+from nodbot.tools.forges.gitlab import GitLab
+from tests.fakes.gitlab import BOT, NEWEST, OLDEST, FakeGitLab
 from tests.fakes.http import Response
 from tests.tools.support import TOKEN, no_pauses  # noqa: F401
 
@@ -110,6 +112,28 @@ def test_a_lost_request_or_reply_gives_one_note(bot, gitlab, mr, when, status):
     assert (gitlab.count("POST"), gitlab.count("PUT")) == (2 if when == "before" else 1, 0)
 
 
+def test_a_note_that_lands_after_the_first_look_is_not_doubled(bot, gitlab, mr, monkeypatch):
+    write = GitLab.write_note  # as slow as a time-out
+    monkeypatch.setattr(GitLab, "write_note", lambda *args: bot.wait("1m") or write(*args))
+    gitlab.before("POST", "/notes", Response(504))
+    run = bot.start("review", "123")
+    run.answer("yes")
+    bot.restart()
+    bot.wait("25s")
+    [sent] = [request for request in gitlab.requests if request.method == "POST"]
+    late = mr.comment(sent.json()["body"], BOT)
+    bot.wait("1m")
+    assert mr.notes == [late] and run.result["note"].endswith(f"#note_{late.id}")
+
+
+def test_nobody_is_asked_to_post_a_review_that_did_not_happen(gitlab, mr):
+    with Harness(replies=[ServiceError("out of credit")], settings=gitlab.settings) as bot:
+        run = bot.start("review", "123")
+        assert (run.result["complete"], run.result["errors"]) == (False, ["out of credit"])
+        assert "the model failed" in run.said[0] and "no review to post" in run.said[1]
+        assert run.effects == []
+
+
 def test_a_check_that_cannot_look_asks_a_person_and_posts_no_more(bot, gitlab, mr):
     gitlab.after("POST", "/notes", lambda: setattr(gitlab, "token", "revoked") or Response(0))
     run = bot.start("review", "123")
@@ -187,4 +211,7 @@ def test_files_that_gitlab_does_not_list_are_admitted_to(bot, gitlab, mr):
     mr.push({"b.py": "1\n"})
     gitlab.most_files = 1
     gitlab.before("GET", "access_raw_diffs", Response(500), times=4)
-    assert "Not reviewed\nThe change has more files" in bot.start("review", "123").question.details
+    run = bot.start("review", "123")
+    assert "Not reviewed\nThe change has more files" in run.question.details
+    run.answer("no")
+    assert not run.result["complete"] and "more files" in run.result["errors"][0]

@@ -13,6 +13,8 @@ from nodbot.tools import t
 from nodbot.tools.commits.trailers import is_approval, one_line, without_approvals
 from nodbot.tools.diffs import FileDiff
 
+from ..review.showing import listed
+
 WIDTH = 72
 MOST_LINES = 30
 
@@ -120,13 +122,10 @@ def _subjects(files: Sequence[FileDiff]) -> list[str]:
 
 
 def listing(files: Sequence[FileDiff], most: int) -> str:
-    rows = [entry(file) for file in files[:most]]
-    if len(files) > most:
-        rows += [t("commit.more", count=len(files) - most)]
-    return "\n".join(rows)
+    return listed([_entry(file) for file in files], "\n", most)
 
 
-def entry(file: FileDiff) -> str:
+def _entry(file: FileDiff) -> str:
     name = f"{file.old_path} -> {file.path}" if file.old_path else file.path
     size = t("commit.binary") if file.binary else f"+{file.added} -{file.removed}"
     return f"{file.status} {one_line(name)} ({size})"

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from nodbot import AskUser, Call, Context, Effect, Flow, Person, Repo, Say, workflow
+from nodbot import AskUser, Call, Context, Effect, Flow, Repo, Say, workflow
 from nodbot.tools import changes, commits, t
+from nodbot.tools.approvals import approvers
 from nodbot.tools.commits import Checkout, Snapshot
 
 from ..review.examining import examine
@@ -45,22 +46,25 @@ def _commit(ctx: Context, checkout: Checkout, review: bool, push: bool) -> Flow[
     message: Message | None = None
     why_again = ""
     while not snapshot.empty:
+        # Check the changes and draft a message, unless an earlier round's still hold.
         before = shown
         if shown is None or shown.snapshot != snapshot:
             shown = yield from _propose(ctx, checkout, snapshot, review, push)
         if message is None or (before and _outdated(message, before, shown)):
             message = yield from draft(ctx, shown.change)
+
         message = yield from _agree(ctx, shown, message, why_again)
         if message is None:
             yield from Say(t("commit.cancelled"))
             return Result(None, snapshot.branch)
 
+        # Hooks run now. If they change anything, or the branch has moved, that needs a new round.
         made = yield from Call(
             commits.prepare_commit,
             checkout,
             snapshot,
             message.text,
-            _approvers(ctx),
+            approvers(ctx),
             message_hooked=message.source == "hook",
         )
         if made.message:
@@ -126,11 +130,6 @@ def _agree(ctx: Context, shown: Proposal, message: Message, why_again: str) -> F
                 t("commit.which_message"), Typed, approvers=[editor.id], default=message.text
             )
             message = from_person(typed, editor.name)
-
-
-def _approvers(ctx: Context) -> list[Person]:
-    answers = ctx.answers
-    return [answer.person for answer in answers if answer.question == answers[-1].question]
 
 
 def _land(checkout: Checkout, snapshot: Snapshot, made: str) -> Flow[bool]:

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from nodbot import Card, Section
-from nodbot.tools import t
+from nodbot.tools import Tone, t
 from nodbot.tools.changes import Change
 from nodbot.tools.commits import Destination, Snapshot
 from nodbot.tools.commits.trailers import one_line
-from nodbot.tools.diffs import FileDiff
 from nodbot.tools.rules import Finding
 
 from ..review import showing as review
@@ -38,15 +37,9 @@ def question(proposal: Proposal) -> str:
 def card(proposal: Proposal, message: Message, why_again: str) -> Card:
     snapshot, change, to = proposal.snapshot, proposal.change, proposal.destination
     serious = [finding for finding in change.findings if finding.severity == "high"]
-    others = [finding for finding in change.findings if finding.severity != "high"]
     sections = [
-        *_findings(t("commit.serious"), serious, alarm=True),
-        *_unread(change),
-        *(
-            review.sections(proposal.examined)
-            if proposal.examined
-            else _findings(t("commit.findings"), others, alarm=False)
-        ),
+        *_findings(t("commit.serious"), serious, "bad"),
+        *(review.sections(proposal.examined) if proposal.examined else _by_rules_alone(change)),
         *(_publishing(snapshot, to) if to else ()),
         Section(_files_title(snapshot), code=listing(change.files, MOST_FILES)),
         Section(t("commit.message"), message.note, message.text),
@@ -58,32 +51,20 @@ def card(proposal: Proposal, message: Message, why_again: str) -> Card:
         sections=sections,
         diff=change.diff,
         footer=t("commit.ids", tree=snapshot.tree, parent=snapshot.parent or t("commit.no_parent")),
-        tone="bad" if serious else "plain",
+        tone="bad" if any(section.tone == "bad" for section in sections) else "plain",
     )
 
 
-def _findings(title: str, findings: Sequence[Finding], *, alarm: bool) -> Iterator[Section]:
-    rows = [
-        one_line(f"{f.title} ({f.path}{f':{f.line}' if f.line else ''})")
-        for f in findings[:MOST_FINDINGS]
-    ]
-    if more := len(findings) - len(rows):
-        rows += [t("commit.more", count=more)]
-    if rows:
-        yield Section(title, "\n".join(rows), tone="bad" if alarm else "warning")
+def _findings(title: str, findings: Sequence[Finding], tone: Tone) -> Iterator[Section]:
+    if rows := [one_line(f"{finding.title} ({finding.place})") for finding in findings]:
+        yield Section(title, review.listed(rows, "\n", MOST_FINDINGS), tone=tone)
 
 
-def _unread(change: Change) -> Iterator[Section]:
-    if unread := [file for file in change.files if _unreadable(file)]:
-        title = t("commit.unread")
-        yield Section(title, listing(unread, MOST_FINDINGS), tone="warning")
-    if skimmed := [file for file in change.files if file.skip and not _unreadable(file)]:
-        title = t("commit.skimmed")
-        yield Section(title, listing(skimmed, MOST_FINDINGS), tone="warning")
-
-
-def _unreadable(file: FileDiff) -> bool:
-    return file.binary or file.skip == "missing"
+def _by_rules_alone(change: Change) -> Iterator[Section]:
+    if unread := [f for f in change.files if f.binary and not f.patch and f.status != "D"]:
+        yield Section(t("commit.unread"), listing(unread, MOST_FINDINGS), tone="warning")
+    lesser = [finding for finding in change.findings if finding.severity != "high"]
+    yield from _findings(t("commit.findings"), lesser, "warning")
 
 
 def _files_title(snapshot: Snapshot) -> str:
@@ -113,6 +94,6 @@ def _publishing(snapshot: Snapshot, to: Destination) -> Iterator[Section]:
     if to.unpushed:
         rows = [one_line(line)[:100] for line in to.newest_unpushed]
         if more := to.unpushed - len(rows):
-            rows += [t("commit.more", count=more)]
+            rows += [t("review.and_more", count=more)]
         title = t("commit.also_publishes", count=to.unpushed)
         yield Section(title, code="\n".join(rows), tone="warning")

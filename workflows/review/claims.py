@@ -16,8 +16,11 @@ from .parts import Part
 _SEVERITIES = {
     "critical": "high",
     "blocker": "high",
+    "error": "high",
     "major": "medium",
+    "warning": "medium",
     "minor": "low",
+    "nit": "low",
     "info": "low",
 }
 _ABOUT_SECRETS = re.compile(r"secret|token|password|credential|\bkey\b|密[码钥]|令牌", re.I)
@@ -33,18 +36,25 @@ def _severity(word: Any) -> Any:
     return _SEVERITIES.get(word, word)
 
 
+def _number(line: Any) -> Any:
+    """Models also write "12-14" and "L12". The number is only a hint, and is checked later."""
+    digits = re.search(r"-?[0-9]{1,10}", str(line))
+    return digits and int(digits[0])
+
+
 # The order is that in which a model should think: the evidence first, the judgement last.
 class Claim(BaseModel):
     path: Annotated[str, Field(max_length=400), _cut(400)]
     quote: Annotated[str, Field(max_length=200), _cut(200)] = ""
-    line: int | None = None
+    line: Annotated[int | None, BeforeValidator(_number)] = None
     title: Annotated[str, Field(min_length=1, max_length=120), _cut(120)]
     detail: Annotated[str, Field(max_length=600), _cut(600)] = ""
     severity: Annotated[Severity, BeforeValidator(_severity)]
 
 
 class Claims(BaseModel):
-    findings: list[Claim] = Field(max_length=10)
+    # Asked for, not enforced: an eleventh finding is no reason to lose the other ten.
+    findings: list[Claim] = Field(json_schema_extra={"maxItems": 10})
 
 
 def checked(claim: Claim, part: Part, files: Mapping[str, FileDiff]) -> Finding | None:

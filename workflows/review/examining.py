@@ -17,7 +17,7 @@ class Examined:
     """`findings` are the rules' and the model's, ranked.
 
     `failed` gives the cause for each file that the model did not read to its end. `dropped` counts
-    the model's findings about files that it was not shown.
+    the model's findings about files that it was not shown. `answered` counts the parts it read.
     """
 
     change: Change
@@ -25,6 +25,17 @@ class Examined:
     model: str | None = None
     failed: dict[str, str] = field(default_factory=dict)
     dropped: int = 0
+    answered: int = 0
+
+    @property
+    def complete(self) -> bool:
+        """Whether a model read all of the change."""
+        return self.change.complete and all(map(self.reviewed, self.change.files))
+
+    @property
+    def model_failed(self) -> bool:
+        """Whether it was asked, and read nothing at all."""
+        return bool(self.failed) and not self.answered
 
     def reviewed(self, file: FileDiff) -> bool:
         """Whether a model read all of this file's change."""
@@ -56,4 +67,5 @@ def examine(ctx: Context, change: Change) -> Flow[Examined]:
         else:
             claimed += [checked(claim, part, files) for claim in outcome.findings]
     findings = merged([*change.findings, *filter(None, claimed)])
-    return Examined(change, findings, model.name, failed, claimed.count(None))
+    answered = sum(not isinstance(outcome, StepFailed) for outcome in outcomes)
+    return Examined(change, findings, model.name, failed, claimed.count(None), answered)

@@ -2,11 +2,12 @@
 
 from nodbot import AskUser, Call, Context, Effect, Flow, Say, workflow
 from nodbot.tools import t
+from nodbot.tools.approvals import approvers
 from nodbot.tools.forges import Busy
 from nodbot.tools.merges import fetch_mr, find_review, post_review
 from nodbot.tools.targets import Target, read_change
 
-from .examining import Examined, examine
+from .examining import examine
 from .showing import Result, card, result
 
 
@@ -19,31 +20,44 @@ def review(ctx: Context, target: Target) -> Flow[Result]:
     """
     if target.kind == "mr":
         return (yield from _merge_request(ctx, target))
+    return (yield from _local(ctx, target))
+
+
+def _local(ctx: Context, target: Target) -> Flow[Result]:
     change = yield from Call(read_change, ctx.tools, target)
-    if not change.files:
-        return (yield from _nothing(Examined(change, []), target))
     examined = yield from examine(ctx, change)
-    yield from Say(card(examined, target.name, target.head))
+    if change.files:
+        yield from Say(card(examined, target.name, target.head))
+    elif target.kind == "uncommitted":
+        yield from Say(t("review.all_committed"))
+    else:
+        yield from Say(t("review.no_changes", target=target.name))
     return result(examined, target.name, target.head or None)
 
 
 def _merge_request(ctx: Context, target: Target) -> Flow[Result]:
-    while True:
+    while True:  # once more for each push that comes before the answer
         fetched = yield from Call(fetch_mr, ctx.tools, target)
         mr, change = fetched.mr, fetched.change
-        if change.complete and not change.files:
-            return (yield from _nothing(Examined(change, []), target))
         examined = yield from examine(ctx, change)
-
         shown = card(examined, target.name, mr.head, mr.url)
+        unposted = result(examined, target.name, mr.head)
+
+        if change.complete and not change.files:
+            yield from Say(t("review.no_changes", target=target.name))
+            return unposted
+        if examined.model_failed and not examined.findings:
+            yield from Say(shown)
+            yield from Say(t("review.nothing_to_post", target=target.name))
+            return unposted
+
         labels = {True: t("review.post"), False: t("review.do_not_post")}
         if not (yield from AskUser(t("review.question"), details=shown, labels=labels)):
             yield from Say(t("review.not_posted", target=target.name))
-            return result(examined, target.name, mr.head)
+            return unposted
 
-        approvers = [a.person for a in ctx.answers if a.question == ctx.answers[-1].question]
         posted = yield from (
-            Effect(post_review, ctx, mr, shown, approvers)
+            Effect(post_review, ctx, mr, shown, approvers(ctx))
             .check(find_review)
             .retry(8, delay=2, on=Busy)
         )
@@ -51,11 +65,3 @@ def _merge_request(ctx: Context, target: Target) -> Flow[Result]:
             yield from Say(t("review.posted", target=target.name, url=posted.url))
             return result(examined, target.name, mr.head, posted.url)
         yield from Say(t("review.moved", target=target.name, old=mr.head[:8], new=posted.head[:8]))
-
-
-def _nothing(examined: Examined, target: Target) -> Flow[Result]:
-    if target.kind == "uncommitted":
-        yield from Say(t("review.all_committed"))
-    else:
-        yield from Say(t("review.no_changes", target=target.name))
-    return result(examined, target.name)

@@ -28,13 +28,14 @@ class FileResult:
 
 @dataclass(frozen=True)
 class Result:
-    """`complete` is false if the forge left files out of its list. `note` is the note's address."""
+    """It is `complete` if a model read everything. `note` is the note's address."""
 
     target: str
     head: str | None
     model: str | None
-    files: list[FileResult]
     complete: bool
+    errors: list[str]
+    files: list[FileResult]
     findings: list[Finding]
     dropped: int
     note: str | None
@@ -48,14 +49,15 @@ def result(
         for f in review.change.files
     ]
     return Result(
-        target,
-        head,
-        review.model,
-        files,
-        review.change.complete,
-        review.findings,
-        review.dropped,
-        note,
+        target=target,
+        head=head,
+        model=review.model,
+        complete=review.complete,
+        errors=_causes(review) + _unlisted(review),
+        files=files,
+        findings=review.findings,
+        dropped=review.dropped,
+        note=note,
     )
 
 
@@ -69,6 +71,7 @@ def card(review: Examined, target: str, head: str | None = None, url: str = "") 
             added=sum(file.added for file in change.files),
             removed=sum(file.removed for file in change.files),
         ),
+        t("review.field_staged"): listed(change.only_staged, ", "),
         t("review.field_model"): review.model,
     }
     return Card(
@@ -88,11 +91,11 @@ def sections(review: Examined) -> list[Section]:
         found.append(Section(t("review.not_reviewed"), "\n".join(gaps), tone="warning"))
     found.append(_verdict(review))
     for finding in review.findings[:IN_FULL]:
-        where = t("review.where", place=_place(finding), source=_source(finding))
+        where = t("review.where", place=finding.place, source=_source(finding))
         text = f"{where}\n{finding.detail}".strip()
         found.append(Section(_headline(finding), text, finding.quote, _TONES[finding.severity]))
-    if rest := [f"{_headline(f)} ({_place(f)})" for f in review.findings[IN_FULL:]]:
-        found.append(Section(t("review.more_findings"), _listed(rest, "\n")))
+    if rest := [f"{_headline(f)} ({f.place})" for f in review.findings[IN_FULL:]]:
+        found.append(Section(t("review.more_findings"), listed(rest, "\n")))
     return found
 
 
@@ -101,12 +104,17 @@ def _gaps(review: Examined) -> list[str]:
     for file in review.change.files:
         if not review.reviewed(file):
             by_reason.setdefault(_reason(review, file), []).append(file.path.replace("\n", "\\n"))
-    gaps = [f"{reason}: {_listed(paths, ', ')}" for reason, paths in by_reason.items()]
-    causes = list(dict.fromkeys(review.failed.values()))
-    gaps += [t("review.cause", cause=cause[:500]) for cause in causes[:3]]
-    if not review.change.complete:
-        gaps.append(t("review.unlisted"))
-    return gaps
+    gaps = [f"{reason}: {listed(paths, ', ')}" for reason, paths in by_reason.items()]
+    gaps += [t("review.cause", cause=cause[:500]) for cause in _causes(review)[:3]]
+    return gaps + _unlisted(review)
+
+
+def _causes(review: Examined) -> list[str]:
+    return list(dict.fromkeys(review.failed.values()))
+
+
+def _unlisted(review: Examined) -> list[str]:
+    return [] if review.change.complete else [t("review.unlisted")]
 
 
 def _reason(review: Examined, file: FileDiff) -> str:
@@ -125,24 +133,26 @@ def _reason(review: Examined, file: FileDiff) -> str:
 
 def _verdict(review: Examined) -> Section:
     files, counts = review.change.files, Counter(f.severity for f in review.findings)
-    read = sum(map(review.reviewed, files))
-    whole = read == len(files) and review.change.complete
+    said = [t("review.model_failed")] if review.model_failed else []
     if counts:
         tally = ", ".join(f"{counts[s]} {_severity(s).lower()}" for s in SEVERITIES if counts[s])
-        said = [t("review.found", count=counts.total(), tally=tally)]
-    elif whole:
-        said = [t("review.clean")]
-    elif read:
-        said = [t("review.partly_clean")]
-    else:
-        said = [t("review.rules_clean")]
+        said.append(t("review.found", count=counts.total(), tally=tally))
+    elif review.complete:
+        said.append(t("review.clean"))
+    elif review.answered:
+        said.append(t("review.partly_clean"))
+    elif not review.model_failed:
+        said.append(t("review.rules_clean"))
     if review.model is None:
         said.append(t("review.no_model"))
-    elif not whole:
+    elif review.answered and not review.complete:
+        read = sum(map(review.reviewed, files))
         said.append(t("review.coverage", read=read, count=len(files)))
     if review.dropped:
         said.append(t("review.dropped", count=review.dropped))
-    tone: Tone = "bad" if counts["high"] else "good" if whole and not counts else "warning"
+    tone: Tone = "good" if review.complete and not (counts or review.dropped) else "warning"
+    if counts["high"] or review.model_failed:
+        tone = "bad"
     return Section(t("review.verdict"), " ".join(said), tone=tone)
 
 
@@ -156,15 +166,11 @@ def _severity(severity: Severity) -> str:
     ]
 
 
-def _place(finding: Finding) -> str:
-    path = finding.path.replace("\n", "\\n")
-    return f"{path}:{finding.line}" if finding.line else path
-
-
 def _source(finding: Finding) -> str:
     return t("review.by_rule", rule=finding.rule) if finding.rule else t("review.by_model")
 
 
-def _listed(items: list[str], between: str) -> str:
-    more = [t("review.and_more", count=len(items) - LISTED)] * (len(items) > LISTED)
-    return between.join(items[:LISTED] + more)
+def listed(items: list[str], between: str, most: int = LISTED) -> str:
+    """The first items, and a count of the rest."""
+    more = [t("review.and_more", count=len(items) - most)] if len(items) > most else []
+    return between.join(items[:most] + more)

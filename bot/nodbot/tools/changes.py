@@ -6,15 +6,18 @@ Each runs the rules and masks the secrets as it reads, so what it gives is fit t
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from nodbot.i18n import t
 from nodbot.tools import patches, rules, screening
 from nodbot.tools.box import Toolbox
 from nodbot.tools.diffs import LARGEST, FileDiff
 from nodbot.tools.git import commit_id, empty_tree, git
 from nodbot.tools.rules import Finding
+
+MOST_UNHIDDEN = 100  # files; each takes a run of git
 
 # git's plumbing ignores most of a user's diff settings. These override the rest.
 _SETTINGS = (
@@ -31,7 +34,8 @@ _OPTIONS = (
 class Change:
     """`findings` are the rules', most severe first. The title and description are its author's.
 
-    It is not `complete` if it has more files than its source would list.
+    It is not `complete` if it has more files than its source would list. `only_staged` are the
+    paths whose change is in the index, and no longer in the working tree.
     """
 
     files: list[FileDiff]
@@ -39,6 +43,7 @@ class Change:
     title: str = ""
     description: str = ""
     complete: bool = True
+    only_staged: list[str] = field(default_factory=list)
 
     @property
     def diff(self) -> str:
@@ -49,7 +54,7 @@ class Change:
 def between(tools: Toolbox, checkout: Path, old: str | None, new: str) -> Change:
     """From one tree or revision to another. `old` is None on an unborn branch."""
     trees = ("--end-of-options", old or empty_tree(checkout), new)
-    return from_diff(tools, _diff(checkout, "diff-tree", trees))
+    return from_files(tools, _read(checkout, ("diff-tree", *_OPTIONS, *trees)))
 
 
 def from_diff(tools: Toolbox, raw: bytes) -> Change:
@@ -58,8 +63,29 @@ def from_diff(tools: Toolbox, raw: bytes) -> Change:
 
 
 def uncommitted(tools: Toolbox, checkout: Path) -> Change:
-    """From HEAD to the working tree, with the untracked files that git does not ignore."""
+    """From HEAD to the working tree, with what only the index has, since a commit takes that."""
     head = commit_id(checkout, "HEAD") or empty_tree(checkout)
+    working = from_files(tools, _working_files(checkout, head))
+    cached = ("--cached", "--ita-invisible-in-index", "--diff-filter=u")  # u: not the unmerged
+    staged = from_files(tools, _read(checkout, ("diff-index", *_OPTIONS, *cached, head)))
+
+    paths = {file.path for file in working.files}
+    undone = [file for file in staged.files if file.path not in paths]
+    known = {(f.path, f.rule, f.quote) for f in working.findings}
+    left_behind = [
+        replace(f, title=t("review.when_staged", title=f.title))
+        for f in staged.findings
+        if (f.path, f.rule, f.quote) not in known
+    ]
+    return Change(
+        working.files + undone,
+        ranked(working.findings + left_behind),
+        only_staged=[file.path for file in undone],
+    )
+
+
+def _working_files(checkout: Path, head: str) -> list[FileDiff]:
+    """With the untracked files that git does not ignore."""
     index = checkout / os.fsdecode(git(checkout, "rev-parse", "--git-path", "index").rstrip(b"\n"))
     untracked = git(checkout, "ls-files", "-z", "--others", "--exclude-standard").split(b"\0")[:-1]
     nested = [name for name in untracked if name.endswith(b"/")]  # repositories of their own
@@ -76,9 +102,9 @@ def uncommitted(tools: Toolbox, checkout: Path) -> Change:
                 input=names,
                 env=env,
             )
-        files = patches.parse(_diff(checkout, "diff-index", [head], env))
+        files = _read(checkout, ("diff-index", *_OPTIONS, head), env)
     unread = [FileDiff(name.decode(errors="replace")[:-1], "A", skip="missing") for name in nested]
-    return from_files(tools, files + unread)
+    return files + unread
 
 
 def from_files(
@@ -102,7 +128,30 @@ def ranked(findings: Iterable[Finding]) -> list[Finding]:
     )
 
 
-def _diff(
-    checkout: Path, command: str, trees: Iterable[str], env: Mapping[str, str] | None = None
-) -> bytes:
-    return git(checkout, *_SETTINGS, command, *_OPTIONS, *trees, "--", enough=LARGEST + 1, env=env)
+def _read(
+    checkout: Path, command: Sequence[str], env: Mapping[str, str] | None = None
+) -> list[FileDiff]:
+    """Text that `.gitattributes` calls binary stays so, but gets its lines, for the rules."""
+
+    def diff(*args: str, enough: int) -> bytes:
+        return git(checkout, "--literal-pathspecs", *_SETTINGS, *args, enough=enough, env=env)
+
+    raw = diff(*command, "--", enough=LARGEST + 1)
+    files, room = {file.path: file for file in patches.parse(raw)}, LARGEST - len(raw)
+    for path in _called_binary(checkout, files.values())[:MOST_UNHIDDEN]:
+        file = files[path]
+        names = (path, file.old_path or path)
+        text = diff(command[0], "--text", *command[1:], "--", *names, enough=room + 1)
+        if len(text) <= room and b"\0" not in text:
+            room -= len(text)
+            files[path] = replace(file, patch="".join(f.patch for f in patches.parse(text)))
+    return list(files.values())
+
+
+def _called_binary(checkout: Path, files: Iterable[FileDiff]) -> list[str]:
+    if not (paths := [file.path for file in files if file.binary and file.status != "D"]):
+        return []
+    names = "\0".join(paths).encode()
+    said = git(checkout, *_SETTINGS, "check-attr", "-z", "--stdin", "diff", input=names)
+    values = said.split(b"\0")[2::3]
+    return [path for path, value in zip(paths, values, strict=True) if value == b"unset"]

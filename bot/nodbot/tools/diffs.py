@@ -88,9 +88,4 @@ class FileDiff:
 
 def require_size(size: int) -> None:
     if size > LARGEST:
-        raise Refused(
-            t(
-                "diff.too_large",
-                limit=LARGEST >> 20,
-            )
-        )
+        raise Refused(t("diff.too_large", limit=LARGEST >> 20))

@@ -20,6 +20,7 @@ from nodbot.tools.forges.base import Busy, Forge, MergeRequest, Note, Rejected
 from nodbot.tools.targets import Target
 
 TURN = "3m"  # how long a run that was killed while posting keeps others waiting
+SETTLING = "30s"  # how long a new note that got no reply is given to appear
 _MARKER = re.compile(r"^<!-- nodbot review (?P<head>\w+) run (?P<run>\S+) -->\s*\Z", re.M)
 
 
@@ -63,6 +64,8 @@ def find_review(ctx: Context, mr: MergeRequest, card: Card, approvers: list[Pers
             note, run = _existing(forge, mr)
     except Rejected as error:  # a check that could not look must not say "not done"
         raise NodbotError(str(error)) from None
+    if note is None and ctx.memory.get(_sent(mr)):
+        raise NodbotError(t("review.settling"))  # so the engine looks again later
     if note is None or run != ctx.run.id:
         raise NotDone
     _end_turn(ctx, mr)
@@ -81,7 +84,12 @@ def _post(ctx: Context, forge: Forge, mr: MergeRequest, body: str) -> Posted:
         raise Busy(str(error)) from None
     if head != mr.head:
         return Posted(head)
-    return Posted(head, forge.write_note(mr, body, note).url)
+    ctx.memory.set(_sent(mr), True, expires=SETTLING)  # in case we are killed
+    try:
+        return Posted(head, forge.write_note(mr, body, note).url)
+    except NodbotError:
+        ctx.memory.set(_sent(mr), True, expires=SETTLING)  # a time-out has used up the first
+        raise
 
 
 def _existing(forge: Forge, mr: MergeRequest) -> tuple[Note | None, str]:
@@ -98,11 +106,16 @@ def _take_turn(ctx: Context, mr: MergeRequest) -> None:
 
 def _end_turn(ctx: Context, mr: MergeRequest) -> None:
     if ctx.memory.claim(_turn(mr), expires=TURN):
+        ctx.memory.delete(_sent(mr))
         ctx.memory.delete(_turn(mr))
 
 
 def _turn(mr: MergeRequest) -> str:
     return f"review note {mr.url} {mr.head}"
+
+
+def _sent(mr: MergeRequest) -> str:
+    return f"{_turn(mr)} sent"
 
 
 def _body(ctx: Context, mr: MergeRequest, card: Card, approvers: list[Person]) -> str:

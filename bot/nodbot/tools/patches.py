@@ -110,12 +110,7 @@ class _Reader:
         return self._rows[self._at - 1]
 
     def damaged(self) -> Refused:
-        return Refused(
-            t(
-                "diff.damaged",
-                line=min(self._at + 1, len(self._rows)),
-            )
-        )
+        return Refused(t("diff.damaged", line=min(self._at + 1, len(self._rows))))
 
     def files(self) -> Iterator[FileDiff]:
         seen = False

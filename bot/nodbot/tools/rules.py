@@ -40,6 +40,11 @@ class Finding:
     quote: str = ""
     rule: str | None = None
 
+    @property
+    def place(self) -> str:
+        path = self.path.replace("\n", "\\n")
+        return f"{path}:{self.line}" if self.line else path
+
 
 @lru_cache(maxsize=512)
 def _spec(globs: tuple[str, ...]) -> GitIgnoreSpec:
@@ -68,12 +73,7 @@ def _regex(pattern: str) -> str:
     try:
         re.compile(pattern)
     except (re.error, OverflowError, RecursionError) as error:
-        raise ValueError(
-            t(
-                "rules.bad_pattern",
-                error=error,
-            )
-        ) from None
+        raise ValueError(t("rules.bad_pattern", error=error)) from None
     return pattern
 
 
@@ -100,6 +100,7 @@ class Rule(Table):
     pattern: Regex | None = None
     unless: Regex | None = None
     secret: bool = False
+    everywhere: bool = False
 
     @model_validator(mode="after")
     def _finds_something(self) -> Self:
@@ -152,12 +153,7 @@ def _files(place: Path) -> list[Path]:
         and not any(part.startswith(".") for part in path.relative_to(place).parts)
     ]
     if not found:
-        raise SettingsError(
-            t(
-                "rules.none",
-                path=place,
-            )
-        )
+        raise SettingsError(t("rules.none", path=place))
     return found
 
 
@@ -184,12 +180,7 @@ def _rule(book: Rulebook, given: dict[str, Any]) -> Rule:
     if not (id := str(given.get("id", "")).strip().lower()):
         raise ValueError(t("rules.no_id"))
     if id not in book.rules and "title" not in given:
-        raise ValueError(
-            t(
-                "rules.unknown",
-                hint=suggestion(id, book.rules),
-            )
-        )
+        raise ValueError(t("rules.unknown", hint=suggestion(id, book.rules)))
     earlier = book.rules[id].model_dump(exclude_unset=True) if id in book.rules else {}
     return Rule.model_validate({**earlier, **given, "id": id})
 

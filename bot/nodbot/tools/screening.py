@@ -97,6 +97,8 @@ def _matches(rule: Rule, text: str) -> Iterator[Found]:
 
 
 def _skip(file: FileDiff, lines: list[Line], book: Rulebook) -> Skip | None:
+    if file.skip == "missing":  # any other reason would imply that the rules had read it
+        return "missing"
     if matches(file.path, book.ignore):
         return "ignored"
     if file.binary and not file.patch:
@@ -113,9 +115,8 @@ def _skip(file: FileDiff, lines: list[Line], book: Rulebook) -> Skip | None:
 def _applies(rule: Rule, file: FileDiff) -> bool:
     if not rule.enabled or matches(file.path, rule.except_paths):
         return False
-    if not rule.secret and file.skip == "ignored":
-        return False
-    if not rule.secret and file.skip == "generated" and rule.pattern:
+    passed_over = file.skip == "ignored" or (file.skip == "generated" and rule.pattern)
+    if passed_over and not (rule.secret or rule.everywhere):
         return False
     return (
         file.status.lower() in (rule.status or "acmrtx")
@@ -146,10 +147,7 @@ def _secret_hits(secrets: list[Found], lines: list[Line]) -> dict[int, str]:
 def _on_lines(rule: Rule, path: str, places: list[tuple[int, str, str]]) -> list[Finding]:
     found = [_finding(rule, path, *place) for place in places[:MOST]]
     if more := len(places) - len(found):
-        rest = t(
-            "rules.more",
-            count=more,
-        )
+        rest = t("rules.more", count=more)
         found[-1] = replace(found[-1], detail=f"{found[-1].detail} {rest}".strip())
     return found
 

@@ -62,9 +62,8 @@ class GitLab:
 
     def _fetch(self, project: str, number: int) -> Proposal:
         found = self._merge_request(project, number)
-        mr = MergeRequest(
-            self._name, str(found["project_id"]), number, found["sha"] or "", found["web_url"]
-        )
+        project = str(found.get("project_id") or self._project(project)["id"])
+        mr = MergeRequest(self._name, project, number, found["sha"] or "", found["web_url"])
         refs = found.get("diff_refs") or {}
         if refs.get("head_sha") == mr.head and found.get("changes_count"):
             files, complete = read_files(self._api, _path(mr.project), found)
@@ -82,7 +81,9 @@ class GitLab:
         with suppress(Missing):
             newest = self._api.get(f"{_mr_path(mr)}/versions", per_page=1)[:1]
             return any(
-                v["state"] == "empty" and (v["head_commit_sha"] or "") == mr.head for v in newest
+                (v["head_commit_sha"] or "") == mr.head
+                and (v.get("state") == "empty" or v.get("base_commit_sha") == mr.head)
+                for v in newest
             )
         return False
 
