@@ -16,6 +16,7 @@ import json
 import shutil
 import sys
 import tempfile
+import threading
 import time
 import weakref
 from collections import deque
@@ -137,6 +138,7 @@ class Harness:
         self._replies = replies if replies is None or callable(replies) else iter(replies)
         self._replaced = {getattr(key, "__name__", key): fn for key, fn in (replace or {}).items()}
         self._host = _Host()
+        self._driving: set[tuple[int, str]] = set()
         self._own: dict[str, AnyWorkflow] = {}
         self._engine = self._boot()
         self.configure(settings or {})
@@ -226,7 +228,13 @@ class Harness:
     def _settle(self) -> None:
         while self._host.waiting:
             run = self._host.waiting.popleft()
-            self._engine.advance(run)
+            if (driver := (threading.get_ident(), run)) in self._driving:
+                continue  # an order from inside one of its steps, which it sees when that ends
+            self._driving.add(driver)
+            try:
+                self._engine.advance(run)
+            finally:
+                self._driving.remove(driver)
             if self._engine.stopping.is_set():
                 self.restart()
                 self._host.waiting.appendleft(run)
