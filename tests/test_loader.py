@@ -24,7 +24,7 @@ def write(folder, **files):
 
 
 def first_message(library, name):
-    return next(library.for_run(name)()).message
+    return next(library.for_run(name)()).card["text"]
 
 
 def test_the_name_help_and_arguments_come_from_the_function(tmp_path):
@@ -151,3 +151,8 @@ def test_a_leading_underscore_hides_a_workflow_from_people(tmp_path):
     assert (library.commands(), library.for_run("inner").name) == ([], "inner")
     with pytest.raises(UsageError, match="no command"):
         library.for_command("inner")
+
+
+def test_a_hidden_workflow_cannot_share_a_name_with_another_in_its_file(tmp_path):
+    library = loader.load([write(tmp_path, a=flow("same") + flow("_same"))])
+    assert (library.workflows, len(library.problems)) == ({}, 1)

@@ -12,7 +12,7 @@ import platformdirs
 from nodbot import bundled, loader, settings
 from nodbot.access import Access
 from nodbot.errors import SettingsError, WorkflowError
-from nodbot.i18n import speaking, t
+from nodbot.i18n import speak, speaking, t
 from nodbot.masking import Masker
 from nodbot.models import Models
 from nodbot.network import Network
@@ -70,6 +70,7 @@ class App:
         self._lock = threading.RLock()
         self._settings_stamp = self._stamp()
         self.settings = settings.load(self.config)
+        speak(self.settings.language)
         self.masker = Masker(self.settings.secret_values())
         self._loaded: tuple[Settings, loader.Stamp, Setup] | None = None
         self.store = Store(state_folder(self.settings), time.time, report)
@@ -120,6 +121,7 @@ class App:
             if not self.config.exists() or not self.config.stat().st_size:
                 raise SettingsError(t("settings.gone", path=self.config))
             self.settings = settings.load(self.config)
+            speak(self.settings.language)
             self.masker = Masker(self.settings.secret_values())
         except SettingsError as error:
             self.report(t("settings.kept", error=error))

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
@@ -15,7 +15,7 @@ from pydantic_core import to_jsonable_python
 from nodbot.context import Context
 from nodbot.definition import AnyWorkflow, Parameter
 from nodbot.errors import Refused, UsageError, WorkflowError
-from nodbot.i18n import suggestion, t
+from nodbot.i18n import labelled, series, suggestion, t
 from nodbot.inputs import File, Resolvable, Scope
 from nodbot.replay import questions, values
 from nodbot.replay.history import Json
@@ -58,7 +58,7 @@ def bind(
             t(
                 "usage.wrong_call",
                 workflow=workflow.name,
-                names=", ".join(names) or t("common.none"),
+                names=series(names) or t("common.none"),
             )
         )
     return _complete(workflow, given, scope)
@@ -164,9 +164,10 @@ def _complete(workflow: AnyWorkflow, given: dict[str, Any], scope: Scope) -> dic
             value = values.adapter(p.type).validate_python(_convert(p.type, value, scope))
             stored[p.name] = values.encode(value, p.type)
         except ValidationError as error:
-            raise UsageError(f"{p.name.upper()}: {values.explain(error)}.") from None
+            problem = t("common.sentence", text=values.explain(error))
+            raise UsageError(labelled(p.name.upper(), problem)) from None
         except (questions.Misfit, values.Unstorable) as error:
-            raise UsageError(f"{p.name.upper()}: {error}") from None
+            raise UsageError(labelled(p.name.upper(), error)) from None
     return stored
 
 
@@ -184,6 +185,8 @@ def _convert(kind: Any, value: Any, scope: Scope) -> Any:
         and values.holds(kind, (PurePath, Resolvable))
     ):
         raise Refused(t("usage.unchecked_path"))
+    if isinstance(value, str) and bare is Path and scope.cwd:
+        return scope.cwd / Path(value).expanduser()  # it may be approved from another folder
     if isinstance(value, str) and bare not in (str, Any):
         with suppress(values.Unstorable):
             return questions.read(questions.control_for(values.json_schema(kind)), value)

@@ -9,7 +9,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, get_type_hints, overload
 from nodbot import unyielded
 from nodbot.context import Context
 from nodbot.errors import WorkflowError
-from nodbot.i18n import t
+from nodbot.i18n import phrase, t
 from nodbot.steps import Flow
 
 P = ParamSpec("P")
@@ -53,8 +53,6 @@ class Workflow(Generic[P, T]):
         self.fn, self.open, self.exclusive = fn, open, exclusive
         self.name = command_name(fn.__name__)
         self.hidden = fn.__name__.startswith("_")  # other workflows start it; people do not
-        self.help = inspect.getdoc(fn) or ""
-        self.summary = " ".join(self.help.partition("\n\n")[0].split())
         if not inspect.isgeneratorfunction(fn):
             raise self._error(t("workflow.not_generator"))
         if self.name in COMMANDS or not self.name:
@@ -79,6 +77,14 @@ class Workflow(Generic[P, T]):
             return (yield from flow)
         finally:
             inside.pop()
+
+    @property
+    def help(self) -> str:
+        return phrase(inspect.getdoc(self.fn) or "")
+
+    @property
+    def summary(self) -> str:
+        return " ".join(self.help.partition("\n\n")[0].split())
 
     @cached_property
     def _hints(self) -> dict[str, Any]:

@@ -8,8 +8,11 @@ from nodbot.i18n import t
 Duration = float | str | timedelta
 
 _UNITS = {"weeks": 604800, "days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
-_SHORT = {"ms": 0.001, "mins": 60, "secs": 1, "hr": 3600, "hrs": 3600, "": 1}
-_PART = re.compile(r"(\d+(?:\.\d+)?)([a-z]*)")
+_SHORT = {
+    "ms": 0.001, "mins": 60, "secs": 1, "hr": 3600, "hrs": 3600, "": 1,
+    "毫秒": 0.001, "秒": 1, "分": 60, "分钟": 60, "小时": 3600, "天": 86400, "周": 604800,
+}  # fmt: skip
+_PART = re.compile(r"(\d+(?:\.\d+)?)([^\W\d]*)")
 _LONGEST = 100 * 365 * 86400
 
 
@@ -41,7 +44,16 @@ def _parse(text: str) -> float:
 
 def spell(total: float) -> str:
     """A short, rounded form: "40ms", "12s", "3h"."""
-    for name, size in _UNITS.items():
-        if name != "weeks" and total >= size:
-            return f"{round(total / size, 1):g}{name[0]}"
-    return f"{total * 1000:.0f}ms"
+
+    def number(size: int) -> str:
+        return f"{round(total / size, 1):g}"
+
+    if total >= 86400:
+        return t("common.days", number=number(86400))
+    if total >= 3600:
+        return t("common.hours", number=number(3600))
+    if total >= 60:
+        return t("common.minutes", number=number(60))
+    if total >= 1:
+        return t("common.seconds", number=number(1))
+    return t("common.milliseconds", number=round(total * 1000))

@@ -15,7 +15,7 @@ class StepFailed(Exception):
         self.message = message
         self.type = type
         self.step = step
-        self._position: int | None = None
+        self._positions = range(0)  # of the step, or of its whole `Parallel`
 
 
 class Expired(StepFailed):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, Self, runtime_checkable
 
 from nodbot.errors import Refused, UsageError, WorkflowError
-from nodbot.i18n import suggestion, t
+from nodbot.i18n import series, suggestion, t
 from nodbot.textfiles import decode
 
 if TYPE_CHECKING:
@@ -184,4 +184,4 @@ class Scope:
 
 
 def _listed(names: Iterable[str]) -> str:
-    return ", ".join(names) or t("common.none")
+    return series(names) or t("common.none")

@@ -97,7 +97,7 @@ def stamp_files(paths: Sequence[Path]) -> Stamp:
 def load(folders: Sequence[Path]) -> Library:
     """A file that is broken becomes a `Problem`, and stops no other."""
     library = Library()
-    places: dict[str, Path] = {}
+    places: dict[str, tuple[Path, AnyWorkflow]] = {}
     for folder in dict.fromkeys(folders):
         if not folder.is_dir():
             library.problems.append(Problem(t("workflow.no_folder", path=folder)))
@@ -106,7 +106,8 @@ def load(folders: Sequence[Path]) -> Library:
         _roots[package] = folder
         for path in _sources(folder):
             for workflow in _load_file(package, folder, path, library.problems):
-                if (first := places.setdefault(workflow.name, path)) == path:
+                first, known = places.setdefault(workflow.name, (path, workflow))
+                if known is workflow:
                     library.workflows[workflow.name] = workflow
                     continue
                 # Neither is used: which one a waiting run belongs to cannot be known.

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlsplit
 
 from nodbot.errors import SettingsError
-from nodbot.i18n import t
+from nodbot.i18n import phrase, t
 
 if TYPE_CHECKING:
     import httpx
@@ -48,7 +48,9 @@ class Network:
                 else:
                     context.load_verify_locations(path)
             except OSError as error:
-                raise SettingsError(t("settings.bad_ca", path=path, error=error.strerror)) from None
+                raise SettingsError(
+                    t("settings.bad_ca", path=path, error=phrase(error.strerror))
+                ) from None
         return context
 
     def proxy_for(self, url: str) -> str | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Awaitable, Callable, Generator, Iterable, Mapping
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 from typing import (
     TYPE_CHECKING,
@@ -20,7 +21,7 @@ from typing import (
     overload,
 )
 
-from nodbot.cards import Card
+from nodbot.cards import Card, card_to_json
 from nodbot.durations import Duration, seconds
 from nodbot.errors import StepFailed, WorkflowError
 from nodbot.i18n import t
@@ -67,6 +68,12 @@ class Step(Tracked, Generic[T_co]):
         self._mark_used()
         return WorkflowError(f"{self._note.place}: {problem}")
 
+    def _card(self, content: str | Card) -> dict[str, Any]:
+        try:
+            return card_to_json(content)
+        except (TypeError, AttributeError):
+            raise self._misuse(t("workflow.bad_card")) from None
+
     def _seconds(self, duration: Duration) -> float:
         try:
             return seconds(duration)
@@ -100,7 +107,8 @@ class Work(Step[T_co]):
         """Try up to `attempts` times in all. The pause doubles each time, and survives restarts."""
         if attempts < 1:
             raise self._misuse(t("workflow.bad_attempts"))
-        self.retries = Retry(attempts, self._seconds(delay), on)
+        kinds = on if isinstance(on, type) else tuple(on)
+        self.retries = Retry(attempts, self._seconds(delay), kinds)
         return self
 
     def timeout(self, duration: Duration) -> Self:
@@ -176,6 +184,8 @@ class Effect(Code[T_co]):
     ) -> None: ...
     def __init__(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
         super().__init__(fn, args, kwargs)
+        if not _accepts(fn, args, kwargs):  # as a failure it would look like an unknown outcome
+            raise self._misuse(t("workflow.bad_arguments", name=self.name))
 
     def check(self, fn: Callable[..., T_co | Awaitable[T_co]]) -> Self:
         """Say how to find out whether it happened, should that be unknown.
@@ -307,10 +317,9 @@ class AskUser(Step[T_co]):
         default: str = "",
     ) -> None:
         super().__init__()
-        self.question, self.schema, self.details = str(question), schema, details
+        self.question, self.schema, self.details = str(question), schema, self._card(details)
         self.labels, self.yes, self.no, self.default = labels or {}, yes, no, default
         self.name = _headline(self.question)
-        self.workflows = tuple(self._ledger.workflows) if self._ledger else ()
         if not self.name:
             raise self._misuse(t("workflow.empty_question"))
         if escalate is not None and not (isinstance(escalate, tuple | list) and len(escalate) == 2):
@@ -337,7 +346,7 @@ class Say(Step[None]):
 
     def __init__(self, message: str | Card, *, to: Names = (), key: str | None = None) -> None:
         super().__init__()
-        self.message, self.to, self.key = message, _names(to), key
+        self.card, self.to, self.key = self._card(message), _names(to), key and str(key)
 
 
 class Sleep(Step[None]):
@@ -347,7 +356,8 @@ class Sleep(Step[None]):
 
     def __init__(self, duration: Duration) -> None:
         super().__init__()
-        self.seconds = self._seconds(duration)
+        past = isinstance(duration, timedelta) and duration < timedelta(0)  # deadline - ctx.now
+        self.seconds = 0 if past else self._seconds(duration)
         self.name = f"{self.seconds:g}s"
 
 

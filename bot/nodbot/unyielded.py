@@ -40,13 +40,15 @@ class Ledger:
         self.dropped: list[Note] = []
         self.workflows: list[str] = []
 
-    def check(self, *, finished: bool = False) -> None:
-        for note in [*self.dropped, *(self.unused if finished else ())]:
-            raise note.error()
+    def forgotten(self, *, finished: bool = False) -> WorkflowError | None:
+        notes = [*self.dropped, *(self.unused if finished else ())]
+        return notes[0].error() if notes else None
 
-    def forgive(self) -> None:
+    def forgive(self, *, dropped: bool) -> None:
         """An exception may rightly skip steps that were built ahead."""
         self.unused.clear()
+        if dropped:
+            self.dropped.clear()
 
 
 current: ContextVar[Ledger | None] = ContextVar("ledger", default=None)
@@ -60,6 +62,7 @@ class Tracked:
         while frame.f_back and frame.f_globals.get("__package__") == "nodbot":
             frame = frame.f_back
         self._note = note = Note(what, frame)
+        self._handling = sys.exception()  # set in an `except`, and in a `finally` after a failure
         self._ledger = ledger = current.get()
         if ledger is not None:
             ledger.unused[note] = weakref.ref(self, lambda _: ledger.dropped.append(note))

@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -11,7 +12,7 @@ from nodbot.cards import Card, Section
 from nodbot.definition import AnyWorkflow, command_name
 from nodbot.durations import spell
 from nodbot.errors import ServiceError
-from nodbot.i18n import t
+from nodbot.i18n import aside, labelled, phrase, series, t
 from nodbot.people import TERMINAL, Conversation, Person
 from nodbot.replay import questions
 from nodbot.replay.history import ENDED, History, Json, Question, Slot
@@ -49,7 +50,7 @@ def overview(setup: Setup, person: Person) -> Card:
             Section(t("help.workflows"), code="\n".join(allowed) or t("common.none")),
             Section(t("help.commands_title"), code=commands),
         ],
-        footer=t("help.closed", names=", ".join(closed)) if closed else "",
+        footer=t("help.closed", names=series(closed)) if closed else "",
     )
 
 
@@ -67,7 +68,7 @@ def whoami(setup: Setup, person: Person, conversation: Conversation) -> Card:
     known = setup.access.key(person.id) in setup.settings.people
     fields = {
         t("reply.id"): person.id,
-        t("reply.groups"): ", ".join(setup.access.groups(person)) or t("common.none"),
+        t("reply.groups"): series(setup.access.groups(person)) or t("common.none"),
     }
     blocks = []
     if not known:
@@ -132,8 +133,16 @@ def _age(now: float, then: float) -> str:
 
 
 def _columns(rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(_padded, row, widths)).rstrip() for row in rows)
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
+
+
+def _padded(text: str, width: int) -> str:
+    return text + " " * (width - _width(text))
 
 
 def standing(history: History) -> str:
@@ -151,20 +160,26 @@ def standing(history: History) -> str:
 
 def how_to_answer(id: str, control: Json, prefix: str = "") -> str:
     """What to type. `prefix` is how a command begins on this surface, such as "nodbot "."""
-    values = [str(option["value"]) for option in control.get("options", ())]
+    values = [_to_type(control, option["value"]) for option in control.get("options", ())]
     if control["kind"] == "choice" and values == ["True", "False"]:
         values = ["yes", "no"]
     if len(", ".join(values)) > 80:
         values = []
     example = {
-        "choice": "|".join(values) or "OPTION",
-        "many": ", ".join(values) or "OPTION, OPTION",
-        "list": "ONE, TWO",
-        "number": "NUMBER",
+        "choice": "|".join(values) or phrase("OPTION"),
+        "many": ", ".join(values) or phrase("OPTION, OPTION"),
+        "list": phrase("ONE, TWO"),
+        "number": phrase("NUMBER"),
         "json": "JSON",
         "form": questions.form_example(control) if "fields" in control else "",
-    }.get(control["kind"], "TEXT")
+    }.get(control["kind"], phrase("TEXT"))
     return t("reply.how_to_answer", prefix=prefix, id=id, example=example)
+
+
+def _to_type(control: Json, value: Json) -> str:
+    """An option's value, or its label where that is one word in a script such as Chinese."""
+    label = questions.label(control, value)
+    return label if label.isalnum() and not label.isascii() else str(value)
 
 
 def receipt(history: History, setup: Setup) -> Card:
@@ -177,7 +192,7 @@ def receipt(history: History, setup: Setup) -> Card:
             "receipt.by",
             time=posts.clock_time(history.started, zone),
             name=history.starter.name,
-            where=history.conversation.kind,
+            where=phrase(history.conversation.kind),
         ),
     }
     if history.ended:
@@ -220,9 +235,8 @@ def _step(history: History, slot: Slot) -> str:
     notes += [status_word(status)] if status != "done" else []
     notes += [t("receipt.failures", count=slot.failures)] if slot.failures else []
     notes += [t("receipt.unknown")] if slot.intent and status != "running" else []
-    line = f"{_MARKS[status]} {slot.position + 1:>2} {slot.kind:<6} {slot.name}" + (
-        f" ({', '.join(notes)})" if notes else ""
-    )
+    kind, name = _padded(phrase(slot.kind), 6), aside(slot.name, series(notes))
+    line = f"{_MARKS[status]} {slot.position + 1:>2} {kind} {name}"
     detail = slot.note or (slot.error["message"] if slot.error and status != "done" else "")
     return f"{line}\n       {detail.splitlines()[0][:200]}" if detail.strip() else line
 
@@ -236,10 +250,10 @@ def _question(question: Question, zone: str | None, setup: Setup) -> Section:
                 "receipt.answer",
                 name=answer["by"]["name"],
                 answer=label,
-                where=answer["where"],
+                where=phrase(answer["where"]),
                 time=posts.clock_time(answer["at"], zone),
             )
-            + (f": {answer['comment']}" if answer["comment"] else "")
+            + (t("common.labelled", name="", value=answer["comment"]) if answer["comment"] else "")
         )
     if question.open:
         lines.append(how_to_answer(question.id, control))
@@ -260,4 +274,4 @@ def _events(history: History, zone: str | None) -> Iterator[str]:
             text = t("receipt.escalated", id=entry["question"])
         else:
             continue
-        yield f"{posts.clock_time(entry['at'], zone)}: {text}"
+        yield labelled(posts.clock_time(entry["at"], zone), text)

@@ -45,7 +45,7 @@ def test_without_json_it_prints_the_card_and_how_to_answer_also_on_resume(site):
     assert (first.code, first.out.count("Version 2"), hint in first.out) == (3, 1, True)
     again = site("resume", run["id"])
     assert (again.code, again.out.count("Version 2")) == (3, 1)
-    blocked = site("reject", run["question"]["id"], "--comment", "not today")
+    blocked = site("reject", run["question"]["id"], "not", "today")
     assert blocked.code == 1
     assert "Declined by tester: No · “not today” deploy is blocked someone said no" in blocked.text
     assert (site("show", run["id"]).code, site("cancel", run["id"]).code) == (0, 0)

@@ -118,3 +118,10 @@ def test_chat_takes_commands_and_a_question_left_open_takes_a_bare_yes(site, spa
 def test_chat_reads_piped_lines(site):
     done = site("chat", input="digit-sum\n10\nquit\n")
     assert (done.code, "Up to which number?" in done.out, "\n50\n" in done.out) == (0, True, True)
+
+
+def test_resume_brings_a_question_into_a_new_chat(site):
+    run = site("run", "digit-sum", "--json").json["id"]
+    done = site("chat", input=f"10\nresume {run}\n10\n")
+    assert ("no command 10" in done.err, done.out.count("Up to which number?")) == (True, 1)
+    assert site("show", run, "--json").json["result"] == 50

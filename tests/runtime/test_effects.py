@@ -215,8 +215,9 @@ def test_fixed_code_cannot_slip_a_step_in_before_clean_up_that_has_run(bot):
 
     run = bot.start(version(True))
     bot.load(version(False))
-    run.retry()
-    assert (run.status, done) == ("blocked", ["lock", "unlock"])
+    with pytest.raises(Refused, match="has run since"):
+        run.retry()
+    assert (run.status, done) == ("failed", ["lock", "unlock"])
 
 
 def test_only_failed_and_blocked_runs_can_be_retried(bot):

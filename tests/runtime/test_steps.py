@@ -352,7 +352,9 @@ def test_saying_to_an_unknown_place_names_the_line_and_the_fix(bot):
     def flow():
         yield from Say("hi", to="lead")
 
-    assert "no channel, person or group called lead. Did you mean leads?" in bot.start(flow).error
+    notice, message = bot.start(flow).said
+    assert notice.startswith("test_steps.py:")
+    assert ("Did you mean leads?" in notice, message) == (True, "hi")
 
 
 def forgotten():

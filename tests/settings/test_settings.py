@@ -103,17 +103,28 @@ def test_a_mistake_is_named_with_its_fix_and_no_secret_is_echoed(load, text, mes
     assert "s3cret" not in str(error.value)
 
 
-def test_every_commented_line_that_init_writes_is_a_real_setting(load, monkeypatch):
-    template = (DATA / "init" / "nodbot.toml").read_text()
+@pytest.mark.parametrize("language", ["en", "zh"])
+def test_every_commented_line_that_init_writes_is_a_real_setting(load, monkeypatch, language):
+    template = (DATA / "init" / language / "nodbot.toml").read_text("utf-8")
     for name in re.findall(r"\$\{(\w+)\}", template):
         monkeypatch.setenv(name, f"value-of-{name}")
+    monkeypatch.setenv("WECOM_AES_KEY", "k" * 43)
+    monkeypatch.setenv("WECOM_WEBHOOK_URL", "https://example.com/cgi-bin/webhook/send?key=k")
     found = load(re.sub(r"(?m)^# (?=\[|\w+ = )", "", template))
     assert sorted(found.secret_values()) == [
+        "channels.alerts.url",
+        "channels.audit.secret",
+        "channels.audit.url",
+        "channels.mail.password",
         "deploy",
         "forges.work.token",
         "models.default.key",
         "slack.app_token",
         "slack.bot_token",
+        "wecom.app.aes_key",
+        "wecom.app.secret",
+        "wecom.app.token",
+        "wecom.robot.secret",
     ]
 
 

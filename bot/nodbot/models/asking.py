@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from nodbot.context import Model
 from nodbot.errors import ServiceError
-from nodbot.i18n import suggestion, t
+from nodbot.i18n import phrase, suggestion, t
 from nodbot.inputs import File
 from nodbot.masking import Masker
 from nodbot.models.backend import Backend, Turn
@@ -76,7 +76,7 @@ class Models:
                 Turn("assistant", text[:4000] or "…"),
                 Turn("user", render("correction", problem=problem, json=schema is not None)),
             ]
-        raise ServiceError(t("model.invalid", rounds=ROUNDS, problem=problem))
+        raise ServiceError(t("model.invalid", rounds=ROUNDS, problem=phrase(problem)))
 
     def _opening(self, prompt: Prompt[Any], schema: Schema | None, language: str) -> list[Turn]:
         data = None if prompt.data is None else self._masker.text(_as_text(prompt.data))

@@ -51,6 +51,7 @@ class Question:
     reason: str = ""
     reminded: float = 0
     escalated: bool = False
+    pinned: bool = False  # others look the same, so only its own position can take it back
     used: bool = False  # the run has taken a step since it was settled
 
     @property
@@ -130,6 +131,8 @@ class History:
         self.said: Counter[int] = Counter()  # how many `Say`s came before each position
         self.reads: dict[str, Entry] = {}
         self.cancel: Entry | None = None  # asked for, and not yet raised in the workflow
+        self.masked = False  # a configured secret was taken out of a step's result
+        self.said_before_retry: dict[int, list[Json]] = {}
         self.has_turn = False
         self.differences = (0, 0)  # a position, and how many replays running differed there
         for entry in entries:
@@ -144,8 +147,13 @@ class History:
         return self.status in ENDED
 
     @property
-    def updated(self) -> float:
-        return float(self.entries[-1]["at"])
+    def holds_lane(self) -> bool:
+        """A blocked run keeps its place: it may have stopped half-way."""
+        return not self.ended or self.status == "blocked"
+
+    @property
+    def cancel_raised(self) -> bool:
+        return any(slot.cancelled for slot in self.slots.values())
 
     @property
     def question(self) -> Question | None:
@@ -154,6 +162,11 @@ class History:
 
     def steps(self) -> list[Slot]:
         return [self.slots[position] for position in sorted(self.slots)]
+
+    def twin(self, position: int, fingerprint: str) -> Question | None:
+        """The question that was set aside, and that this step asks again."""
+        same = (q for q in self.loose if q.slot.fingerprint == fingerprint)
+        return next((q for q in same if not q.pinned or q.slot.position == position), None)
 
     def effect_from(self, position: int) -> Slot | None:
         return next((s for s in self.steps() if s.position >= position and s.changed_world), None)
@@ -200,7 +213,7 @@ class History:
 
     def _on_end(self, entry: Entry) -> None:
         self.status, self.due, self.end = entry["status"], None, entry
-        self.cancel, self.has_turn = None, False
+        self.cancel, self.has_turn = None, self.has_turn and self.holds_lane
         for question in self.questions.values():
             if question.open or (question in self.loose and self.status != "blocked"):
                 self._close(
@@ -219,6 +232,10 @@ class History:
             else:
                 del self.slots[slot.position]
         self._shorten(position)
+        if position >= self.reach:  # the code may now take another way, and say other things
+            said = [e for e in self.entries if e["type"] == "say" and e.get("position") == position]
+            self.said_before_retry = {position: [e["card"] for e in said if "card" in e]}
+            del self.said[position]
         self.reads = {name: e for name, e in self.reads.items() if e["position"] < position}
         self.end, self.differences = {}, (0, 0)
         self._run()
@@ -227,11 +244,13 @@ class History:
     def _on_rewind(self, entry: Entry) -> None:
         position = entry["position"]
         dropped = [self.slots.pop(s.position) for s in self.steps() if s.position >= position]
-        self.loose[:0] = [
-            s.question
-            for s in dropped
-            if s.kind == "ask" and s.question and s.question.state in ("open", "settled")
-        ]
+        asked = [slot.question for slot in dropped if slot.kind == "ask" and slot.question]
+        alike = Counter(question.slot.fingerprint for question in asked)
+        for question in asked:
+            question.pinned |= alike[question.slot.fingerprint] > 1
+        self.loose[:0] = [question for question in asked if question.state in ("open", "settled")]
+        if any(slot.cancelled for slot in dropped):  # it must be raised again
+            self.cancel = next(e for e in reversed(self.entries) if e["type"] == "cancel")
         self._shorten(position)
         last, count = self.differences
         self.differences = (position, count + 1 if last == position else 1)
@@ -287,6 +306,7 @@ class History:
         slot.status, slot.ended, slot.due = entry["status"], entry["at"], None
         slot.value, slot.error = entry.get("value"), entry.get("error")
         slot.note = entry.get("note", "")
+        self.masked |= entry.get("masked", False)
         if not entry.get("unknown"):
             slot.intent = None
         if slot.cancelled:
@@ -352,8 +372,9 @@ class History:
     def _on_say(self, entry: Entry) -> None:
         if "position" in entry:  # the engine's own notices have none
             self.said[entry["position"]] += 1
-        key = entry.get("key")
-        self._post(f"say:{len(self.entries)}" if key is None else f"key:{key}", entry)
+        if not entry.get("repeat"):
+            key = entry.get("key")
+            self._post(f"say:{len(self.entries)}" if key is None else f"key:{key}", entry)
 
     def _on_sent(self, entry: Entry) -> None:
         self.messages[entry["message"]].receipts[Conversation(**entry["to"])] = entry

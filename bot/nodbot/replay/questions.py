@@ -19,9 +19,8 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from nodbot.cards import card_to_json
 from nodbot.errors import WorkflowError
-from nodbot.i18n import suggestion, t
+from nodbot.i18n import clauses, labelled, series, suggestion, t
 from nodbot.inputs import File, Folder, Repo
 from nodbot.replay import values
 from nodbot.replay.history import Json
@@ -39,7 +38,7 @@ class Misfit(Exception):
     """An answer does not fit. `problems` is by field; the key for the whole value is empty."""
 
     def __init__(self, problems: dict[str, str]) -> None:
-        super().__init__("; ".join(f"{k}: {v}" if k else v for k, v in problems.items()))
+        super().__init__(clauses(labelled(k, v) for k, v in problems.items()))
         self.problems = problems
 
 
@@ -77,7 +76,7 @@ def describe(step: AskUser[Any]) -> dict[str, Json]:
     return {
         "text": step.question,
         "schema": schema,
-        "details": card_to_json(step.details),
+        "details": step.details,
         "control": control,
     }
 
@@ -150,10 +149,10 @@ def affirms(control: Json, value: Json) -> bool:
 def label(control: Json, value: Json) -> str:
     """A value in the words that its control shows."""
     if control["kind"] in ("many", "list") and isinstance(value, list):
-        return ", ".join(label({**control, "kind": "choice"}, item) for item in value)
+        return series(label({**control, "kind": "choice"}, item) for item in value)
     if control["kind"] == "form" and isinstance(value, dict):
         given = [f for f in control["fields"] if value.get(f["name"]) not in (None, "")]
-        return "; ".join(f"{f['label']}: {label(f, value[f['name']])}" for f in given)
+        return clauses(labelled(f["label"], label(f, value[f["name"]])) for f in given)
     for option in control.get("options", ()):
         if _same(option["value"], value) and "label" in option:
             return str(option["label"])
@@ -219,7 +218,7 @@ def _choose(control: Json, given: Json) -> Json:
                 return control[name]
     labels = [label(control, value) for value in options]
     raise Misfit(
-        {"": t("question.choose", options=", ".join(labels), hint=suggestion(str(given), labels))}
+        {"": t("question.choose", options=series(labels), hint=suggestion(str(given), labels))}
     )
 
 

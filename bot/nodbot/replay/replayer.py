@@ -29,6 +29,7 @@ class Task:
     position: int
     step: Step[Any]
     identity: Identity
+    workflows: tuple[str, ...]  # those that it stands inside, outermost first
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,10 @@ class Differ:
 Next = Perform | Tell | Finish | Differ
 
 
+class _Abort(BaseException):
+    """Ends a workflow that misused a step. `finally` runs, and `except Exception` cannot go on."""
+
+
 def result_type(step: Step[Any]) -> Any:
     if isinstance(step, Code):
         return values.return_type(step.fn)
@@ -76,7 +81,6 @@ class Replay:
         self.position = 0
         self.now = history.started
         self.answers: list[Entry] = []
-        self.groups: dict[int, range] = {}  # a failed step's position: those of its `Parallel`
         self._history, self._masker = history, masker
         self._ledger = unyielded.Ledger()
         self._begin = begin
@@ -86,6 +90,9 @@ class Replay:
         self._reply: Any = None
         self._raise: BaseException | None = None
         self._said = 0
+        self._last = range(0)  # the positions of the last step that was taken
+        self._handled: dict[int, tuple[BaseException, range]] = {}
+        self._misuse: WorkflowError | None = None
 
     def next(self) -> Next:
         """Go as far as the journal allows. Call it again once the journal has grown."""
@@ -104,8 +111,14 @@ class Replay:
                     return Tell(self.position, current)
                 self._said += 1
                 self._current = None
-            elif (stop := self._take(current)) is not None:
+            elif isinstance(stop := self._take(current), Differ) and self._misuse:
+                return Differ(stop.recorded, Finish(error=self._misuse))
+            elif stop is not None:
                 return stop
+
+    def last_before(self, error: BaseException) -> range:
+        """The positions of the last step before `error` was raised, and so before its clean-up."""
+        return self._handled.get(id(error), (error, self._last))[1]
 
     @property
     def cleaning_up(self) -> bool:
@@ -134,35 +147,50 @@ class Replay:
         self._reply = self._raise = None
         token = unyielded.current.set(self._ledger)
         try:
-            try:
-                if self._flow is None:
-                    self._flow = self._begin()
-                if error is not None:
-                    self._ledger.forgive()
-                step = self._flow.send(reply) if error is None else self._flow.throw(error)
-            except StopIteration as stop:
-                self._ledger.check(finished=True)
-                return Finish(stop.value)
-            self._accept(step)
-            return step
-        except (Exception, Cancelled, SystemExit) as failure:
-            return Finish(error=self._blame(failure))
+            while True:
+                step = self._advance(reply, error)
+                try:
+                    return self._accept(step)
+                except WorkflowError as misuse:
+                    if self._misuse:
+                        raise
+                    self._misuse, error = misuse, _Abort()
+        except StopIteration as stop:
+            return Finish(stop.value, self._misuse or self._ledger.forgotten(finished=True))
+        except (Exception, Cancelled, SystemExit, _Abort) as failure:
+            if self._misuse:
+                self._handled[id(self._misuse)] = (self._misuse, self.last_before(failure))
+            return Finish(error=self._misuse or self._blame(failure))
         finally:
             unyielded.current.reset(token)
 
-    def _accept(self, step: object) -> None:
+    def _advance(self, reply: object, error: BaseException | None) -> object:
+        if self._flow is None:
+            self._flow = self._begin()
+        if error is None:
+            return self._flow.send(reply)
+        self._ledger.forgive(dropped=isinstance(error, _Abort))
+        return self._flow.throw(error)
+
+    def _accept(self, step: object) -> Step[Any]:
         if not isinstance(step, Step):
             raise WorkflowError(
                 t("workflow.not_a_step", place=self._place(), type=type(step).__name__)
             )
         step._mark_used()
-        self._ledger.check()
+        if forgotten := self._ledger.forgotten():
+            raise forgotten
+        if error := step._handling:
+            self._handled.setdefault(id(error), (error, self._last))
         members = (
             step.steps if isinstance(step, Parallel) else [] if isinstance(step, Say) else [step]
         )
+        inside = tuple(self._ledger.workflows)
         self._tasks = [
-            Task(self.position + i, m, identify(m, self._masker)) for i, m in enumerate(members)
+            Task(self.position + i, m, identify(m, self._masker), inside)
+            for i, m in enumerate(members)
         ]
+        return step
 
     def _blame(self, failure: BaseException) -> BaseException:
         """A step used as if it were its result fails in many ways, with one cause."""
@@ -201,9 +229,9 @@ class Replay:
             return Perform(todo, len(slots))
         elif differ := self._deliver(step, finished):
             return differ
-        self.position += len(slots)
         if slots:
-            self._said = 0
+            self._last = range(self.position, self.position + len(slots))
+            self.position, self._said = self._last.stop, 0
         for slot in finished:
             self.now = max(self.now, slot.ended)
             if slot.kind == "ask" and slot.question:
@@ -234,6 +262,5 @@ class Replay:
     def _failure(self, slot: Slot) -> StepFailed:
         kind = Expired if slot.kind == "ask" and slot.error["type"] == "Expired" else StepFailed
         failure = kind(slot.error["message"], type=slot.error["type"], step=slot.name)
-        failure._position = slot.position
-        self.groups[slot.position] = range(self.position, self.position + len(self._tasks))
+        failure._positions = range(self.position, self.position + len(self._tasks))
         return failure

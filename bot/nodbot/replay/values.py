@@ -13,8 +13,9 @@ from typing import Any, get_args, get_type_hints
 from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from nodbot.errors import WorkflowError
-from nodbot.i18n import t
+from nodbot.i18n import clauses, labelled, t
 from nodbot.replay.history import Json
+from nodbot.validation import reword
 
 LARGEST = 32 * 2**20
 _BYTES = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
@@ -125,14 +126,12 @@ def _culprit(value: Any, back: Any) -> str:
 
 def problems(error: ValidationError) -> dict[str, str]:
     """What is wrong, by field. The key for the value as a whole is empty."""
-    return {
-        ".".join(map(str, e["loc"])): e["msg"].removeprefix("Value error, ") for e in error.errors()
-    }
+    return {".".join(map(str, e["loc"])): reword(e) for e in error.errors()}
 
 
 def explain(error: ValidationError) -> str:
     found = list(problems(error).items())[:5]
-    return "; ".join(f"{where}: {what}" if where else what for where, what in found)
+    return clauses(labelled(where, what) for where, what in found)
 
 
 def return_type(fn: Callable[..., Any]) -> Any:

@@ -30,14 +30,12 @@ def perform(session: Session, task: Task) -> float | None:
         session.decide(
             "outcome", task, status="failed", error={"type": "Expired", "message": message}
         )
-    elif twin := next(
-        (q for q in history.loose if q.slot.fingerprint == task.identity.fingerprint), None
-    ):
+    elif twin := history.twin(task.position, task.identity.fingerprint):
         session.decide("ask", task, question=twin.id)
     else:
         shown = questions.describe(step)
         try:
-            policy = _policy(session, step, shown["control"])
+            policy = _policy(session, step, task.workflows, shown["control"])
             put(session, task, shown, policy)
         except WorkflowError as error:
             session.decide("outcome", task, status="failed", error=session.failure(error))
@@ -109,11 +107,13 @@ def _reachable(session: Session, names: list[str]) -> list[Json]:
     return places
 
 
-def _policy(session: Session, step: AskUser[Any], control: Json) -> Json:
+def _policy(
+    session: Session, step: AskUser[Any], workflows: tuple[str, ...], control: Json
+) -> Json:
     """The step's own policy, under `[approvals]` for each workflow that it is asked inside."""
     policy = dict(step.policy)
     if "yes" in control:
-        for name in step.workflows:
+        for name in workflows:
             if configured := session.setup.settings.approvals.get(name):
                 policy |= configured.model_dump(exclude_unset=True)
     quorum = policy["quorum"]

@@ -15,13 +15,13 @@ from nodbot.replay.history import Json
 from nodbot.replay.replayer import Perform, Task, result_type
 from nodbot.runtime import execution
 from nodbot.runtime.session import Session
-from nodbot.steps import Call, Code, Prompt
+from nodbot.steps import Call, Code, Prompt, function_name
 
 
 @dataclass
 class Attempt:
     task: Task
-    value: Json = None
+    stored: dict[str, Json] = field(default_factory=dict)
     error: BaseException | None = None
     seconds: float = 0
     usage: Counter[str] = field(default_factory=Counter)
@@ -66,29 +66,35 @@ def _attempt(session: Session, task: Task) -> Attempt:
         else:
             assert isinstance(step, Call)
             result = prepare(session, step)()
-        attempt.value = storable(session, task, result)
+        attempt.stored = storable(session, task, result)
     except execution.FAILURES as error:
         attempt.error = error
     attempt.seconds = round(time.perf_counter() - began, 4)
     return attempt
 
 
-def prepare(session: Session, step: Code[Any]) -> Callable[[], Any]:
+def prepare(session: Session, step: Code[Any]) -> Callable[..., Any]:
     fn, args, kwargs = execution.detached(step.fn, step.args, step.kwargs)
-    fn = session.engine.replaced.get(step.name, fn)
+    if replaced := session.engine.replaced:
+        fn = replaced.get(step.name) or replaced.get(function_name(step.fn), fn)
     return partial(execution.call, fn, args, kwargs, step.time_limit)
 
 
-def storable(session: Session, task: Task, result: object) -> Json:
-    kind = result_type(task.step)
+def storable(session: Session, task: Task, result: object) -> dict[str, Json]:
+    """The fields of an outcome that hold this result."""
+    kind, masker = result_type(task.step), session.setup.masker
     try:
-        stored = values.encode(result, kind)
-        masked = session.setup.masker.known(stored)
-        if masked != stored:
-            values.decode(masked, kind)
-        return masked
+        if isinstance(result, bytes) and (
+            name := masker.first_known(result.decode(errors="replace"))
+        ):
+            raise values.Unstorable(t("workflow.secret_in_bytes", name=name))
+        value = values.encode(result, kind)
     except values.Unstorable as error:
         raise values.Unstorable(t("run.unstorable", problem=error)) from None
+    if (masked := masker.known(value)) == value:
+        return {"value": value}
+    values.decode(masked, kind)  # it must still be what the workflow expects
+    return {"value": masked, "masked": True}
 
 
 def _record(session: Session, attempt: Attempt) -> bool:
@@ -96,7 +102,7 @@ def _record(session: Session, attempt: Attempt) -> bool:
     task, error = attempt.task, attempt.error
     spent = {"seconds": attempt.seconds} | ({"usage": dict(attempt.usage)} if attempt.usage else {})
     if error is None:
-        session.record("outcome", task, status="done", value=attempt.value, **spent)
+        session.record("outcome", task, status="done", **attempt.stored, **spent)
         return True
     if isinstance(error, StoreError):  # the store's fault, not the step's: it runs again on resume
         raise error

@@ -11,17 +11,20 @@ Each call makes one move, so that a cancel is seen between any two.
 """
 
 import time
+from functools import partial
 from typing import Any, Literal
 
-from nodbot.errors import NotDone
+from nodbot.errors import NotDone, WorkflowError
 from nodbot.i18n import t
+from nodbot.masking import PLACEHOLDER, Masker
 from nodbot.replay import questions
+from nodbot.replay.fingerprint import identify
 from nodbot.replay.history import Json, Slot
 from nodbot.replay.replayer import Task
 from nodbot.runtime import asking, execution, survivors
 from nodbot.runtime.calls import prepare, storable
 from nodbot.runtime.session import Session
-from nodbot.steps import AskUser, Effect
+from nodbot.steps import AskUser, Effect, Step
 
 Doubt = Literal["again", "happened", "stop"]
 
@@ -44,38 +47,34 @@ def perform(session: Session, task: Task) -> float | None:
 
 
 def _run(session: Session, task: Task, step: Effect[Any]) -> None:
-    work = prepare(session, step)
+    try:
+        refuse_masked(session, step)
+        work = prepare(session, step)
+    except Exception as error:
+        return session.decide("outcome", task, status="failed", error=session.failure(error))
     attempt = survivors.new_attempt()
     with session.engine.effect_running():
         session.decide("intent", task, attempt=attempt)
         session.engine.listener.progress(step.name, 0, 1)
         began = time.perf_counter()
+        survivors.began(attempt)
         try:
-            result = work()
+            result = work(partial(survivors.returned, attempt))
         except NotDone as error:
-            _not_done(
-                session,
-                task,
-                step,
-                session.failure(error),
-                again=isinstance(error, step.retries.on),
-            )
+            again = isinstance(error, step.retries.on)
+            return _not_done(session, task, step, session.failure(error), again=again)
         except execution.FAILURES as error:
-            overran = isinstance(error, execution.Overran)
-            if isinstance(error, execution.Overran):
-                survivors.abandon(attempt, error.attempt)
             # The pause also lets a request that is still on its way land before the check looks.
             due = _next_try(session, task, step) if step.checker else None
-            session.record(
-                "attempt",
-                task,
-                error=session.failure(error),
-                due=due,
-                unknown=True,
-                over=not overran,
-            )
-        else:
-            _done(session, task, result, seconds=round(time.perf_counter() - began, 4))
+            unknown = {"unknown": True, "over": not survivors.running_here(attempt)}
+            return session.record("attempt", task, error=session.failure(error), due=due, **unknown)
+        return _done(session, task, result, seconds=round(time.perf_counter() - began, 4))
+
+
+def refuse_masked(session: Session, step: Step[Any]) -> None:
+    """Text that was read, masked and written back would have lost its secret for good."""
+    if session.history.masked and PLACEHOLDER in identify(step, Masker({})).arguments:
+        raise WorkflowError(t("run.masked_argument"))
 
 
 def _failures(session: Session, task: Task) -> int:
@@ -95,7 +94,7 @@ def _not_done(session: Session, task: Task, step: Effect[Any], error: Json, *, a
 
 def _done(session: Session, task: Task, result: object, **fields: Json) -> None:
     try:
-        value = storable(session, task, result)
+        stored = storable(session, task, result)
     except Exception as error:
         note = t("run.result_lost", step=task.identity.name, problem=error)
         session.record(
@@ -103,7 +102,7 @@ def _done(session: Session, task: Task, result: object, **fields: Json) -> None:
         )
         session.say(note)
     else:
-        session.record("outcome", task, status="done", value=value, **fields)
+        session.record("outcome", task, status="done", **stored, **fields)
 
 
 def _check(step: Effect[Any]) -> object:

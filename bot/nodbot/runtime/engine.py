@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nodbot import arguments
 from nodbot.definition import AnyWorkflow
-from nodbot.errors import Refused, ServiceError, WorkflowError
+from nodbot.errors import Refused, ServiceError, UsageError, WorkflowError
 from nodbot.i18n import speaking, t
 from nodbot.inputs import Scope
 from nodbot.people import TERMINAL, Conversation, Person
@@ -48,14 +48,19 @@ class Engine:
         key: str | None = None,
         command: str = "",
         files: str | None = None,
-        parent: str | None = None,
+        parent: History | None = None,
     ) -> Journal:
         """Record a new run; or, if one has this `key`, give that. The caller has checked access."""
         setup = self.setup()
+        if secret := setup.masker.first_known(args):
+            raise UsageError(t("usage.secret_argument", name=secret))
+        files = files or self.store.files.new_owner()
+        if parent:
+            args = self.store.files.hand_over(args, parent.start["files"], files)
         journal, created = self.store.create({
             "at": self.clock(),
             "workflow": workflow.name,
-            "args": setup.masker.known(args),
+            "args": args,
             "command": setup.masker.text(command or workflow.name)[:500],
             "starter": asdict(starter),
             "conversation": asdict(conversation),
@@ -63,12 +68,14 @@ class Engine:
             "language": setup.settings.language,
             "timezone": setup.settings.timezone,
             "key": setup.masker.known(key),
-            "lane": setup.masker.known(arguments.lane(workflow, args)),
-            "files": files or self.store.files.new_owner(),
-            "parent": parent,
+            "lane": arguments.lane(workflow, args),
+            "files": files,
+            "parent": parent and parent.id,
         })  # fmt: skip
         if created:
             self.listener.recorded(journal)
+        else:
+            self.store.files.delete(files)
         if journal.history.status == "running":
             self.listener.ready(journal.history.id)
         return journal
@@ -118,7 +125,7 @@ class Engine:
                 raise Refused(
                     t("run.already_ended", run=history.id, status=status_word(history.status))
                 )
-            cleaning = history.status == "running" and any(s.cancelled for s in history.steps())
+            cleaning = history.status == "running" and history.cancel_raised
             return None if history.cancel or cleaning else {"type": "cancel"}
 
         return self._order(run, person, request)
@@ -139,8 +146,7 @@ class Engine:
                         )
                     )
                 raise Refused(t("run.not_ended", run=history.id))
-            first, after = history.end.get("steps") or (history.reach, history.reach)
-            if effect := history.effect_from(after):
+            if effect := history.effect_from(history.end.get("after", history.reach)):
                 raise Refused(
                     t("run.effect_since", run=history.id, effect=effect.name, command=command)
                 )
@@ -148,19 +154,15 @@ class Engine:
             workflow = setup.workflows.for_run(history.workflow)
             if not history.start["parent"]:
                 setup.access.require_start(person, workflow)
-            keep = [
-                s.position
-                for s in history.steps()
-                if first <= s.position < after and s.status == "done"
-            ]
-            return {"type": "retry", "position": first, "keep": keep}
+            position, keep = history.end.get("redo", history.reach), history.end.get("keep", [])
+            return {"type": "retry", "position": position, "keep": keep}
 
         return self._order(run, person, request)
 
     def show_again(self, run: str, person: Person, conversation: Conversation) -> Journal:
         """Put the run's open question, if it has one, into `conversation` once more."""
         journal = self.open(run, person)
-        if (question := journal.history.question) and conversation.kind != TERMINAL:
+        if (question := journal.history.question) and conversation.id:
             entry = {
                 "type": "nudge",
                 "at": self.clock(),
@@ -280,7 +282,7 @@ class Engine:
                 continue
             except Unreadable:
                 return ahead
-            if not other.history.ended:
+            if other.history.holds_lane:
                 return ahead
             other.reindex()  # killed between its end and the index
         return None

@@ -8,6 +8,7 @@ from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
 from nodbot.durations import spell
+from nodbot.errors import Cancelled
 from nodbot.i18n import t
 from nodbot.replay.fingerprint import detach
 
@@ -15,18 +16,8 @@ T = TypeVar("T")
 Function = Callable[..., Any]
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
-FAILURES = (Exception, SystemExit)  # a library that calls sys.exit() fails its step, not the bot
-
-
-class Overran(TimeoutError):
-    """The time limit passed. Python cannot stop a thread, so `attempt` may yet finish."""
-
-    def __init__(self, limit: float, attempt: "Future[Any]") -> None:
-        super().__init__(t("run.timed_out", limit=spell(limit)))
-        self.attempt = attempt
-
-
-Overran.__name__ = "TimeoutError"  # what `StepFailed.type` tells the workflow
+# A library that calls sys.exit() fails its step, not the bot.
+FAILURES = (Exception, SystemExit, Cancelled)
 
 
 def in_thread(work: Callable[[], T]) -> "Future[T]":
@@ -48,7 +39,8 @@ def within(limit: float | None, work: Callable[[], T]) -> T:
         return work()
     attempt = in_thread(work)
     if not wait([attempt], limit).done:
-        raise Overran(limit, attempt)
+        # Python cannot stop a thread, so the attempt may yet finish.
+        raise TimeoutError(t("run.timed_out", limit=spell(limit)))
     return attempt.result()
 
 
@@ -61,10 +53,21 @@ def detached(fn: Function, args: Args, kwargs: Kwargs) -> tuple[Function, Args, 
     )
 
 
-def call(fn: Function, args: Args, kwargs: Kwargs, limit: float | None) -> Any:
+def call(
+    fn: Function,
+    args: Args,
+    kwargs: Kwargs,
+    limit: float | None,
+    ended: Callable[[], None] = lambda: None,
+) -> Any:
+    """`ended` is called when the code really has, which may be long after its time limit."""
+
     def work() -> Any:
-        result = fn(*args, **kwargs)
-        return _wait_for(result, limit) if inspect.isawaitable(result) else result
+        try:
+            result = fn(*args, **kwargs)
+            return _wait_for(result, limit) if inspect.isawaitable(result) else result
+        finally:
+            ended()
 
     return within(limit, work)
 

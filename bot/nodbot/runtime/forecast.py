@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 from nodbot.replay.history import History
 from nodbot.replay.replayer import Differ, Finish, Perform, Task
-from nodbot.runtime import runner
+from nodbot.runtime import endings
 from nodbot.runtime.session import Session
 from nodbot.steps import AskUser
 from nodbot.store import Journal
@@ -38,9 +38,9 @@ def forecast(engine: Engine, journal: Journal) -> Forecast:
     if not isinstance(move, Differ):
         return Forecast("resumes", task=move.tasks[0] if isinstance(move, Perform) else None)
     found, step = move.found, move.recorded.name
-    if reason := runner.why_blocked(journal.history, move):
+    if reason := endings.why_blocked(journal.history, move):
         if isinstance(found, Finish) and found.error is not None:
-            return Forecast("raises", runner.explain(found.error))
+            return Forecast("raises", endings.explain(found.error))
         return Forecast("blocks", reason)
     if isinstance(found, Finish):
         return Forecast("ends", step)

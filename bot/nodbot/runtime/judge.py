@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from nodbot.access import Access
 from nodbot.errors import ServiceError, WorkflowError
-from nodbot.i18n import speaking, t
+from nodbot.i18n import series, speaking, t
 from nodbot.people import Person
 from nodbot.replay import questions, values
 from nodbot.replay.history import History, Json, Question
@@ -48,7 +48,9 @@ def judge(
         try:
             _check_standing(engine, history, question, person)
             step = _still_asked(engine, journal, question)
-            value = setup.masker.known(_value(question, step, given, comment))
+            value = _value(question, step, given, comment)
+            if secret := setup.masker.first_known(value):
+                raise questions.Misfit({"": t("verdict.secret", name=secret)})
             while True:
                 length = len(history.entries)
                 _check_standing(engine, history, question, person)
@@ -110,6 +112,8 @@ def refusal(engine: Engine, history: History, question: Question, person: Person
 
 def _check_standing(engine: Engine, history: History, question: Question, person: Person) -> None:
     if question.state == "settled":
+        if not engine.visible(history, person):
+            raise _Refusal(t("verdict.closed"))
         last = question.answers[-1]
         label = questions.label(question.shown["control"], question.value)
         raise _Refusal(t("verdict.settled", name=last["by"]["name"], answer=label[:200]))
@@ -127,7 +131,7 @@ def _check_standing(engine: Engine, history: History, question: Question, person
         raise _Refusal(t("verdict.own_run"))
     if found == "other":
         names = question.policy["approvers"] or [history.starter.name]
-        raise _Refusal(t("verdict.not_yours", names=", ".join(names)))
+        raise _Refusal(t("verdict.not_yours", names=series(names)))
 
 
 def withdrawal(question: Question) -> str:

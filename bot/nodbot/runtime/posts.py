@@ -189,5 +189,5 @@ def _awaited(history: History, question: Question, setup: Setup) -> list[str | P
 
 def _line(text: str, who: Sequence[str | Person]) -> Line:
     before, _, after = text.partition(_WHO)
-    listed = [part for person in who for part in (", ", person)][1:]
+    listed = [part for person in who for part in (t("common.comma"), person)][1:]
     return (before, *listed, after)

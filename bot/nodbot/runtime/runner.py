@@ -6,64 +6,68 @@ is taken again if that conflicts.
 """
 
 import math
-import traceback
-from typing import Any
-
-from pydantic_core import PydanticSerializationError, to_jsonable_python
+from contextlib import suppress
 
 from nodbot import arguments
-from nodbot.bundled import PACKAGE
-from nodbot.errors import Blocked, Cancelled, NodbotError, StepFailed, StoreError
+from nodbot.errors import NodbotError, ServiceError, StoreError, WorkflowError
 from nodbot.i18n import t
-from nodbot.replay.history import History, Json
 from nodbot.replay.replayer import Differ, Finish, Perform, Task, Tell
-from nodbot.runtime import asking, calls, effects
+from nodbot.runtime import asking, calls, effects, endings, survivors
 from nodbot.runtime.session import Session
 from nodbot.steps import AskUser, Effect, Sleep, Start
 from nodbot.store import Conflict
-from nodbot.unyielded import place
 
-MOST_DIFFERENCES = 3
+LOOK_AGAIN = 5.0  # seconds, when something outside has to end or come back first
+LONGEST_CANCEL = 600.0  # how long clean-up waits for an effect that has overrun
 
 
 def drive(session: Session) -> None:
     history, engine = session.history, session.engine
-    first = True
     while not history.ended and not engine.stopping.is_set():
-        try:
-            if history.start["lane"] and not history.has_turn:
-                due = _queue(session)
-            else:
-                move = session.replay.next()
-                session.seen = len(history.entries)
-                position, count = history.differences
-                if first and count and position in history.slots and not isinstance(move, Differ):
-                    session.decide("steady")
-                first = False
-                due = _move(session, move)
-            if due is not None:
+        with suppress(Conflict):
+            if (due := _turn(session)) is not None:
                 return _wait(session, due)
             engine.listener.stepped()
-        except Conflict:
-            continue
     return None
 
 
-def _move(session: Session, move: Perform | Tell | Finish | Differ) -> float | None:
+def _turn(session: Session) -> float | None:
     """Do one thing, or give the time to wait until."""
+    history = session.history
+    try:
+        if history.start["lane"] and not history.has_turn:
+            return _queue(session)
+        return _move(session, session.next())
+    except (Conflict, StoreError):
+        raise
+    except ServiceError:  # a user group could not be looked up; an outage only delays
+        return session.clock() + LOOK_AGAIN
+    except Exception as error:  # left running, it could not even be cancelled
+        session.seen = len(history.entries)
+        endings.end(session, "failed", error=endings.explain(error))
+        return None
+
+
+def _move(session: Session, move: Perform | Tell | Finish | Differ) -> float | None:
     if isinstance(move, Differ):
         _rewind(session, move)
     elif isinstance(move, Finish):
-        _finish(session, move)
+        endings.finish(session, move)
     elif isinstance(move, Tell):
         _tell(session, move)
     elif session.history.cancel and not _spared(session, move.tasks[0]):
-        slot = session.history.slots.get(move.tasks[0].position)
-        session.decide(
-            "outcome", move.tasks[0], status="skipped", unknown=bool(slot and slot.intent)
-        )
+        return _skip(session, move.tasks[0], session.history.cancel["at"])
     else:
         return _perform(session, move)
+    return None
+
+
+def _skip(session: Session, task: Task, cancelled: float) -> float | None:
+    slot, now = session.history.slots.get(task.position), session.clock()
+    intent = slot.intent if slot else None
+    if intent and now < cancelled + LONGEST_CANCEL and not survivors.ended(intent):
+        return now + LOOK_AGAIN
+    session.decide("outcome", task, status="skipped", unknown=intent is not None)
     return None
 
 
@@ -89,7 +93,6 @@ def _perform(session: Session, work: Perform) -> float | None:
 
 def _wait(session: Session, until: float) -> None:
     history, due = session.history, None if math.isinf(until) else until
-    asking.withdraw_stale(session)
     if (history.status, history.due) != ("waiting", due):
         session.decide("wait", due=due)
 
@@ -98,7 +101,7 @@ def _queue(session: Session) -> float | None:
     history = session.history
     session.seen = len(history.entries)
     if history.cancel:
-        _end(session, "cancelled")
+        endings.end(session, "cancelled")
         return None
     ahead = session.engine.ahead_of(history)
     if ahead is None:
@@ -111,18 +114,23 @@ def _queue(session: Session) -> float | None:
 
 
 def _tell(session: Session, tell: Tell) -> None:
-    say = tell.say
+    say, history = tell.say, session.history
+    card = session.setup.masker.shown(say.card)
+    if card in history.said_before_retry.get(tell.position, ()):
+        return session.record("say", position=tell.position, repeat=True)
     try:
         to = session.places(say.to, here=not say.to)
-    except NodbotError as error:
-        _finish(session, Finish(error=say._misuse(str(error))))
-    else:
-        session.say(say.message, position=tell.position, key=say.key, to=to)
+    except WorkflowError as error:  # a message is never lost, and is no reason to stop half-way
+        session.say(t("run.sent_here", error=say._misuse(str(error))))
+        to = session.places([], here=True)
+    session.record("say", position=tell.position, card=card, key=say.key, to=to)
+    return session.engine.listener.recorded(session.journal)
 
 
 def _sleep(session: Session, task: Task, step: Sleep) -> float | None:
     slot = session.history.slots.get(task.position)
     if slot is None or slot.due is None:
+        asking.withdraw_stale(session)
         session.decide("timer", task, due=session.clock() + step.seconds)
     elif slot.due <= session.clock():
         session.decide("outcome", task, status="done", seconds=step.seconds)
@@ -136,12 +144,13 @@ def _start(session: Session, task: Task, step: Start) -> None:
     # The key makes it safe to do again after a kill, so it needs no intent.
     own = f"step:{history.id}:{task.position}:{task.identity.fingerprint}"
     try:
+        effects.refuse_masked(session, step)
         workflow = session.setup.workflows.for_run(step.name)
         scope = engine.scope(history.starter, history.conversation)
         args = arguments.bind(workflow, step.args, step.kwargs, scope)
         key = own if step.key is None else f"workflow:{workflow.name}:{step.key}"
         child = engine.start(
-            workflow, args, history.starter, history.conversation, key=key, parent=history.id
+            workflow, args, history.starter, history.conversation, key=key, parent=history
         )
     except StoreError:
         raise
@@ -151,96 +160,13 @@ def _start(session: Session, task: Task, step: Start) -> None:
         session.record("outcome", task, status="done", value=child.history.id)
 
 
-def why_blocked(history: History, differ: Differ) -> str | None:
-    """Why the run cannot be rewound to where the code differs, if it cannot."""
-    slot, found = differ.recorded, differ.found
-    if (
-        isinstance(found, Finish)
-        and found.error is not None
-        and not isinstance(found.error, Blocked)
-    ):
-        return t(
-            "run.blocked_raises",
-            number=slot.position + 1,
-            step=slot.name,
-            error=explain(found.error),
-            run=history.id,
-        )
-    if effect := history.effect_from(slot.position):
-        return t(
-            "run.blocked_effect",
-            number=slot.position + 1,
-            step=slot.name,
-            effect=effect.name,
-            run=history.id,
-        )
-    if history.differences == (slot.position, MOST_DIFFERENCES - 1):
-        return t(
-            "run.blocked_unsteady",
-            number=slot.position + 1,
-            step=slot.name,
-            times=MOST_DIFFERENCES,
-            run=history.id,
-        )
-    return None
-
-
 def _rewind(session: Session, differ: Differ) -> None:
-    if reason := why_blocked(session.history, differ):
-        return _end(session, "cancelled" if session.history.cancel else "blocked", error=reason)
+    history = session.history
+    if reason := endings.why_blocked(history, differ):
+        if history.cancel or history.cancel_raised:
+            return endings.end(session, "cancelled", error=t("run.changed_no_clean_up"))
+        return endings.end(session, "blocked", error=reason)
     question = differ.recorded.question
     if differ.unreadable and question and question.state == "settled":
         session.decide("close", question=question.id, state="withdrawn", reason="changed")
     return session.decide("rewind", position=differ.recorded.position)
-
-
-def _finish(session: Session, finish: Finish) -> None:
-    error = finish.error
-    if isinstance(error, StoreError):
-        raise error
-    if isinstance(error, Cancelled) or (
-        error is None and any(s.cancelled for s in session.history.slots.values())
-    ):
-        unknown = [slot.name for slot in session.history.steps() if slot.intent]
-        note = t("run.cancelled_unknown", steps=", ".join(unknown))
-        return _end(session, "cancelled", error=note if unknown else None)
-    if error is not None:
-        status = "blocked" if isinstance(error, Blocked) else "failed"
-        return _end(session, status, error=explain(error), **_failed_steps(session, error))
-    try:
-        result = to_jsonable_python(finish.value, inf_nan_mode="null", bytes_mode="base64")
-    except (PydanticSerializationError, ValueError) as problem:
-        return _end(session, "failed", error=t("run.bad_result", problem=problem))
-    if session.history.cancel and "key:nodbot:too-late" not in session.history.messages:
-        return session.say(t("run.too_late"), key="nodbot:too-late")
-    return _end(session, "done", result=session.setup.masker.known(result))
-
-
-def _end(session: Session, status: str, *, error: str | None = None, **fields: Json) -> None:
-    session.decide(
-        "end", status=status, error=error and session.setup.masker.text(error[:6000]), **fields
-    )
-
-
-def _failed_steps(session: Session, error: BaseException | None) -> dict[str, Any]:
-    """Where `retry` goes on from: the step behind this error, with the rest of its `Parallel`."""
-    for _ in range(100):
-        if isinstance(error, StepFailed) and error._position is not None:
-            group = session.replay.groups[error._position]
-            return {"steps": [group.start, group.stop]}
-        error = error and (error.__cause__ or error.__context__)
-    return {}
-
-
-def explain(error: BaseException) -> str:
-    if isinstance(error, StepFailed) and error.step:
-        return f"{error.step}: {error}"
-    if isinstance(error, NodbotError | Blocked):
-        return str(error)
-    frames = [
-        f
-        for f in traceback.extract_tb(error.__traceback__)
-        if not f.filename.startswith(str(PACKAGE)) and not f.filename.startswith("<")
-    ]
-    where = f"{place(frames[-1].filename, frames[-1].lineno)}: " if frames else ""
-    return f"{where}{type(error).__name__}: {error}"

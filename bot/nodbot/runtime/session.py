@@ -17,12 +17,12 @@ from pydantic_core import to_jsonable_python
 from nodbot import arguments
 from nodbot.cards import Card, card_to_json
 from nodbot.context import Context
-from nodbot.errors import NodbotError
-from nodbot.i18n import speaking
+from nodbot.errors import NodbotError, WorkflowError
+from nodbot.i18n import speaking, t
 from nodbot.inputs import File, locate_stored
 from nodbot.people import Conversation
 from nodbot.replay.history import Entry, Json
-from nodbot.replay.replayer import Replay, Task
+from nodbot.replay.replayer import Differ, Next, Replay, Task
 from nodbot.replay.report import report
 from nodbot.store import Journal
 
@@ -38,7 +38,7 @@ class Session:
         self.store, self.clock, self.setup = engine.store, engine.clock, engine.setup()
         self.workflow = workflow = self.setup.workflows.for_run(self.history.workflow)
         self.seen = len(self.history.entries)  # the length at which the last decision was made
-        self._dry = dry
+        self._dry, self._fresh = dry, True
         self._names: dict[str, str] = {}  # steps' names, masked once
         context, args = Context(self), self.history.start["args"]
         self.replay = Replay(
@@ -54,6 +54,16 @@ class Session:
         finally:
             self.replay.close()
             locate_stored.reset(token)
+
+    def next(self) -> Next:
+        """What has to happen now. Decisions about it hold only while the journal stays as it is."""
+        move, history = self.replay.next(), self.history
+        self.seen = len(history.entries)
+        position, count = history.differences
+        if count and self._fresh and position in history.slots and not isinstance(move, Differ):
+            self.decide("steady")
+        self._fresh = False
+        return move
 
     def record(self, type: str, task: Task | None = None, /, **fields: Json) -> None:
         """Add a fact, whatever else has happened meanwhile."""
@@ -99,9 +109,9 @@ class Session:
     def read(self, name: str) -> Json:
         """A setting as this run first saw it. That it was absent is kept too."""
         if name not in self.history.reads:
-            value = self.setup.masker.known(
-                to_jsonable_python(self._setting(name), inf_nan_mode="null")
-            )
+            value = to_jsonable_python(self._setting(name), inf_nan_mode="null")
+            if secret := self.setup.masker.first_known(value):
+                raise WorkflowError(t("workflow.secret_in_setting", name=name, secret=secret))
             if self._dry:
                 return value
             self.record("read", name=name, value=value, position=self.replay.position)

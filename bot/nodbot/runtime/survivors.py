@@ -8,16 +8,14 @@ replaced, as an orphan in the bot's session. A wrong "maybe" only means that a p
 import os
 import sys
 import time
-from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any
 
 from nodbot.replay.history import Entry, Json
 
 GRACE = 3.0  # seconds to wait for survivors to end
 _SLACK = 1.5  # a process's start time is only known to the second
 _MARK = f"NODBOT_PROCESS_{os.urandom(6).hex().upper()}"
-_threads: dict[str, "Future[Any]"] = {}
+_running: set[str] = set()  # the attempts whose code is still running in this process
 
 
 def new_attempt() -> Json:
@@ -32,9 +30,16 @@ def new_attempt() -> Json:
     }
 
 
-def abandon(attempt: Json, thread: "Future[Any]") -> None:
-    _threads[attempt["id"]] = thread
-    thread.add_done_callback(lambda _: _threads.pop(attempt["id"], None))
+def began(attempt: Json) -> None:
+    _running.add(attempt["id"])
+
+
+def returned(attempt: Json) -> None:
+    _running.discard(attempt["id"])
+
+
+def running_here(attempt: Json) -> bool:
+    return attempt["id"] in _running
 
 
 def ended(intent: Entry, *, patient: bool = True) -> bool:
@@ -50,7 +55,7 @@ def _alive(intent: Entry) -> bool:
     import psutil
 
     attempt = intent["attempt"]
-    if attempt["id"] in _threads:
+    if running_here(attempt):
         return True
     ours = {os.getpid(), *(parent.pid for parent in psutil.Process().parents())}
     for process in psutil.process_iter():

@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from nodbot.durations import seconds
-from nodbot.i18n import suggestion, t
+from nodbot.i18n import sentences, series, suggestion, t
 
 
 def _beside_file(path: Path, info: ValidationInfo) -> Path:
@@ -75,8 +75,8 @@ class Table(BaseModel):
         for key, value in data.items():
             name = key.strip().lower().replace("-", "_")
             if name not in cls.model_fields:
-                hint = suggestion(name, cls.model_fields) or " " + t(
-                    "settings.known_keys", keys=", ".join(cls.model_fields)
+                hint = suggestion(name, cls.model_fields) or sentences(
+                    ["", t("settings.known_keys", keys=series(cls.model_fields))]
                 )
                 raise ValueError(t("settings.unknown_key", name=key, hint=hint))
             if name in tidy:

@@ -1,4 +1,4 @@
-"""Finding and reading the settings file. It is never looked for in the current folder."""
+"""Reading the settings file. It is never looked for in the current folder."""
 
 import io
 import os
@@ -8,25 +8,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import platformdirs
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
 from nodbot.errors import SettingsError
-from nodbot.i18n import t
+from nodbot.i18n import labelled, phrase, t
 from nodbot.settings.schema import Settings
+from nodbot.settingsfile import LARGEST, default_path
 from nodbot.textfiles import decode
+from nodbot.validation import reword
 
-LARGEST = 2**20
 _VARIABLE = re.compile(r"\$(\$?)\{\s*(\w+)\s*\}")
-
-
-def default_path() -> Path:
-    return platformdirs.user_config_path("nodbot", appauthor=False) / "nodbot.toml"
-
-
-def locate(given: Path | None = None) -> Path:
-    """`--config`, else `$NODBOT_CONFIG`, else the user's config folder."""
-    return Path(given or os.environ.get("NODBOT_CONFIG") or default_path()).expanduser().absolute()
 
 
 def load(path: Path) -> Settings:
@@ -38,7 +30,7 @@ def load(path: Path) -> Settings:
     try:
         data = tomllib.loads(_read(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise SettingsError(t("settings.not_toml", path=path, error=error)) from None
+        raise SettingsError(t("settings.not_toml", path=path, error=phrase(error))) from None
     try:
         data = _substitute(data, {**_dotenv(path.with_name(".env")), **os.environ})
     except KeyError as error:
@@ -53,21 +45,18 @@ def validate(data: Mapping[str, Any], path: Path) -> Settings:
         return Settings.model_validate(data, context={"folder": path.parent})
     except ValidationError as error:
         # Pydantic's own text would quote the values, and some of those are secrets.
-        problems = [
-            ": ".join(filter(None, [".".join(map(str, e["loc"])), _problem(e["type"], e["msg"])]))
-            for e in error.errors()
-        ]
+        problems = [labelled(".".join(map(str, e["loc"])), _problem(e)) for e in error.errors()]
         raise SettingsError(
             t("settings.invalid", path=path, problems="\n  ".join(problems))
         ) from None
 
 
-def _problem(kind: str, message: str) -> str:
-    if kind == "missing":
+def _problem(error: ErrorDetails) -> str:
+    if error["type"] == "missing":
         return t("settings.required")
-    if kind == "model_type":
+    if error["type"] == "model_type":
         return t("settings.not_table")
-    return message.removeprefix("Value error, ")
+    return reword(error)
 
 
 def _read(path: Path) -> str:
@@ -75,7 +64,9 @@ def _read(path: Path) -> str:
         with path.open("rb") as file:
             raw = file.read(LARGEST + 1)
     except OSError as error:
-        raise SettingsError(t("settings.unreadable", path=path, error=error.strerror)) from None
+        raise SettingsError(
+            t("settings.unreadable", path=path, error=phrase(error.strerror))
+        ) from None
     if len(raw) > LARGEST:
         raise SettingsError(t("settings.too_large", path=path))
     return re.sub(r"\r\n?", "\n", decode(raw))

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from nodbot.errors import StoreError
-from nodbot.i18n import t
+from nodbot.i18n import phrase, t
 
 BINARY: int = getattr(os, "O_BINARY", 0)
 _FULL = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
@@ -25,8 +25,8 @@ def reporting(path: Path) -> Iterator[None]:
 
 def failure(path: Path, error: OSError) -> StoreError:
     if error.errno in _FULL:
-        return StoreError(t("store.full", path=path, error=error.strerror))
-    return StoreError(t("store.unusable", path=path, error=error.strerror or error))
+        return StoreError(t("store.full", path=path, error=phrase(error.strerror)))
+    return StoreError(t("store.unusable", path=path, error=phrase(error.strerror or error)))
 
 
 def sync(fd: int) -> None:

@@ -5,9 +5,12 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from nodbot.inputs import File
+from nodbot.masking import map_texts
 from nodbot.store import disk
 
 
@@ -37,6 +40,20 @@ class Files:
             incoming.replace(self.locate(location))
             disk.sync_folder(incoming.parent)
         return File(name, location)
+
+    def hand_over(self, data: Any, owner: str, heir: str) -> Any:
+        """The same JSON, with a copy for `heir` of each of `owner`'s files: it may outlive them."""
+
+        def copied(text: str) -> str:
+            if not text.startswith(f"{owner}/") or not self.locate(text).is_file():
+                return text
+            with self.locate(text).open("rb") as source:
+                location = text.replace(owner, heir, 1)
+                disk.replace(self.locate(location), iter(partial(source.read, 2**20), b""))
+            return location
+
+        with disk.reporting(self._folder / heir):
+            return map_texts(data, copied)
 
     def locate(self, location: str) -> Path:
         owner, _, name = location.partition("/")

@@ -18,9 +18,9 @@ from nodbot.i18n import t
 from nodbot.people import TERMINAL, Conversation
 from nodbot.replay.history import History
 
-_VERSION = 2
+_VERSION = 3
 _TABLES = (
-    """runs (id TEXT PRIMARY KEY, workflow TEXT, status TEXT, starter TEXT, started REAL,
+    """runs (id TEXT PRIMARY KEY, workflow TEXT, status TEXT, started REAL,
         shown TEXT, due REAL, ended REAL, unsent INT, key TEXT, lane TEXT, turn INT)""",
     "ids (id TEXT PRIMARY KEY, run TEXT) WITHOUT ROWID",
 )
@@ -41,9 +41,7 @@ _LETTERS, _DIGITS = "abcdefghjkmnpqrstuvwxyz", "23456789"  # none that look alik
 
 class Row(NamedTuple):
     id: str
-    workflow: str
     status: str
-    starter: str
     started: float
 
 
@@ -154,14 +152,13 @@ class Index:
             "id": history.id,
             "workflow": history.workflow,
             "status": history.status,
-            "starter": history.starter.id,
             "started": history.started,
             "shown": question and "".join(map(_place, history.shown_at(question))),
             "due": 0 if history.status == "running" else history.due,
             "ended": history.end["at"] if history.ended and history.status != "blocked" else None,
             "unsent": any(to.kind != TERMINAL for _, to in history.undelivered()),
             "key": history.start["key"],
-            "lane": None if history.ended else history.start["lane"],
+            "lane": history.start["lane"] if history.holds_lane else None,
             "turn": history.has_turn,
         }
         updates = ", ".join(

@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 from nodbot.errors import NodbotError, UsageError
-from nodbot.i18n import t
+from nodbot.i18n import speak, t
+from nodbot.settingsfile import locate, peek_language
 from nodbot_handlers.cli.output import INTERRUPTED, Options, exit_code
 
 
@@ -14,7 +15,11 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # a legacy console cannot show every character
     try:
+        speak(peek_language(locate()))
         options, words = _take_options(sys.argv[1:])
+        if options.config:
+            speak(peek_language(locate(options.config)))
+        # Only now: its help texts are made as it is imported.
         from nodbot_handlers.cli.commands import dispatch
 
         dispatch(options, words)

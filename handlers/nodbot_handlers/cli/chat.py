@@ -26,7 +26,7 @@ def run(terminal: Terminal) -> int:
         while True:
             try:
                 line = read()
-                if words.keyword(line.strip()) in ("quit", "exit"):
+                if words.keyword(line.strip()) in ("quit", "exit", "退出"):
                     return DONE
                 if line.strip():
                     _obey(terminal, line)

@@ -1,12 +1,15 @@
 """The command line's words. Each imports what it needs when it runs, so that all start quickly."""
 
+import sys
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
 from nodbot.errors import UsageError
 from nodbot.i18n import t
-from nodbot_handlers.cli.output import Options
+from nodbot_handlers.cli import wording
+from nodbot_handlers.cli.output import FAILED, Options
 from nodbot_handlers.words import ALIASES
 
 if TYPE_CHECKING:
@@ -14,6 +17,7 @@ if TYPE_CHECKING:
 
 cli = typer.Typer(
     name="nodbot",
+    cls=wording.Group,
     help=t("cli.about"),
     epilog=t("cli.epilog"),
     add_completion=False,
@@ -21,10 +25,13 @@ cli = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+command = partial(cli.command, cls=wording.Command)
+_argument = partial(typer.Argument, hidden=True)  # the usage line says all there is to say
 _VERBATIM = {"ignore_unknown_options": True, "allow_interspersed_args": False}
-RunId = Annotated[str, typer.Argument(metavar="RUN")]
-QuestionId = Annotated[str, typer.Argument(metavar="QUESTION")]
-Comment = Annotated[str, typer.Option(help=t("cli.comment"))]
+RunId = Annotated[str, _argument(metavar="RUN")]
+QuestionId = Annotated[str, _argument(metavar="QUESTION")]
+CommentWords = Annotated[list[str] | None, typer.Argument(metavar="[COMMENT]")]
+Comment = Annotated[str, typer.Option(metavar="TEXT", help=t("cli.comment"))]
 
 
 def dispatch(options: Options, words: list[str]) -> None:
@@ -37,7 +44,12 @@ def dispatch(options: Options, words: list[str]) -> None:
     elif not words[0].startswith("-"):
         words.insert(0, "run")  # `nodbot review` is `nodbot run review`
     options.reserve_stdout()
-    cli(words, prog_name="nodbot", obj=options)
+    try:
+        sys.exit(cli(words, prog_name="nodbot", obj=options, standalone_mode=False))
+    except wording.WrongUsage as error:
+        raise wording.usage_error(error) from None
+    except typer.Abort:
+        sys.exit(FAILED)
 
 
 def _names() -> list[str]:
@@ -65,113 +77,123 @@ def _root(
         _exit(0)
 
 
-@cli.command(help=t("cli.demo"))
+@command(help=t("cli.demo"))
 def demo(ctx: typer.Context) -> None:
     from nodbot_handlers.cli import demo
 
     _exit(demo.run(_terminal(ctx)))
 
 
-@cli.command(help=t("cli.init"))
+@command(help=t("cli.init"))
 def init(
     ctx: typer.Context,
     slack_manifest: Annotated[
         bool, typer.Option("--slack-manifest", help=t("cli.slack_manifest"))
     ] = False,
+    language: Annotated[str | None, typer.Option(metavar="en|zh", help=t("cli.language"))] = None,
 ) -> None:
     from nodbot_handlers.cli import init
 
-    _exit(init.print_manifest(ctx.obj) if slack_manifest else init.run(ctx.obj))
+    _exit(init.print_manifest(ctx.obj) if slack_manifest else init.run(ctx.obj, language))
 
 
-@cli.command(help=t("cli.doctor"))
+@command(help=t("cli.doctor"))
 def doctor(ctx: typer.Context) -> None:
     from nodbot_handlers.cli import doctor
 
     _exit(doctor.run(ctx.obj))
 
 
-@cli.command(help=t("cli.check"))
+@command(help=t("cli.check"))
 def check(ctx: typer.Context) -> None:
     from nodbot_handlers.cli import check
 
     _exit(check.run(ctx.obj))
 
 
-@cli.command(help=t("cli.chat"))
+@command(help=t("cli.chat"))
 def chat(ctx: typer.Context) -> None:
     from nodbot_handlers.cli import chat
 
     _exit(chat.run(_terminal(ctx)))
 
 
-@cli.command(help=t("cli.serve"))
+@command(help=t("cli.serve"))
 def serve(ctx: typer.Context) -> None:
     from nodbot_handlers.serve import serve
 
     _exit(serve(ctx.obj.config))
 
 
-@cli.command(help=t("cli.run"), context_settings=_VERBATIM)
+@command(help=t("cli.run"), context_settings=_VERBATIM)
 def run(
-    ctx: typer.Context, words: Annotated[list[str], typer.Argument(metavar="WORKFLOW [ARGS]")]
+    ctx: typer.Context, words: Annotated[list[str], _argument(metavar="WORKFLOW [ARGS]")]
 ) -> None:
     _exit(_terminal(ctx).command("run", words))
 
 
-@cli.command(help=t("cli.answer"), context_settings={"ignore_unknown_options": True})
+@command(help=t("cli.answer"), context_settings={"ignore_unknown_options": True})
 def answer(
-    ctx: typer.Context, question: QuestionId, value: list[str], comment: Comment = ""
+    ctx: typer.Context,
+    question: QuestionId,
+    value: Annotated[list[str], _argument(metavar="VALUE")],
+    comment: Comment = "",
 ) -> None:
     _exit(_terminal(ctx).answer(question, " ".join(value), comment))
 
 
-@cli.command(help=t("cli.approve"))
-def approve(ctx: typer.Context, question: QuestionId, comment: Comment = "") -> None:
-    _exit(_terminal(ctx).answer(question, True, comment))
+@command(help=t("cli.approve"))
+def approve(
+    ctx: typer.Context, question: QuestionId, words: CommentWords = None, comment: Comment = ""
+) -> None:
+    _exit(_terminal(ctx).answer(question, True, comment or " ".join(words or ())))
 
 
-@cli.command(help=t("cli.reject"))
-def reject(ctx: typer.Context, question: QuestionId, comment: Comment = "") -> None:
-    _exit(_terminal(ctx).answer(question, False, comment))
+@command(help=t("cli.reject"))
+def reject(
+    ctx: typer.Context, question: QuestionId, words: CommentWords = None, comment: Comment = ""
+) -> None:
+    _exit(_terminal(ctx).answer(question, False, comment or " ".join(words or ())))
 
 
-@cli.command(help=t("cli.runs"))
+@command(help=t("cli.runs"))
 def runs(
     ctx: typer.Context,
-    words: Annotated[list[str] | None, typer.Argument(metavar="[STATUS] [WORKFLOW]")] = None,
-    limit: Annotated[int | None, typer.Option(help=t("cli.limit"))] = None,
+    words: Annotated[list[str] | None, _argument(metavar="[STATUS] [WORKFLOW]")] = None,
+    limit: Annotated[int | None, typer.Option(metavar="N", help=t("cli.limit"))] = None,
 ) -> None:
     if limit is not None and limit < 1:
         raise UsageError(t("usage.limit"))
     _exit(_terminal(ctx).list_runs(words or [], limit))
 
 
-@cli.command(help=t("cli.show"))
+@command(help=t("cli.show"))
 def show(ctx: typer.Context, run: RunId) -> None:
     _exit(_terminal(ctx).show(run))
 
 
-@cli.command(help=t("cli.resume"))
+@command(help=t("cli.resume"))
 def resume(ctx: typer.Context, run: RunId) -> None:
     _exit(_terminal(ctx).command("resume", [run]))
 
 
-@cli.command(help=t("cli.retry"))
+@command(help=t("cli.retry"))
 def retry(ctx: typer.Context, run: RunId) -> None:
     _exit(_terminal(ctx).command("retry", [run]))
 
 
-@cli.command(help=t("cli.cancel"))
+@command(help=t("cli.cancel"))
 def cancel(ctx: typer.Context, run: RunId) -> None:
     _exit(_terminal(ctx).cancel(run))
 
 
-@cli.command(help=t("cli.whoami"))
+@command(help=t("cli.whoami"))
 def whoami(ctx: typer.Context) -> None:
     _exit(_terminal(ctx).command("whoami", []))
 
 
-@cli.command("help", help=t("cli.help"))
-def help_(ctx: typer.Context, workflow: Annotated[str | None, typer.Argument()] = None) -> None:
+@command("help", help=t("cli.help"))
+def help_(
+    ctx: typer.Context, workflow: Annotated[str | None, _argument(metavar="WORKFLOW")] = None
+) -> None:
     _exit(_terminal(ctx).command("help", [workflow] if workflow else []))

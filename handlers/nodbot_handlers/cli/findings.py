@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Literal
 
 from nodbot.app import App
-from nodbot.i18n import suggestion, t
+from nodbot.i18n import phrase, suggestion, t
 from nodbot_handlers.cli.output import DONE, FAILED, Options
 from nodbot_handlers.cli.screen import Screen
 
@@ -25,7 +25,7 @@ def publish(options: Options, app: App, findings: Iterable[Finding]) -> int:
     for finding in findings:
         text = app.masker.text(finding.text)
         mark, colour = _LOOKS[finding.status]
-        screen.line(f"{mark} {finding.name}: " + text.replace("\n", "\n    "), colour)
+        screen.line(f"{mark} {phrase(finding.name)}: " + text.replace("\n", "\n    "), colour)
         seen.append(asdict(finding) | {"text": text})
     if options.json:
         options.emit(seen)

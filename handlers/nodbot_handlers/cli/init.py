@@ -1,23 +1,29 @@
 """`nodbot init`: commented settings and a first workflow. It never overwrites a file."""
 
 import os
+import re
 from pathlib import Path
 
-from nodbot import settings
 from nodbot.bundled import DATA
-from nodbot.errors import SettingsError
-from nodbot.i18n import t
+from nodbot.errors import SettingsError, UsageError
+from nodbot.i18n import LANGUAGES, phrase, series, speak, t
+from nodbot.settingsfile import locate
 from nodbot_handlers.cli.output import DONE, Options
 
 
-def run(options: Options) -> int:
-    config = settings.locate(options.config)
+def run(options: Options, language: str | None) -> int:
+    if language is not None:
+        language = re.split("[-_]", language.lower())[0]  # zh-CN, zh_CN.UTF-8
+        if language not in LANGUAGES:
+            raise UsageError(t("init.bad_language", known=series(LANGUAGES)))
+        speak(language)
+    config, templates = locate(options.config), DATA / "init" / (language or "en")
     if config.exists():
         print(t("init.exists", path=config))
         written = []
     else:
         files = {config.parent / "workflows" / "hello.py": "hello.py", config: "nodbot.toml"}
-        written = [path for path, template in files.items() if _write(path, template)]
+        written = [path for path, name in files.items() if _write(path, templates / name)]
         print(*(t("init.wrote", path=path) for path in written), sep="\n")
         print(t("init.next", prefix=options.prefix))
     if options.json:
@@ -25,7 +31,7 @@ def run(options: Options) -> int:
     return DONE
 
 
-def _write(path: Path, template: str) -> bool:
+def _write(path: Path, template: Path) -> bool:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.exists():
@@ -33,9 +39,9 @@ def _write(path: Path, template: str) -> bool:
         with os.fdopen(
             os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8"
         ) as file:
-            file.write((DATA / "init" / template).read_text("utf-8"))
+            file.write(template.read_text("utf-8"))
     except OSError as error:
-        raise SettingsError(t("init.unwritable", path=path, error=error.strerror)) from None
+        raise SettingsError(t("init.unwritable", path=path, error=phrase(error.strerror))) from None
     return True
 
 

@@ -9,7 +9,7 @@ from rich.status import Status
 from rich.text import Text
 
 from nodbot.cards import Card, Tone
-from nodbot.i18n import t
+from nodbot.i18n import labelled, t
 from nodbot.runtime.posts import Post, plain
 from nodbot_handlers.cli.output import printable
 from nodbot_handlers.replies import how_to_answer
@@ -87,7 +87,7 @@ class Screen:
             if text:
                 yield _text(text, style)
         for name, value in card.fields.items():
-            yield Text.assemble(_text(f"{name}: ", "dim"), _text(value))
+            yield Text.assemble(_text(labelled(name, ""), "dim"), _text(value))
         above = bool(card.title or card.text or card.fields)
         for section in card.sections:
             yield from [Text()] * above

@@ -43,7 +43,8 @@ class Terminal(Listener):
         self.engine.listener = self
         self.conversation = Conversation(TERMINAL)
         self._ready: list[str] = []
-        self._printed: set[str] = set()  # questions and lines that this process has shown
+        self._shown: dict[str, set[str]] = {}  # each question on the screen, and the lines under it
+        self._refusal = ""  # a withdrawn card gives the same reason again
         self._answered_here = False
 
     @cached_property
@@ -191,7 +192,7 @@ class Terminal(Listener):
     def _ask(self, history: History, question: Question) -> bool:
         """True if the run may have moved."""
         post = posts.question_post(history, question, self.app.setup())
-        if question.id not in self._printed:
+        if question.id not in self._shown:
             token = locate_stored.set(self.app.store.files.locate)
             self.send(post, self.conversation, None, None)
             locate_stored.reset(token)
@@ -226,10 +227,10 @@ class Terminal(Listener):
         self._warn(besides=reply.card.text if reply.card else "")
         if reply.card and reply.outcome == "ok":
             self.screen.card(reply.card)
-        elif reply.card and reply.card.text not in self._printed:
+        elif reply.card:
             self.screen.rest()
             self.options.complain(reply.card.text)
-            self._printed.update([reply.card.text] if reply.run in self._ready else [])
+            self._refusal = reply.card.text
         return self._code(reply)
 
     def finish(self, history: History) -> int:
@@ -242,7 +243,7 @@ class Terminal(Listener):
 
     def forget_shown(self) -> None:
         """In a chat, what the last command showed may be asked for again."""
-        self._printed.clear()
+        self._shown, self._refusal = {}, ""
 
     def _warn(self, besides: str = "") -> None:
         while self._reported:
@@ -272,24 +273,24 @@ class Terminal(Listener):
 
     def send(self, post: posts.Post, to: Conversation, receipt: Json, anchor: Json) -> Progress:
         """A terminal cannot update in place, so a changed question prints only what is new."""
-        asked = post.question
-        if asked is None or (asked.open and asked.id not in self._printed and receipt is None):
-            if asked and self.options.interactive:
-                from nodbot_handlers.cli import controls
-
-                controls.discard_typeahead()
+        asked, lines = post.question, [posts.plain(line) for line in post.lines]
+        if asked is None:
             self.screen.post(post)
-            self._printed.update([asked.id] if asked else [])
+        elif asked.open and asked.id not in self._shown:
+            if receipt is None:  # otherwise `_ask` shows it, if it is still open by then
+                if self.options.interactive:
+                    from nodbot_handlers.cli import controls
+
+                    controls.discard_typeahead()
+                self.screen.post(post)
+                self._shown[asked.id] = set(lines)
         else:
-            for line in map(posts.plain, post.lines):
-                if (
-                    line not in self._printed
-                    and asked.id + line not in self._printed
-                    and (not asked.open or asked.id in self._printed)
-                ):
+            shown = self._shown.setdefault(asked.id, set())
+            for line in lines:
+                if line not in shown and line != self._refusal:
                     self.screen.line(line, "dim")
-                    self._printed.add(asked.id + line)
-        return Progress({}, True)
+            shown.update(lines)
+        return Progress({"id": to.id}, True)
 
     def members(self, group: str) -> Set[str]:
         return set()
