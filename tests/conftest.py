@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from nodbot import i18n
 from tests.support import Checkout, Site
 from tests.world import bot  # noqa: F401
 
@@ -23,6 +24,7 @@ def own_home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("LOGNAME", "tester")
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    i18n.speak("en")  # an App sets the language of its whole process
     return home
 
 

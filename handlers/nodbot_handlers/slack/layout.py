@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from nodbot.cards import Card, Tone
+from nodbot.i18n import labelled
 from nodbot.people import Person
 from nodbot.replay.history import Json
 from nodbot.runtime.posts import Line, Post
@@ -93,7 +94,7 @@ def _together(pieces: list[Piece]) -> list[Piece]:
 
 def _fields(card: Card) -> Iterator[Json]:
     for number, (name, value) in enumerate(card.fields.items()):
-        yield from _spans("\n" * bool(number) + f"{name}: ", bold=True)
+        yield from _spans("\n" * bool(number) + labelled(name, ""), bold=True)
         yield from _spans(str(value))
 
 
