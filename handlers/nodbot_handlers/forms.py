@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 from nodbot.cards import Card, Section
-from nodbot.i18n import t
+from nodbot.i18n import sentences, series, t
 from nodbot.replay import questions
 from nodbot.replay.history import Json, Question
 
@@ -80,14 +80,14 @@ class Form:
             sections.append(Section(t("form.now"), code=default))
         return Card(
             title,
-            "\n".join(filter(None, [field["hint"], " ".join(how)])),
+            "\n".join(filter(None, [field["hint"], sentences(how)])),
             sections=sections,
             footer=t("form.leave", id=self.question.id),
         )
 
     @staticmethod
     def _how(field: Json) -> str:
-        options = ", ".join(
+        options = series(
             questions.label(field, option["value"]) for option in field.get("options", ())
         )
         return {

@@ -7,7 +7,7 @@ from pydantic_core import to_json
 
 from nodbot.bundled import PACKAGE
 from nodbot.errors import Blocked, Cancelled, NodbotError, StepFailed, StoreError
-from nodbot.i18n import t
+from nodbot.i18n import labelled, series, t
 from nodbot.replay.history import History, Json
 from nodbot.replay.replayer import Differ, Finish
 from nodbot.runtime.session import Session
@@ -22,7 +22,7 @@ def finish(session: Session, outcome: Finish) -> None:
         raise error
     if isinstance(error, Cancelled) or (error is None and history.cancel_raised):
         unknown = [slot.name for slot in history.steps() if slot.intent]
-        note = t("run.cancelled_unknown", steps=", ".join(unknown))
+        note = t("run.cancelled_unknown", steps=series(unknown))
         return end(session, "cancelled", error=note if unknown else None)
     if error is not None:
         status = "blocked" if isinstance(error, Blocked) else "failed"
@@ -96,7 +96,7 @@ def why_blocked(history: History, differ: Differ) -> str | None:
 
 def explain(error: BaseException) -> str:
     if isinstance(error, StepFailed) and error.step:
-        return f"{error.step}: {error}"
+        return labelled(error.step, error)
     if isinstance(error, NodbotError | Blocked):
         return str(error)
     frames = [

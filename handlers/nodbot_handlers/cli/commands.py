@@ -30,7 +30,7 @@ _argument = partial(typer.Argument, hidden=True)  # the usage line says all ther
 _VERBATIM = {"ignore_unknown_options": True, "allow_interspersed_args": False}
 RunId = Annotated[str, _argument(metavar="RUN")]
 QuestionId = Annotated[str, _argument(metavar="QUESTION")]
-CommentWords = Annotated[list[str] | None, typer.Argument(metavar="[COMMENT]")]
+CommentWords = Annotated[list[str] | None, _argument(metavar="[COMMENT]")]
 Comment = Annotated[str, typer.Option(metavar="TEXT", help=t("cli.comment"))]
 
 

@@ -7,7 +7,7 @@ from prompt_toolkit import PromptSession
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
-from nodbot.i18n import t
+from nodbot.i18n import sentences, t
 from nodbot.replay import questions
 from nodbot.replay.history import Json
 from nodbot_handlers.cli.output import printable
@@ -64,12 +64,12 @@ def _one(control: Json, title: str, hint: str, default: str, *, wrong: bool = Fa
     if control["kind"] == "text":
         keys.add("enter")(lambda event: event.current_buffer.validate_and_handle())
         keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))
-        hint += " " + t("terminal.new_line") * (not title)
+        hint = hint if title else sentences([hint, t("terminal.new_line")])
 
     def message() -> StyleAndTextTuples:
         parts: StyleAndTextTuples = [("bold", printable(title) + " ")] if title else []
         if not session.app.is_done and (
-            note := f"{menu.hint if menu else ''} {printable(hint)}".strip()
+            note := sentences([menu.hint if menu else "", printable(hint)]).strip()
         ):
             parts.append(("fg:ansired" if wrong else _HINT, note))
         parts += [("", "\n")] * bool(parts)

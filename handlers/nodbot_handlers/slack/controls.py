@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from nodbot.cards import Button
-from nodbot.i18n import t
+from nodbot.i18n import sentences, t
 from nodbot.replay import questions
 from nodbot.replay.history import Json, Question
 from nodbot.runtime.posts import Asked
@@ -133,7 +133,7 @@ def _input(id: str, field: Json) -> Json:
         "optional": kind == "many" or not needed,  # none of many is an answer too
         "element": element | {"action_id": "value"},
     }
-    hint = " ".join(hints).strip()
+    hint = sentences(hints).strip()
     return block | ({"hint": plain(hint, 2000)} if hint else {})
 
 

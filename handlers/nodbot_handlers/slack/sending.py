@@ -19,7 +19,7 @@ from functools import partial
 from typing import NamedTuple
 
 from nodbot.cards import Card
-from nodbot.i18n import t
+from nodbot.i18n import phrase, t
 from nodbot.inputs import File
 from nodbot.people import Conversation
 from nodbot.replay.history import Json
@@ -151,7 +151,7 @@ class SlackChannel:
         except Rejected as error:
             trouble = str(error)
         except OSError as error:
-            trouble = f"{error.strerror}."
+            trouble = t("common.sentence", text=phrase(error.strerror))
         receipt["files"][file.digest] = trouble
         self._failed_uploads.pop(file.digest, None)
 

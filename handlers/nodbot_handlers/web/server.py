@@ -12,7 +12,7 @@ from starlette.responses import PlainTextResponse
 from starlette.routing import BaseRoute, Route
 
 from nodbot.errors import ServiceError
-from nodbot.i18n import t
+from nodbot.i18n import phrase, t
 from nodbot.settings.platforms import WebSettings
 from nodbot_handlers.web.hooks import Hook
 
@@ -74,7 +74,7 @@ def _listen(settings: WebSettings) -> socket.socket:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
             raise ServiceError(t("web.port_in_use", address=address)) from None
         reason = str(getattr(error, "strerror", error)).partition(" (while")[0]
-        raise ServiceError(t("web.cannot_listen", address=address, reason=reason)) from None
+        raise ServiceError(t("web.cannot_listen", address=address, reason=phrase(reason))) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
