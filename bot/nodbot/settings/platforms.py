@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from nodbot.i18n import suggestion, t
-from nodbot.settings.fields import Names, OneOrMore, SecretUrl, Table, Token, Url, Word
+from nodbot.settings.fields import OneOrMore, SecretUrl, Table, Token, Url, Word
 
 
 class SlackSettings(Table):
