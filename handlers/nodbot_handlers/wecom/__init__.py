@@ -37,7 +37,7 @@ def checks(app: App) -> list[tuple[str, Callable[[], str]]]:
 
 
 def connect(app: App, router: Router) -> Callable[[], None]:
-    """Returns at once, whether or not WeCom can be reached."""
+    """Returns within moments, whether or not WeCom can be reached. A bad secret raises."""
     inbox = _inbox(app, router)
     with ExitStack() as stack:
         stack.callback(inbox.finish)

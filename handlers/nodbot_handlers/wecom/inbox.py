@@ -37,18 +37,19 @@ class Inbox:
     def __init__(self, app: App, router: Router, channel: WeComChannel) -> None:
         self._app, self._router, self.channel = app, router, channel
         self._stop, self._lock = threading.Event(), threading.Lock()
-        self._seen: dict[tuple[str, str], None] = {}
+        self._seen: dict[tuple[str, str], threading.Event] = {}
         self._waiting: dict[str, deque[Typed]] = {}
         self._held = holding.Held(app.engine.clock)
         self._people = Pool(WORKERS, self._read)
         self._clicks: Pool[Step] = Pool(WORKERS, lambda job: job())
         self._late: Pool[Step] = Pool(WORKERS, lambda job: job())
 
-    def take(self, event: Typed | Click) -> None:
+    def take(self, event: Typed | Click) -> threading.Event:
+        """What it gives is set once the event's outcome is on disk, which is before the reply."""
         with self._lock:
-            if (event.mode, event.key) in self._seen:
-                return  # the router knows of earlier ones too, but sees no files
-            self._seen[event.mode, event.key] = None
+            if done := self._seen.get((event.mode, event.key)):
+                return done  # the router knows of earlier ones too, but sees no files
+            done = self._seen[event.mode, event.key] = threading.Event()
             if len(self._seen) > REMEMBERED:
                 del self._seen[next(iter(self._seen))]
             if isinstance(event, Typed):
@@ -57,6 +58,7 @@ class Inbox:
             self._people.submit(event.user)
         else:
             self._clicks.submit(partial(self._handle, event, partial(self._clicked, event)))
+        return done
 
     def finish(self) -> None:
         """Put on disk what has been taken, and reply while that is still possible."""
@@ -83,6 +85,8 @@ class Inbox:
             except Exception:
                 log.get().exception("unexpected error")
                 card = Card(text=t("wecom.crashed"), tone="warning")
+            if done := self._seen.get((event.mode, event.key)):
+                done.set()
             if card and isinstance(event, Click) and event.chat != event.user:
                 # Nobody else saw the click, so the group is told whom the reply is for.
                 card = replace(card, text=f"@{person.name} {card.text}".strip())
@@ -98,7 +102,7 @@ class Inbox:
         if event.files and not text:
             names = [self._held.add(event.user, download()) for download in event.files]
             return Card(text=t("wecom.holding", names=", ".join(names), minutes=holding.MINUTES))
-        if any(map(arguments.takes_files, self._workflows(text))):
+        if (workflow := self._workflow(text)) and arguments.takes_files(workflow):
             for download in event.files:
                 self._held.add(event.user, download())
             request = replace(request, uploads=self._held.get(event.user))
@@ -128,14 +132,23 @@ class Inbox:
         return text
 
     def _is_command(self, word: str) -> bool:
-        return _name(word) in ("nodbot", *self._router.command_names) or bool(self._workflows(word))
+        named = any(name in self._router.command_names for name in self._names(word)[:1])
+        return named or self._workflow(word) is not None
 
-    def _workflows(self, text: str) -> list[AnyWorkflow]:
-        """The one that this text would start, if any."""
-        names = (_name(word) for word in words.tidy(text[:200]).split())
-        name = next((name for name in names if name not in ("nodbot", "run", "")), "")
-        found = self._app.setup().workflows.get(command_name(name))
-        return [found] if found else []
+    def _workflow(self, text: str) -> AnyWorkflow | None:
+        """The one that this text would start."""
+        name = next((name for name in self._names(text) if name != "run"), "")
+        return self._app.setup().workflows.get(command_name(name))
+
+    def _names(self, text: str) -> list[str]:
+        """The first words, as the router would take them."""
+        workflows = self._app.setup().workflows
+
+        def own(name: str) -> bool:
+            return workflows.get(command_name(name)) is not None
+
+        found = [words.keyword(w.text) for w in words.command_words(words.tidy(text[:200]), own)]
+        return [name if own(name) else words.ALIASES.get(name, name) for name in found[:2]]
 
     # Clicks
 
@@ -150,7 +163,10 @@ class Inbox:
         if refusal := judge.refusal(self._app.engine, journal.history, question, request.person):
             reply = Reply(Card(text=self._app.masker.text(refusal), tone="warning"), "refused")
         elif kind == cards.BEGIN:
-            return self._router.begin_form(request, id).card
+            card = self._router.begin_form(request, id).card
+            if card and click.chat != click.user:
+                return replace(card, footer=f"{t('wecom.mention_me')} {card.footer}")
+            return card
         else:
             value = cards.chosen(question.shown["control"], click.button, click.selected)
             reply = self._router.answer(request, id, value)
@@ -195,7 +211,3 @@ class Inbox:
                     return
                 pause = min(error.retry_after or PAUSES[attempt], 60)
                 self._late.submit(partial(self._reply, event, steps, attempt + 1, pause))
-
-
-def _name(word: str) -> str:
-    return words.keyword(word)

@@ -109,7 +109,7 @@ def _line(line: Line, mentions: bool) -> Iterator[_Piece]:
         user = _USER.fullmatch(part.id) if mentions and isinstance(part, Person) else None
         if user and user[1].strip("@").lower() != "all":
             yield _Piece(text, _prose, glue)
-            yield _Piece(f"<@{user[1]}>", str, "" if text.strip() else glue)
+            yield _Piece(f"<@{user[1]}>", str, "" if text.strip() else glue + text[:1])
             text, glue = "", ""
         else:
             text += str(part)

@@ -13,6 +13,7 @@ from nodbot.replay import questions
 
 _MARKED = re.compile("@([^@\u2005\n]{1,64})\u2005")
 _NEGATION = re.compile(r"\b(?:no|not|never|cannot|dont)\b|n['’]t\b|[不别勿]", re.I)
+_NO_NAME = re.compile(r"(?<!\S)[a-z]|[请吗?？]")
 _LONGEST_START = 200
 
 
@@ -48,7 +49,7 @@ def _after_mentions(text: str, is_command: Callable[[str], bool]) -> Addressed:
         return Addressed(text.strip(), names[0] if len(names) == 1 else "")
     found = [
         word
-        for word in re.finditer(r"(?<=\s)[^\s@]\S*|[/／]\S+", text[:_LONGEST_START])
+        for word in re.finditer(r"(?<![!-~])[/／]\S+|(?<=\s)[^\s@/／]+", text[:_LONGEST_START])
         if is_command(word[0]) or _is_yes_or_no(text[word.start() :])
     ]
     # In "@Code Review Bot review", the name's own word is the one with a capital.
@@ -56,8 +57,9 @@ def _after_mentions(text: str, is_command: Callable[[str], bool]) -> Addressed:
     if not found:
         return Addressed(None if len(text.split()) > 1 else "")
     start = (likely[0] if likely else found[-1]).start()
-    if _NEGATION.search(text[:start].split(maxsplit=1)[-1]) and len(text[:start].split()) > 1:
-        return Addressed(None)  # "@Bot do not approve" must not approve
+    skipped = " ".join(word for word in text[:start].split() if word[0] != "@")
+    if text[start] not in "/／" and _is_talk(skipped, text[start:]):
+        return Addressed(None)
     certain = len(likely) == 1 and not names and text[:start].count("@") == 1
     return Addressed(
         text[start:].strip(), text[1:start].rstrip().rstrip(":：,，") if certain else ""
@@ -66,3 +68,9 @@ def _after_mentions(text: str, is_command: Callable[[str], bool]) -> Addressed:
 
 def _is_yes_or_no(text: str) -> bool:
     return questions.fold(text[:40]) in questions.YES | questions.NO
+
+
+def _is_talk(skipped: str, command: str) -> bool:
+    """Whether words that were taken for a name may be a sentence's, as in "should I approve"."""
+    approves = questions.fold(command[:40]).startswith((*questions.YES, "批准"))
+    return bool(_NEGATION.search(skipped) or (approves and _NO_NAME.search(skipped)))

@@ -32,7 +32,7 @@ from nodbot.runtime.posts import Post, plain
 from nodbot_handlers import replies
 from nodbot_handlers.wecom import cards, markdown
 from nodbot_handlers.wecom.pace import Pace
-from nodbot_handlers.wecom.transport import Transport, Unfit
+from nodbot_handlers.wecom.transport import Editing, Transport, Unfit
 
 if TYPE_CHECKING:
     from nodbot_handlers.wecom.inbox import Inbox
@@ -62,6 +62,8 @@ class WeComChannel:
     def send(self, post: Post, to: Conversation, receipt: Json, anchor: Json) -> Progress:
         mode = (receipt or {}).get("thread") or to.thread
         mode = mode if mode in self.transports else next(iter(self.transports))
+        if not receipt and not to.thread and self._also_goes(post, replace(to, thread=mode)):
+            return Progress(None, True)
         receipt = copy.deepcopy(receipt) or {"id": to.id, "sent": [], "files": {}}
         receipt["thread"] = mode
         with self._changed:  # the reply to an answer comes before what the answer set going
@@ -77,6 +79,11 @@ class WeComChannel:
         if whole := next(self._steps(post, receipt), None) is None:
             receipt.setdefault("at", self._app.engine.clock())
         return Progress(receipt, whole)
+
+    def _also_goes(self, post: Post, to: Conversation) -> bool:
+        """A chat that someone typed in may be named in the settings too, and gets one copy."""
+        messages = self._app.store.open(post.run).history.messages
+        return any(to in m.to and post.id.split(":", 2)[-1] == key for key, m in messages.items())
 
     def try_again(self, chat: str | None = None) -> None:
         """Deliver now what was kept for this chat, or for any."""
@@ -128,7 +135,8 @@ class WeComChannel:
         """What is still to send, in order. Each step notes itself in the receipt."""
         if post.question and not post.question.open:
             here = (receipt["thread"], receipt["id"], post.question.id)
-            if not receipt.get("closed") and here not in self._told:
+            edits = isinstance(self.transports[receipt["thread"]], Editing)
+            if not receipt.get("closed") and (edits or here not in self._told):
                 yield partial(self._close, post, receipt)
             return
         if post.kind != "say" and "at" in receipt:
@@ -198,10 +206,20 @@ class WeComChannel:
             f"{cards.shorten(post.question.text, 80)} ({id})",
             "\n".join(cards.shorten(plain(line), 160) for line in post.lines[-5:]),
         )
-        for page in markdown.pages(card, transport.limit, transport.dialect):
-            self._push(receipt, _message(page))
+        edited = isinstance(transport, Editing) and transport.close(
+            receipt["id"], id, partial(self._closed_card, post)
+        )
+        if not edited and (receipt["thread"], receipt["id"], id) not in self._told:
+            for page in markdown.pages(card, transport.limit, transport.dialect):
+                self._push(receipt, _message(page))
         receipt["closed"] = True
         self.told(receipt["thread"], receipt["id"], id)  # another copy may stand in this chat
+
+    def _closed_card(self, post: Post, task_id: str) -> Json:
+        assert post.question is not None
+        question = self._app.store.open(post.run).history.questions[post.question.id]
+        answer = [question.value] if question.state == "settled" else []
+        return cards.closed(post.question, task_id, " · ".join(map(plain, post.lines)), answer)
 
     def _attach(self, name: str, content: str | File, digest: str, receipt: Json) -> None:
         """A file that cannot be attached must not hold up the question after it."""

@@ -6,7 +6,7 @@ A mode's package has `transport(app) -> Transport` and `checks(app)`. To listen,
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from nodbot.replay.history import Json
 from nodbot.runtime.outbox import Undelivered
@@ -35,6 +35,14 @@ class Transport(Protocol):
 
     def upload(self, name: str, content: bytes) -> str:
         """Gives the `media_id`. Raises `Undelivered`, or `Unfit` if trying again cannot help."""
+
+
+@runtime_checkable
+class Editing(Protocol):
+    """A transport that can change a card with no click on it."""
+
+    def close(self, chat: str, question: str, card: Callable[[str], Json]) -> bool:
+        """Replace each open card of the question by `card(task_id)`. Whether that has shown it."""
 
 
 @dataclass(frozen=True, kw_only=True)
