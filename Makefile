@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export NODBOT_STATE := $(CURDIR)/data/state
 
-.PHONY: run test lint bench test-model
+.PHONY: run test lint bench test-model test-wecom-sdk
 
 run: .venv/.installed
 	@$(BIN)/nodbot demo
@@ -22,6 +22,11 @@ bench: .venv/.installed-dev .venv/.installed-bench
 # make test-model MODEL_URL=http://127.0.0.1:11434/v1 MODEL_NAME=qwen2.5-coder
 test-model: .venv/.installed-dev
 	$(BIN)/pytest -q -o addopts=--import-mode=importlib tests/real_model
+
+# Needs Node.js.
+test-wecom-sdk: .venv/.installed-dev
+	cd tests/wecom_sdk && npm install --silent --no-package-lock --no-audit --no-fund --ignore-scripts
+	$(BIN)/pytest -q -o addopts=--import-mode=importlib tests/wecom_sdk/test_fake.py
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "nodbot needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'
