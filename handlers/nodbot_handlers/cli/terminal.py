@@ -127,7 +127,7 @@ class Terminal(Listener):
             self.tell(reply)
             return None
         history = self._open(reply.run)
-        if reply.outcome != "ok" or history.conversation.kind != TERMINAL:
+        if reply.outcome != "ok" or history.question or history.conversation != self.conversation:
             self.tell(reply)  # otherwise the run's own messages say it
         if reply.outcome == "ok" or reply.run in self._ready:
             return self.carry(reply.run)
@@ -214,7 +214,8 @@ class Terminal(Listener):
                 if not problems:
                     self._answered_here = reply.outcome == "ok"
                     return True
-        self.screen.how_to_answer(post)
+        if self.engine.awaits(history, question, request.person) or not question.answers:
+            self.screen.how_to_answer(post)
         return False
 
     def _send_to_chat(self, journal: Journal) -> None:
