@@ -14,7 +14,7 @@ from nodbot.testing import By, rehearse
 from tests.world import TEAM
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("README*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def blocks(page, language):
@@ -32,15 +32,18 @@ def example(monkeypatch):
     return example
 
 
-def test_the_readme_tags_a_release(example, checkout):
+@pytest.mark.parametrize(
+    ("page", "said"), [("README.md", "Tagged v2"), ("README.zh-CN.md", "已打上标签 v2")]
+)
+def test_the_readme_tags_a_release(example, checkout, page, said):
     checkout.commit("Fix refunds")
     run = rehearse(
-        example("README.md").release, str(checkout.path), "v2",
+        example(page).release, str(checkout.path), "v2",
         replies=["Refunds work."], answers=[By("bo", "yes")], settings=TEAM,
         reset=lambda: checkout.git("update-ref", "-d", "refs/tags/v2"),
     )  # fmt: skip
     assert (run.result, checkout.git("tag", "-n").split(None, 1)) == (
-        "Tagged v2",
+        said,
         ["v2", "Refunds work."],
     )
 
@@ -76,10 +79,10 @@ def test_the_guide_to_testing(example):
 
 def test_no_page_has_python_that_is_not_run_here():
     pages = {page.name for page in PAGES if blocks(page, "python")}
-    assert pages == {"README.md", "workflows.md", "questions.md", "testing.md"}
+    assert pages == {"README.md", "README.zh-CN.md", "workflows.md", "questions.md", "testing.md"}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_settings_are_real_and_links_lead_somewhere(page):
     for block in blocks(page, "toml"):
         try:

@@ -108,7 +108,7 @@ def test_every_commented_line_that_init_writes_is_a_real_setting(load, monkeypat
     template = (DATA / "init" / language / "nodbot.toml").read_text("utf-8")
     for name in re.findall(r"\$\{(\w+)\}", template):
         monkeypatch.setenv(name, f"value-of-{name}")
-    monkeypatch.setenv("WECOM_AES_KEY", "k" * 43)
+    monkeypatch.setenv("WECOM_APP_AES_KEY", "k" * 43)
     monkeypatch.setenv("WECOM_WEBHOOK_URL", "https://example.com/cgi-bin/webhook/send?key=k")
     found = load(re.sub(r"(?m)^# (?=\[|\w+ = )", "", template))
     assert sorted(found.secret_values()) == [

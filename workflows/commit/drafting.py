@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nodbot import Context, Flow, Prompt, StepFailed
-from nodbot.tools import prompt_text, t
+from nodbot.tools import prompt_text, sentences, t
 from nodbot.tools.changes import Change
 
 from ..review.parts import split
@@ -39,7 +39,7 @@ def draft(ctx: Context, change: Change, earlier: Sequence[str] = ()) -> Flow[Mes
         notes += [t("commit.saw_part")]
     if count := sum(bool(file.skip) for file in change.files):
         notes += [t("commit.saw_names", count=count)]
-    return Message(text, "model", " ".join(notes))
+    return Message(text, "model", sentences(notes))
 
 
 def _material(change: Change, context: int, earlier: Sequence[str]) -> tuple[str, bool]:

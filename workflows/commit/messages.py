@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, Field, create_model
 
-from nodbot.tools import t
+from nodbot.tools import sentences, series, t
 from nodbot.tools.commits.trailers import is_approval, one_line, without_approvals
 from nodbot.tools.diffs import FileDiff
 
@@ -106,7 +106,7 @@ def _subjects(files: Sequence[FileDiff]) -> list[str]:
     counted = t("commit.some_files", count=len(files))
     if folder := posixpath.commonpath([posixpath.dirname(file.path) for file in files]):
         counted = t("commit.in_folder", files=counted, folder=one_line(folder))
-    named = one_line(", ".join(dict.fromkeys(posixpath.basename(file.path) for file in files)))
+    named = one_line(series(dict.fromkeys(posixpath.basename(file.path) for file in files)))
     statuses = {file.status for file in files}
 
     def subject(what: str) -> str:
@@ -143,5 +143,5 @@ Typed = Annotated[str, AfterValidator(_not_empty)]
 def from_person(typed: str, name: str) -> Message:
     note = t("commit.by_person", name=one_line(name))
     if any(map(is_approval, typed.split("\n"))):
-        note += " " + t("commit.approval_dropped")
+        note = sentences([note, t("commit.approval_dropped")])
     return Message(without_approvals(typed), "person", note)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from nodbot import Card, Section
-from nodbot.tools import Tone, t
+from nodbot.tools import Tone, aside, t
 from nodbot.tools.changes import Change
 from nodbot.tools.commits import Destination, Snapshot
 from nodbot.tools.commits.trailers import one_line
@@ -56,7 +56,7 @@ def card(proposal: Proposal, message: Message, why_again: str) -> Card:
 
 
 def _findings(title: str, findings: Sequence[Finding], tone: Tone) -> Iterator[Section]:
-    if rows := [one_line(f"{finding.title} ({finding.place})") for finding in findings]:
+    if rows := [one_line(aside(finding.title, finding.place)) for finding in findings]:
         yield Section(title, review.listed(rows, "\n", MOST_FINDINGS), tone=tone)
 
 

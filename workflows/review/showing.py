@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from nodbot import Card, Section
-from nodbot.tools import Tone, t
+from nodbot.tools import Tone, aside, labelled, sentences, series, t
 from nodbot.tools.diffs import FileDiff
 from nodbot.tools.rules import SEVERITIES, Finding, Severity
 
@@ -71,7 +71,7 @@ def card(review: Examined, target: str, head: str | None = None, url: str = "") 
             added=sum(file.added for file in change.files),
             removed=sum(file.removed for file in change.files),
         ),
-        t("review.field_staged"): listed(change.only_staged, ", "),
+        t("review.field_staged"): listed(change.only_staged, t("common.comma")),
         t("review.field_model"): review.model,
     }
     return Card(
@@ -94,7 +94,7 @@ def sections(review: Examined) -> list[Section]:
         where = t("review.where", place=finding.place, source=_source(finding))
         text = f"{where}\n{finding.detail}".strip()
         found.append(Section(_headline(finding), text, finding.quote, _TONES[finding.severity]))
-    if rest := [f"{_headline(f)} ({f.place})" for f in review.findings[IN_FULL:]]:
+    if rest := [aside(_headline(f), f.place) for f in review.findings[IN_FULL:]]:
         found.append(Section(t("review.more_findings"), listed(rest, "\n")))
     return found
 
@@ -104,7 +104,9 @@ def _gaps(review: Examined) -> list[str]:
     for file in review.change.files:
         if not review.reviewed(file):
             by_reason.setdefault(_reason(review, file), []).append(file.path.replace("\n", "\\n"))
-    gaps = [f"{reason}: {listed(paths, ', ')}" for reason, paths in by_reason.items()]
+    gaps = [
+        labelled(reason, listed(paths, t("common.comma"))) for reason, paths in by_reason.items()
+    ]
     gaps += [t("review.cause", cause=cause[:500]) for cause in _causes(review)[:3]]
     return gaps + _unlisted(review)
 
@@ -135,7 +137,11 @@ def _verdict(review: Examined) -> Section:
     files, counts = review.change.files, Counter(f.severity for f in review.findings)
     said = [t("review.model_failed")] if review.model_failed else []
     if counts:
-        tally = ", ".join(f"{counts[s]} {_severity(s).lower()}" for s in SEVERITIES if counts[s])
+        tally = series(
+            t("review.tally", count=counts[s], severity=_severity(s).lower())
+            for s in SEVERITIES
+            if counts[s]
+        )
         said.append(t("review.found", count=counts.total(), tally=tally))
     elif review.complete:
         said.append(t("review.clean"))
@@ -153,11 +159,11 @@ def _verdict(review: Examined) -> Section:
     tone: Tone = "good" if review.complete and not (counts or review.dropped) else "warning"
     if counts["high"] or review.model_failed:
         tone = "bad"
-    return Section(t("review.verdict"), " ".join(said), tone=tone)
+    return Section(t("review.verdict"), sentences(said), tone=tone)
 
 
 def _headline(finding: Finding) -> str:
-    return f"{_severity(finding.severity)}: {finding.title}"
+    return labelled(_severity(finding.severity), finding.title)
 
 
 def _severity(severity: Severity) -> str:

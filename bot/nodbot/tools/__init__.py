@@ -5,7 +5,7 @@ helpers that they need from the rest.
 """
 
 from nodbot.cards import Tone
-from nodbot.i18n import t
+from nodbot.i18n import aside, labelled, sentences, series, t
 from nodbot.prompts import render as prompt_text
 
-__all__ = ["Tone", "prompt_text", "t"]
+__all__ = ["Tone", "aside", "labelled", "prompt_text", "sentences", "series", "t"]

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from nodbot.cards import Card, card_from_json, card_to_json
 from nodbot.context import Context
 from nodbot.errors import NodbotError, NotDone
-from nodbot.i18n import t
+from nodbot.i18n import series, t
 from nodbot.people import Person
 from nodbot.tools import changes
 from nodbot.tools.box import Toolbox
@@ -121,7 +121,7 @@ def _sent(mr: MergeRequest) -> str:
 def _body(ctx: Context, mr: MergeRequest, card: Card, approvers: list[Person]) -> str:
     # Masked as the card was when it was shown, and before escaping could disguise a secret.
     shown = card_from_json(ctx.tools.masker.shown(card_to_json(card)))
-    names = ", ".join(_name(ctx.tools, person) for person in approvers)
+    names = series(_name(ctx.tools, person) for person in approvers)
     footer = t("review.note_footer", commit=mr.head, names=names)
     marker = f"<!-- nodbot review {mr.head} run {ctx.run.id} -->"
     return "\n\n".join([markdown.render(shown), footer, marker])

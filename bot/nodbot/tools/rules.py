@@ -13,7 +13,7 @@ from pydantic import AfterValidator, ConfigDict, Field, ValidationError, model_v
 
 from nodbot.bundled import DATA
 from nodbot.errors import SettingsError
-from nodbot.i18n import suggestion, t
+from nodbot.i18n import labelled, phrase, suggestion, t
 from nodbot.replay.values import explain
 from nodbot.settings.fields import OneOrMore, Table, Word
 from nodbot.settings.schema import ReviewSettings
@@ -161,7 +161,9 @@ def _add(book: Rulebook, path: Path) -> None:
     try:
         raw = path.read_bytes()
     except OSError as error:
-        raise SettingsError(t("rules.unreadable", path=path, error=error.strerror)) from None
+        raise SettingsError(
+            t("rules.unreadable", path=path, error=phrase(error.strerror))
+        ) from None
     for content, lines in _documents(path, raw):
         book.lock += content.lock
         book.generated += content.generated
@@ -220,4 +222,6 @@ def _bad(path: Path, line: int, problem: str, rule: str = "") -> SettingsError:
     place = t("rules.place", path=path, line=line)
     if rule:
         place = t("rules.in_rule", place=place, rule=rule)
-    return SettingsError(f"{place}: {problem}{'' if problem.endswith(('.', '?')) else '.'}")
+    if not problem.endswith((".", "?", "。", "？")):
+        problem = t("common.sentence", text=problem)
+    return SettingsError(labelled(place, problem))

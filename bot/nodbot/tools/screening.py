@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate, chain
 
-from nodbot.i18n import t
+from nodbot.i18n import labelled, phrase, sentences, t
 from nodbot.masking import MASK, Found, Masker, hide, looks_encoded
 from nodbot.tools.diffs import FileDiff, Line, Skip
 from nodbot.tools.rules import Finding, Rule, Rulebook, matches
@@ -148,13 +148,13 @@ def _on_lines(rule: Rule, path: str, places: list[tuple[int, str, str]]) -> list
     found = [_finding(rule, path, *place) for place in places[:MOST]]
     if more := len(places) - len(found):
         rest = t("rules.more", count=more)
-        found[-1] = replace(found[-1], detail=f"{found[-1].detail} {rest}".strip())
+        found[-1] = replace(found[-1], detail=sentences([found[-1].detail, rest]).strip())
     return found
 
 
 def _finding(
     rule: Rule, path: str, line: int | None = None, quote: str = "", kind: str = ""
 ) -> Finding:
-    title = f"{rule.title.strip()}: {kind}" if kind else rule.title.strip()
-    advice = rule.advice.strip()
+    title, advice = phrase(rule.title.strip()), phrase(rule.advice.strip())
+    title = labelled(title, phrase(kind)) if kind else title
     return Finding(path, line, rule.severity, "rule", title, advice, quote.strip()[:200], rule.id)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from nodbot.errors import NodbotError, Refused, UsageError
-from nodbot.i18n import suggestion, t
+from nodbot.i18n import phrase, suggestion, t
 from nodbot.inputs import Repo, Scope
 from nodbot.network import Network, shown
 from nodbot.settings import Settings
@@ -81,7 +81,8 @@ def read_change(tools: Toolbox, target: Target) -> Change:
             raise Refused(t("review.empty_file"))
         return changes.from_diff(tools, raw)
     except OSError as error:
-        raise Refused(f"{target.path}: {error.strerror}.") from None
+        problem = t("common.sentence", text=phrase(error.strerror))
+        raise Refused(f"{target.path}: {problem}") from None
     except Refused as error:
         raise Refused(f"{target.path}: {error}") from None
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from nodbot.cards import Card, card_text
-from nodbot.i18n import t
+from nodbot.i18n import phrase, t
 from nodbot.inputs import File
 
 MB = 2**20
@@ -61,7 +61,7 @@ def load(sources: Sequence[Source], room: int, mask: Callable[[str], str]) -> li
         try:
             size, content = _read(source, room, mask)
         except OSError as error:
-            found.append(file.without(t("notify.unreadable", reason=error.strerror)))
+            found.append(file.without(t("notify.unreadable", reason=phrase(error.strerror))))
             continue
         file = replace(file, size=size, content=content)
         if size > room:

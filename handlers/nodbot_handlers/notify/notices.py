@@ -21,7 +21,7 @@ from typing import Generic, Literal, TypeVar, cast
 from nodbot.app import App
 from nodbot.cards import Card, card_text, card_to_json
 from nodbot.errors import WorkflowError
-from nodbot.i18n import t
+from nodbot.i18n import series, t
 from nodbot.network import Network
 from nodbot.people import Conversation, Person
 from nodbot.replay import questions
@@ -209,5 +209,5 @@ def _choices(control: Json) -> list[str]:
     options = control.get("options", ())
     if all(isinstance(option["value"], bool) and "label" not in option for option in options):
         return []
-    labels = ", ".join(questions.label(control, option["value"]) for option in options)
+    labels = series(questions.label(control, option["value"]) for option in options)
     return [t("notify.options", options=labels)]

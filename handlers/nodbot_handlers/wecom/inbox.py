@@ -16,7 +16,7 @@ from nodbot.app import App
 from nodbot.cards import Card
 from nodbot.definition import AnyWorkflow, command_name
 from nodbot.errors import NodbotError, Refused
-from nodbot.i18n import speaking, t
+from nodbot.i18n import series, speaking, t
 from nodbot.people import Conversation
 from nodbot.replay.history import History, Question
 from nodbot.runtime import judge, posts
@@ -101,7 +101,7 @@ class Inbox:
         text = self._command(event)
         if event.files and not text:
             names = [self._held.add(event.user, download()) for download in event.files]
-            return Card(text=t("wecom.holding", names=", ".join(names), minutes=holding.MINUTES))
+            return Card(text=t("wecom.holding", names=series(names), minutes=holding.MINUTES))
         if (workflow := self._workflow(text)) and arguments.takes_files(workflow):
             for download in event.files:
                 self._held.add(event.user, download())

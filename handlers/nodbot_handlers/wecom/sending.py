@@ -23,7 +23,7 @@ from typing import TYPE_CHECKING
 from nodbot.app import App
 from nodbot.cards import Card
 from nodbot.errors import NodbotError, WorkflowError
-from nodbot.i18n import t
+from nodbot.i18n import phrase, t
 from nodbot.inputs import File
 from nodbot.people import Conversation, Person
 from nodbot.replay.history import Json
@@ -234,7 +234,7 @@ class WeComChannel:
         except Unfit as error:
             trouble = str(error)
         except OSError as error:
-            trouble = f"{error.strerror}."
+            trouble = t("common.sentence", text=phrase(error.strerror))
         receipt["files"][digest] = trouble
 
     def _content(self, content: str | File) -> bytes:

@@ -6,6 +6,7 @@ No line starts with one of them as it was given, so none can open a block or run
 import re
 
 from nodbot.cards import Card
+from nodbot.i18n import labelled
 
 _JOINER = "\u2060"  # invisible; after a sign, it keeps the forge from seeing a mention or reference
 _SPAN = re.compile(r"`([^`]{1,200})`")
@@ -19,7 +20,7 @@ _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 
 def render(card: Card) -> str:
     """The title, the fields and the sections."""
-    fields = " · ".join(f"{text(name)}: {text(value)}" for name, value in card.fields.items())
+    fields = " · ".join(labelled(text(name), text(value)) for name, value in card.fields.items())
     blocks = [f"### {text(card.title)}", fields]
     for section in card.sections:
         lines = [f"**{text(section.title)}**", *map(text, section.text.split("\n"))]
