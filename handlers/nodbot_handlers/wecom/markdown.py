@@ -6,7 +6,6 @@ bracket begins a formula. So what would be read as markup is changed just enough
 """
 
 import re
-from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -184,11 +183,11 @@ def _cut(piece: _Piece, limit: int) -> Iterator[str]:
 
 def _break(text: str, measure: Callable[[str], int], limit: int) -> int:
     """Where to end a page: after a paragraph, else a line, a sentence, a word or a character."""
-    most = max(1, bisect_right(range(len(text) + 1), limit, key=lambda n: measure(text[:n])) - 1)
+    most = len(text)
+    while most > 1 and (taken := measure(text[:most].removesuffix("\n"))) > limit:
+        most = max(1, most * limit // taken)
     for mark in ("\n\n", "\n", "。", ". ", " "):
         end = text.rfind(mark, most // 2, most) + len(mark)
         if end >= len(mark) and measure(text[:end].removesuffix("\n")) <= limit:
             return end
-    while most > 1 and measure(text[:most].removesuffix("\n")) > limit:
-        most -= 1
     return most
