@@ -77,6 +77,7 @@ def asks(bot, question):
             for run in store.histories(status="waiting"):
                 if question in run.question.shown["text"] and not any(run.undelivered()):
                     return run.question.id
+            return None
 
         id = eventually(delivered)
     eventually(lambda: bot.question == id)
