@@ -127,10 +127,6 @@ class Context(_Part):
         steps_only("ctx.save")
         return self._session.save(name, content)
 
-    def _setting(self, section: str) -> Any:
-        """A built-in workflow's own section of the settings, as the run first read it."""
-        return self._session.read(section)
-
     def _time(self, timestamp: float) -> datetime:
         zone: tzinfo = self._session.zone
         return datetime.fromtimestamp(timestamp, zone)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nodbot import Context, Flow, Prompt, StepFailed
-from nodbot.tools import prompt_text, sentences, t
+from nodbot.tools import prompt_text, sentences, setting, t
 from nodbot.tools.changes import Change
 
 from ..review.parts import split
@@ -14,7 +14,7 @@ from .messages import Message
 
 def draft(ctx: Context, change: Change, earlier: Sequence[str] = ()) -> Flow[Message]:
     """`earlier` are the messages that were turned down. The draft differs from them."""
-    types = ctx._setting("commit")["types"]
+    types = setting(ctx, "commit")["types"]
 
     def plain(note: str) -> Message:
         return Message(messages.plain(change.files, types, earlier), "code", note)

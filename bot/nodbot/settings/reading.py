@@ -28,7 +28,7 @@ def load(path: Path) -> Settings:
             return Settings()
         raise SettingsError(t("settings.missing", path=path))
     try:
-        data = tomllib.loads(_read(path))
+        data = _parse(_read(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise SettingsError(t("settings.not_toml", path=path, error=phrase(error))) from None
     try:
@@ -38,6 +38,13 @@ def load(path: Path) -> Settings:
             t("settings.no_variable", path=path, name=error.args[0], env=path.with_name(".env"))
         ) from None
     return validate(data, path)
+
+
+def _parse(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError:  # lines pasted from a chat or a page may have other spaces
+        return tomllib.loads(re.sub("[\u00a0\u3000]", " ", text))
 
 
 def validate(data: Mapping[str, Any], path: Path) -> Settings:

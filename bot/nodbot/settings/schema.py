@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import (
+    AfterValidator,
     Field,
     SecretStr,
     field_validator,
@@ -72,7 +73,7 @@ class RepoSettings(Table):
 
 
 class PersonSettings(Table):
-    slack: str | None = None
+    slack: Annotated[str, AfterValidator(str.upper)] | None = None
     wecom: Names = []  # a robot may know someone by another id than the app does
     login: str | None = None
     gitlab: str | None = None

@@ -4,8 +4,16 @@ Built-in workflows import only this package and the public API, so it also passe
 helpers that they need from the rest.
 """
 
+from typing import Any
+
 from nodbot.cards import Tone
+from nodbot.context import Context
 from nodbot.i18n import aside, labelled, sentences, series, t
 from nodbot.prompts import render as prompt_text
 
-__all__ = ["Tone", "aside", "labelled", "prompt_text", "sentences", "series", "t"]
+__all__ = ["Tone", "aside", "labelled", "prompt_text", "sentences", "series", "setting", "t"]
+
+
+def setting(ctx: Context, section: str) -> Any:
+    """A built-in workflow's own section of the settings, as the run first read it."""
+    return ctx._session.read(section)
