@@ -153,7 +153,7 @@ def test_review_and_commit_each_survive_a_kill_before_the_click(bot, site, check
         bot.kill()
         bot.start()
         post()
-        bot.sees("#note_")
+        bot.sees("The review is on")
         post()
         bot.sees("Already answered by mei")
         [note] = mr.notes

@@ -80,7 +80,7 @@ def test_a_review_is_posted_once_after_a_kill_and_a_double_click(
     assert len(slack.find("Recorded: Post")) == len(slack.find("Already answered by mei")) == 1
     assert slack.wait_for(f"Approved by @{MEI}") is card
     assert not card.controls
-    slack.wait_for(mr.url + "#note_")
+    assert mr.url + "#note_" in json.dumps(slack.wait_for("The review is on").blocks)
 
     [note] = mr.notes
     assert "Division by zero" in note.body
@@ -104,7 +104,7 @@ def test_a_kill_after_gitlab_took_the_note_does_not_post_it_again(site, slack, g
     process.wait()
     slack.drop()
     started(site)
-    slack.wait_for(mr.url + "#note_")
+    assert mr.url + "#note_" in json.dumps(slack.wait_for("The review is on").blocks)
     assert (len(mr.notes), gitlab.count("POST"), gitlab.count("PUT")) == (1, 1, 0)
 
 

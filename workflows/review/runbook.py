@@ -1,6 +1,6 @@
 """Review a change: rules and a model read it, and a person decides whether that is posted."""
 
-from nodbot import AskUser, Call, Context, Effect, Flow, Say, workflow
+from nodbot import AskUser, Call, Card, Context, Effect, Flow, Say, workflow
 from nodbot.tools import t
 from nodbot.tools.approvals import approvers
 from nodbot.tools.forges import Busy
@@ -62,6 +62,8 @@ def _merge_request(ctx: Context, target: Target) -> Flow[Result]:
             .retry(8, delay=2, on=Busy)
         )
         if posted.url:
-            yield from Say(t("review.posted", target=target.name, url=posted.url))
+            yield from Say(
+                Card(t("review.posted", target=target.name), url=posted.url, tone="good")
+            )
             return result(examined, target.name, mr.head, posted.url)
         yield from Say(t("review.moved", target=target.name, old=mr.head[:8], new=posted.head[:8]))
