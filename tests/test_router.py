@@ -70,6 +70,11 @@ def 提交报告():
     yield Say("报告")
     return "own"
 
+@workflow(open=True)
+def tag(repo: Repo, version: str):
+    yield Say("tag")
+    return [repo.name, version]
+
 class Job(BaseModel):
     file: File
 
@@ -375,3 +380,9 @@ def test_a_form_can_be_left_and_says_when_its_question_has_gone(chat):
     chat.type(f"cancel {run.run}")
     assert "withdrawn" in chat.says("22")
     assert "no command 22" in chat.says("22")
+
+
+def test_a_repository_that_is_left_out_does_not_take_the_next_argument(chat):
+    assert chat.result("tag v2") == chat.result("tag shop v2") == ["shop", "v2"]
+    assert "Usage: tag [REPO] VERSION" in chat.says("tag")
+    assert "logs is a folder" in chat.says("read logs")

@@ -16,7 +16,7 @@ from nodbot.context import Context
 from nodbot.definition import AnyWorkflow, Parameter
 from nodbot.errors import Refused, UsageError, WorkflowError
 from nodbot.i18n import labelled, series, suggestion, t
-from nodbot.inputs import File, Resolvable, Scope
+from nodbot.inputs import File, Folder, Resolvable, Scope
 from nodbot.replay import questions, values
 from nodbot.replay.history import Json
 from nodbot.steps import Flow
@@ -30,9 +30,7 @@ def usage(workflow: AnyWorkflow) -> str:
             word = p.flag.replace("--", "--no-") if p.default is True else p.flag
         elif p.keyword_only:
             word = f"{p.flag} {word}"
-        words.append(
-            word if p.required and not _resolver(p.type) and not _is_switch(p) else f"[{word}]"
-        )
+        words.append(word if _needs_word(p) else f"[{word}]")
     return " ".join(words)
 
 
@@ -122,14 +120,18 @@ def _sort(workflow: AnyWorkflow, words: list[str]) -> dict[str, Any]:
             given[p.name] = [*given.get(p.name, []), value] if _is_list(p) else value
         elif (p := by_flag.get(word.casefold().replace("--no-", "--", 1))) and _is_switch(p):
             given[p.name] = "no"
-        elif re.match(r"--\w", word):
-            raise UsageError(
-                t("usage.unknown_flag", flag=name[:60], hint=suggestion(name, by_flag))
-            )
+        elif re.match(r"--\w", word) or (not loose and re.fullmatch(r"-[A-Za-z]", word)):
+            near = suggestion(name, by_flag, cutoff=0.8)
+            raise UsageError(t("usage.unknown_flag", flag=name[:60], hint=near))
         else:
             loose.append(word)
     places = [p for p in workflow.parameters if not p.keyword_only and not _is_switch(p)]
-    for p in places:
+    for number, p in enumerate(places):
+        needed = sum(
+            _needs_word(later) and later.name not in given for later in places[number + 1 :]
+        )
+        if not _needs_word(p) and len(loose) <= needed:
+            continue  # `release v2`, for `release [REPO] VERSION`
         if loose and p.name not in given:
             if _is_list(p):
                 given[p.name], loose = loose, []
@@ -177,8 +179,8 @@ def _convert(kind: Any, value: Any, scope: Scope) -> Any:
     if get_origin(bare) in _LISTS and isinstance(value, list | tuple):
         item = next(iter(get_args(bare)), str)
         return [_convert(item, part, scope) for part in value]
-    if isinstance(value, str) and (resolver := _resolver(kind)):
-        return resolver.resolve(value, scope)
+    if isinstance(value, str | PurePath) and (resolver := _resolver(kind)):
+        return resolver.resolve(str(value), scope)
     if (
         not scope.person.operator
         and isinstance(value, str | dict)
@@ -216,6 +218,12 @@ def takes_files(workflow: AnyWorkflow) -> bool:
 
 def _is_file(p: Parameter) -> bool:
     return File in (_bare(p.type), *get_args(_bare(p.type)))
+
+
+def _needs_word(p: Parameter) -> bool:
+    """A repository, say, has a default of its own."""
+    has_default = _resolver(p.type) not in (None, File, Folder)
+    return p.required and not has_default and not _is_switch(p)
 
 
 def _is_switch(p: Parameter) -> bool:

@@ -132,11 +132,15 @@ class Context(_Part):
         return datetime.fromtimestamp(timestamp, zone)
 
 
+class _NoVariable(WorkflowError, KeyError):
+    __str__ = Exception.__str__  # a KeyError would quote it
+
+
 class Vars(_Part, Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         found = self._session.read(f"vars.{name}")
         if found is None:  # TOML has no null
-            raise KeyError(t("workflow.no_var", name=name))
+            raise _NoVariable(t("workflow.no_var", name=name))
         return found
 
     def __iter__(self) -> Iterator[str]:

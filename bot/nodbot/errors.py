@@ -15,6 +15,7 @@ class StepFailed(Exception):
         self.message = message
         self.type = type
         self.step = step
+        self._place = ""
         self._positions = range(0)  # of the step, or of its whole `Parallel`
 
 

@@ -59,10 +59,10 @@ def phrase(english: object) -> str:
     return text
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """A sentence that offers the nearest known word, ready to follow another, or nothing."""
     names = {name.casefold(): name for name in known}
-    near = difflib.get_close_matches(word[:100].casefold(), names, n=1)
+    near = difflib.get_close_matches(word[:100].casefold(), names, n=1, cutoff=cutoff)
     return sentences(["", t("common.did_you_mean", name=names[near[0]])]) if near else ""
 
 

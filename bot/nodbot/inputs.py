@@ -145,6 +145,8 @@ class Scope:
         if not text:
             raise UsageError(t("input.which_file"))
         path = self._allowed(text)
+        if path.is_dir():
+            raise UsageError(t("input.is_folder", path=text))
         if not path.is_file():
             raise UsageError(t("input.no_file", path=text))
         return File(path.name, str(path))

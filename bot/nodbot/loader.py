@@ -118,7 +118,16 @@ def load(folders: Sequence[Path]) -> Library:
                         frozenset([workflow.name]),
                     )
                 )
+    library.problems = _merged(library.problems)
     return library
+
+
+def _merged(problems: list[Problem]) -> list[Problem]:
+    """One broken helper breaks every file that imports it, and is reported once."""
+    names: dict[str, frozenset[str]] = {}
+    for problem in problems:
+        names[problem.text] = names.get(problem.text, frozenset()) | problem.names
+    return [Problem(*problem) for problem in names.items()]
 
 
 def _sources(folder: Path, depth: int = 0) -> Iterator[Path]:

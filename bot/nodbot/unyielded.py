@@ -5,6 +5,7 @@ thrown away unused is reported before the next step runs; one that is kept, when
 """
 
 import sys
+import traceback
 import weakref
 from contextvars import ContextVar
 from pathlib import PurePath
@@ -16,6 +17,16 @@ from nodbot.i18n import t
 
 def place(file: str, line: int | None) -> str:
     return f"{PurePath(file).name}:{line}"
+
+
+def raised_at(error: BaseException) -> str:
+    """The last line in a workflow's own files that the error passed through, if there was one."""
+    own = [
+        (frame, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if "__source__" in frame.f_globals
+    ]
+    return place(own[-1][0].f_code.co_filename, own[-1][1]) if own else ""
 
 
 class Note:

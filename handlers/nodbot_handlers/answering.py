@@ -75,7 +75,7 @@ class Answering:
         yes_or_no = word in questions.YES | questions.NO
         fitting = [question for question in here if _fits(question.shown["control"], word)]
         if len(here) > 1 and (yes_or_no or fitting):
-            listed = "\n".join(f"{question.id}: {question.slot.name}" for question in here[:10])
+            listed = "\n".join(f"{question.id}: {question.title}" for question in here[:10])
             raise UsageError(t("usage.which_question", questions=listed))
         if len(here) != 1:
             if yes_or_no:

@@ -11,8 +11,8 @@ from nodbot import arguments
 from nodbot.cards import Card, Section
 from nodbot.definition import AnyWorkflow, command_name
 from nodbot.durations import spell
-from nodbot.errors import ServiceError
-from nodbot.i18n import aside, labelled, phrase, series, t
+from nodbot.errors import ServiceError, UsageError
+from nodbot.i18n import aside, labelled, phrase, series, suggestion, t
 from nodbot.people import TERMINAL, Conversation, Person
 from nodbot.replay import questions
 from nodbot.replay.history import ENDED, History, Json, Question, Slot
@@ -88,11 +88,16 @@ def whoami(setup: Setup, person: Person, conversation: Conversation) -> Card:
     )
 
 
-def filters(words: list[str]) -> tuple[str | None, str | None]:
+def filters(engine: Engine, words: list[str]) -> tuple[str | None, str | None]:
     """A workflow and a status, from words in any order."""
     workflow = next(
         (command_name(word) for word in words if word not in STATUSES and word[:2] != "--"), None
     )
+    if workflow and not any(engine.store.index.rows(workflow=workflow)):
+        known = [found.name for found in engine.setup().workflows.commands()]
+        if workflow not in known:
+            hint = suggestion(workflow, [*STATUSES, *known])
+            raise UsageError(t("usage.bad_filter", name=workflow[:60], hint=hint))
     return workflow, next((word for word in words if word in STATUSES), None)
 
 
@@ -107,8 +112,7 @@ def runs(
     ]
     if mine:
         rows = [
-            [q.id, q.slot.name, h.start["command"][:40], _age(now, q.asked)]
-            for h, q in mine[:limit]
+            [q.id, q.title, h.start["command"][:40], _age(now, q.asked)] for h, q in mine[:limit]
         ]
         sections.append(
             Section(
@@ -125,7 +129,14 @@ def runs(
         for h in recent[:limit]
     ]
     sections.append(Section(t("reply.recent"), code=_columns(rows)))
-    return Card(sections=sections, footer=t("reply.more") if recent[limit:] else "")
+    notes = [t("reply.more")] if recent[limit:] else []
+    if person.operator and any(_may_be_stranded(history, now) for history in recent[:limit]):
+        notes.append(t("reply.stranded"))
+    return Card(sections=sections, footer="\n".join(notes))
+
+
+def _may_be_stranded(history: History, now: float) -> bool:
+    return history.status == "running" or (history.due is not None and history.due < now - 1)
 
 
 def _age(now: float, then: float) -> str:
@@ -225,6 +236,7 @@ def receipt(history: History, setup: Setup) -> Card:
         history.start["command"],
         fields=fields,
         sections=sections,
+        footer=t("reply.stranded") if history.status == "running" else "",
         tone=posts.TONES.get(history.status, "plain"),
     )
 

@@ -142,6 +142,8 @@ class Router:
     def _run(self, request: Request, rest: list[str]) -> Reply:
         if not rest:
             raise UsageError(t("usage.run"))
+        if (name := words.keyword(rest[0])) in self._own_commands:
+            raise UsageError(t("usage.shell_only", name=name))
         setup, files = self._app.setup(), self._app.store.files
         workflow = setup.workflows.for_command(self._meaning(rest[0]), also=self.command_names)
         if "--help" in rest[1:]:
@@ -182,13 +184,14 @@ class Router:
             replies.runs(
                 self._engine,
                 request.person,
-                *replies.filters([self._meaning(word) for word in rest]),
-            )
+                *replies.filters(self._engine, [self._meaning(word) for word in rest]),
+            ),
+            private=True,
         )
 
     def _show(self, request: Request, rest: list[str]) -> Reply:
         history = self._engine.open(_one_id("show", rest), request.person).history
-        return Reply(replies.receipt(history, self._app.setup()))
+        return Reply(replies.receipt(history, self._app.setup()), private=True)
 
     def _resume(self, request: Request, rest: list[str]) -> Reply:
         history = self._engine.show_again(

@@ -80,6 +80,14 @@ def command_words(text: str, is_workflow: Callable[[str], bool]) -> list[Word]:
     return found
 
 
+def unglued(word: str) -> list[str]:
+    return (
+        [part.text for part in command_words(word, lambda name: False)]
+        if _GLUED.match(word)
+        else [word]
+    )
+
+
 def unquoted(text: str) -> str:
     found = split(text := text.strip())
     return found[0].text if len(found) == 1 and not text.startswith(("—", "–", "－")) else text

@@ -110,6 +110,10 @@ def test_a_run_whose_workflow_is_gone_can_be_cancelled(site):
     ("words", "code", "message"),
     [
         (["run", "digit-sun"], 2, "Did you mean digit-sum?"),
+        (["runs", "faild"], 2, "Did you mean failed?"),
+        (["commit", "-m", "fix"], 2, "There is no option -m."),
+        (["同意k7m2xa"], 1, "There is no question k7m2xa"),
+        (["reject"], 2, "nodbot reject [OPTIONS] QUESTION [COMMENT]\n"),
         (["doctr"], 2, "Did you mean doctor?"),
         (["run", "digit-sum", "-5"], 2, "greater than or equal to 1"),
         (["answer", "k7m2x"], 2, "Missing argument"),
@@ -171,3 +175,17 @@ def test_init_writes_settings_and_a_workflow_that_runs_and_overwrites_nothing(si
     assert "GB are free" in site("approve", question["id"]).out
     config.write_text("# mine")
     assert (site("init").code, config.read_text()) == (0, "# mine")
+
+
+def test_a_failure_names_the_line_in_the_users_own_file(site):
+    site.workflow("""
+        import json
+
+        def load():
+            return json.loads("{")
+
+        @workflow
+        def flow():
+            yield from Call(load)
+    """)
+    assert site("run", "flow", "--json").json["error"].endswith("(flow.py:6)")

@@ -75,7 +75,7 @@ def test_every_kind_of_question_is_answered_by_keyboard(site, spawn):
     press(child, "3. large", "huge" + ENTER)
     child.expect_exact("Choose one of")
     press(child, "3. large", DOWN * 2 + ENTER)
-    press(child, "[ ] ice", DOWN + TAB + DOWN * 2 + TAB + ENTER)
+    press(child, "[ ] ice", DOWN + TAB + DOWN * 2 + " " + ENTER)
     press(child, "Host", "x" + ENTER)
     press(child, "Port", ENTER)
     press(child, "at least 3 characters", "yz" + ENTER)

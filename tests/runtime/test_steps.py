@@ -444,6 +444,7 @@ def test_steps_may_be_built_ahead_and_skipped_by_an_exception(bot):
         (lambda: AskUser("?", Literal["a"], yes="b"), "'b' is not one of this question's options"),
         (lambda: AskUser("?", threading.Thread), "Thread cannot be stored"),
         (lambda: AskUser("?", list[File]), "cannot ask for a File"),
+        (lambda: AskUser("?", ["a", "b"]), "Literal[tuple(options)]"),
         (lambda: Start(do), "marked with @workflow"),
     ],
 )

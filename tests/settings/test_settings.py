@@ -85,6 +85,7 @@ def test_a_file_is_read_however_it_was_saved(load, encoding):
         ('[secrets]\na = "${NOPE}"', "${NOPE}, which is not set"),
         ("[secrets]\na = “s3cret-value”", "line 2"),
         ('timezone = "Asia/Shangai"', "Did you mean Asia/Shanghai?"),
+        ('[people.a]\nlanguage = "zh"', "belongs at the top"),
         ('retention = "ages"', "not a length of time"),
         ('[repos.a]\nproject = "x/y"', "give forge and project"),
         ('[repos.a]\nforge = "work"\nproject = "x/y"', "repos.a.forge names work"),
@@ -94,7 +95,7 @@ def test_a_file_is_read_however_it_was_saved(load, encoding):
         ('[approvals.x]\nescalate_to = "everyone"', "give both"),
         ("#" * 2**21, "larger than 1 MB"),
     ],
-    ids=range(18),
+    ids=lambda value: value[:20],
 )
 def test_a_mistake_is_named_with_its_fix_and_no_secret_is_echoed(load, text, message):
     with pytest.raises(SettingsError) as error:

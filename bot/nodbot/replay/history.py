@@ -59,6 +59,11 @@ class Question:
         return self.state == "open"
 
     @property
+    def title(self) -> str:
+        """Its first line, for lists."""
+        return str(self.shown["text"]).strip().partition("\n")[0][:80]
+
+    @property
     def expires(self) -> float | None:
         lifetime: float | None = self.policy["expires"]
         return None if lifetime is None else self.asked + lifetime
@@ -172,12 +177,12 @@ class History:
         return next((s for s in self.steps() if s.position >= position and s.changed_world), None)
 
     def shown_at(self, question: Question) -> list[Conversation]:
-        """Where its cards have arrived, by their receipts, and the terminal that it began in."""
+        """Where its cards have arrived whole, and the terminal that it began in."""
         found = [self.conversation] if self.conversation.kind == TERMINAL else []
         for key, message in self.messages.items():
             if key.startswith(f"question:{question.id}"):
                 for to, sent in message.receipts.items():
-                    if (landed := sent["receipt"]) and "id" in landed:
+                    if sent["whole"] and (landed := sent["receipt"]) and "id" in landed:
                         found.append(Conversation(to.kind, landed["id"], landed.get("thread", "")))
         return found
 

@@ -32,6 +32,11 @@ YES = frozenset(
     {"yes", "y", "ok", "okay", "approve", "approved", "confirm", "true", "是", "好", "确认", "同意"}
 )
 NO = frozenset({"no", "n", "reject", "rejected", "deny", "false", "否", "不", "取消", "拒绝"})
+_PAIR = re.compile(
+    r"""(?<![^\s,，;；]) (\w{1,100}+) [ ]?[=＝][ ]?
+    ( "[^"]*" | “[^”]*” | '[^']*' | .*?(?=[\s,，;；]\w{1,100}+[ ]?[=＝]|\Z) )""",
+    re.S | re.X,
+)
 
 
 class Misfit(Exception):
@@ -44,6 +49,8 @@ class Misfit(Exception):
 
 def describe(step: AskUser[Any]) -> dict[str, Json]:
     """All that the question shows."""
+    if isinstance(step.schema, list | tuple | set):
+        raise step._misuse(t("workflow.options_list"))
     try:
         schema = values.json_schema(step.schema)
     except WorkflowError as error:
@@ -258,13 +265,22 @@ def _pairs(text: str, fields: dict[str, Json]) -> Json:
     with suppress(ValueError, RecursionError):
         return json.loads(text)
     names = {name.casefold(): name for name in fields}
-    pairs = re.findall(
-        r"""(?<!\S)(\w+)\s*[=＝]\s*("[^"]*"|“[^”]*”|'[^']*'|.*?(?=\s+\w+\s*[=＝]|\s*\Z))""",
-        text,
-        re.S,
-    )
-    return {names.get(k.casefold(), k): v.strip("\"'“”") for k, v in pairs} or None
+    found = {
+        names.get(k.casefold(), k): v.strip().rstrip(",，;；").strip("\"'“”")
+        for k, v in _PAIR.findall(text)
+    }
+    return found or None
 
 
 def form_example(control: Json) -> str:
-    return " ".join(f"{field['name']}=…" for field in control["fields"])
+    """Each field with its options, where they are few, or its default."""
+
+    def example(field: Json) -> str:
+        options = [label(field, option["value"]) for option in field.get("options", ())]
+        if 0 < len(options) <= 4:
+            return "|".join(options)
+        return (
+            label(field, field["default"])[:20] if field["default"] not in (None, "", []) else "…"
+        )
+
+    return " ".join(f"{field['name']}={example(field)}" for field in control["fields"])

@@ -262,5 +262,6 @@ class Replay:
     def _failure(self, slot: Slot) -> StepFailed:
         kind = Expired if slot.kind == "ask" and slot.error["type"] == "Expired" else StepFailed
         failure = kind(slot.error["message"], type=slot.error["type"], step=slot.name)
+        failure._place = slot.error.get("place", "")
         failure._positions = range(self.position, self.position + len(self._tasks))
         return failure

@@ -7,7 +7,7 @@ from pydantic_core import to_json
 
 from nodbot.bundled import PACKAGE
 from nodbot.errors import Blocked, Cancelled, NodbotError, StepFailed, StoreError
-from nodbot.i18n import labelled, series, t
+from nodbot.i18n import aside, labelled, series, t
 from nodbot.replay.history import History, Json
 from nodbot.replay.replayer import Differ, Finish
 from nodbot.runtime.session import Session
@@ -96,7 +96,9 @@ def why_blocked(history: History, differ: Differ) -> str | None:
 
 def explain(error: BaseException) -> str:
     if isinstance(error, StepFailed) and error.step:
-        return labelled(error.step, error)
+        if error.type == "NodbotError":  # it was written to be read first
+            return f"{error}\n{t('run.at_step', step=error.step)}"
+        return aside(labelled(error.step, error), error._place)
     if isinstance(error, NodbotError | Blocked):
         return str(error)
     frames = [

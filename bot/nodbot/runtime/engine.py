@@ -249,7 +249,10 @@ class Engine:
         """Whether it is open to `person`, who has not answered it yet."""
         same = self.setup().access.same
         answered = any(same(person, Person(**answer["by"])) for answer in question.answers)
-        return question.open and not answered and self.may_answer(history, question, person)
+        late = question.expires is not None and question.expires <= self.clock()
+        return (
+            question.open and not (answered or late) and self.may_answer(history, question, person)
+        )
 
     def waiting_for(self, person: Person) -> Iterator[tuple[History, Question]]:
         for history in self.store.histories(status="waiting"):

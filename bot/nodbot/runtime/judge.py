@@ -135,7 +135,7 @@ def _check_standing(engine: Engine, history: History, question: Question, person
 
 
 def withdrawal(question: Question) -> str:
-    if question.reason == "changed":
+    if question.reason in ("changed", "blocked"):  # only an edit blocks a run at a question
         return t("verdict.changed")
     if question.reason == "cancelled":
         return t("verdict.cancelled")

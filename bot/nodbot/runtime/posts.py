@@ -22,7 +22,7 @@ from nodbot.settings.schema import EVERYONE
 Line = tuple[str | Person, ...]
 TONES: dict[str, Tone] = {"done": "good", "failed": "bad", "blocked": "warning"}
 _WHO = "\0"
-_LONGEST_RESULT = 3000
+_LONGEST_RESULT, _LONGEST_ANSWER = 3000, 1000
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Post:
     """Shown in this order: the card, the question, its controls, the lines.
 
     A `header` is a run's first message in a chat conversation, under which the rest is threaded.
+    The last part of its line says how the run ended, for channels that can edit it.
     """
 
     kind: Literal["header", "say", "question", "reminder", "end"]
@@ -79,9 +80,7 @@ def post_for(history: History, message: Message, setup: Setup) -> Post | None:
     question = history.questions[entry["question"]]
     if entry.get("why") != "remind":
         return question_post(history, question, setup)
-    text = t(
-        "card.reminder", who=_WHO, question=question.slot.name.replace(_WHO, ""), id=question.id
-    )
+    text = t("card.reminder", who=_WHO, question=question.title.replace(_WHO, ""), id=question.id)
     return (
         replace(post, kind="reminder", lines=[_line(text, _awaited(history, question, setup))])
         if question.open
@@ -97,7 +96,8 @@ def question_post(history: History, question: Question, setup: Setup) -> Post:
     elif question.state == "expired":
         lines.append((t("card.expired"),))
     elif question.state == "withdrawn":
-        lines.append((withdrawal(question),))
+        void = [_line(t("card.void", who=_WHO), [Person(**a["by"])]) for a in question.answers]
+        lines = [(withdrawal(question),), *void]
     asked = Asked(question.id, shown["text"], shown["control"], question.open)
     return Post(
         "question", history.id, history.starter, card_from_json(shown["details"]), asked, lines
@@ -136,14 +136,17 @@ def brief_json(value: Json, setup: Setup) -> str:
 
 def _header(history: History) -> Line:
     text = t("card.header", run=history.id, who=_WHO)
-    return _line(
-        text + (f" · {status_word(history.status)}" if history.ended else ""), [history.starter]
-    )
+    ended = f" · {status_word(history.status)}" if history.ended else ""
+    return (*_line(text, [history.starter]), ended)
+
+
+def _brief(text: str) -> str:
+    return text if len(text) <= _LONGEST_ANSWER else text[:_LONGEST_ANSWER] + "…"
 
 
 def _answer_line(question: Question, answer: Json, setup: Setup) -> Line:
     control = question.shown["control"]
-    label = setup.masker.text(questions.label(control, answer["value"])).replace(_WHO, "")[:1000]
+    label = _brief(setup.masker.text(questions.label(control, answer["value"])).replace(_WHO, ""))
     if questions.affirms(control, answer["value"]):
         text = t("card.approved", who=_WHO, answer=label)
     elif "no" in control and answer["value"] == control["no"]:
@@ -151,7 +154,7 @@ def _answer_line(question: Question, answer: Json, setup: Setup) -> Line:
     else:
         text = t("card.answered", who=_WHO, answer=label)
     line = _line(text, [Person(**answer["by"])])
-    return (*line, f" · “{answer['comment'][:1000]}”") if answer["comment"] else line
+    return (*line, f" · “{_brief(answer['comment'])}”") if answer["comment"] else line
 
 
 def _open_line(history: History, question: Question, setup: Setup) -> Line:

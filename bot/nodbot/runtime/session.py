@@ -14,10 +14,10 @@ from zoneinfo import ZoneInfo
 
 from pydantic_core import to_jsonable_python
 
-from nodbot import arguments
+from nodbot import arguments, unyielded
 from nodbot.cards import Card, card_to_json
 from nodbot.context import Context
-from nodbot.errors import NodbotError, WorkflowError
+from nodbot.errors import NodbotError, NotDone, WorkflowError
 from nodbot.i18n import speaking, t
 from nodbot.inputs import File, locate_stored
 from nodbot.people import Conversation
@@ -92,16 +92,21 @@ class Session:
 
     def failure(self, error: BaseException) -> Json:
         kind = "NodbotError" if isinstance(error, NodbotError) else type(error).__name__
-        return {"type": kind, "message": self._brief(str(error), 4000)}
+        failure = {"type": kind, "message": self._brief(str(error), 4000)}
+        if not isinstance(error, NodbotError | NotDone) and (where := unyielded.raised_at(error)):
+            failure["place"] = where
+        return failure
 
     def say(self, content: Card | str, **fields: Json) -> None:
         self.record("say", card=self.setup.masker.shown(card_to_json(content)), **fields)
         self.engine.listener.recorded(self.journal)
 
     def places(self, names: list[str], *, here: bool) -> list[Json]:
-        found: list[Conversation] = [self.history.conversation] if here else []
+        own = self.history.conversation
+        found: list[Conversation] = [own] if here else []
         for name in names:
-            found += self.setup.access.conversations(name)
+            named = self.setup.access.conversations(name)
+            found += [c for c in named if not (here and (c.kind, c.id) == (own.kind, own.id))]
         return [asdict(conversation) for conversation in dict.fromkeys(found)]
 
     # What `Context` asks for

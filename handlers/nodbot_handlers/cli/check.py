@@ -33,11 +33,12 @@ def _findings(app: App, reported: list[str]) -> Iterator[Finding]:
 
 def _foresee(app: App, run: str) -> Finding:
     journal = app.store.open(run)
-    name = f"{run} ({journal.history.workflow})"
+    name = f"{run} ({journal.history.start['command'][:40]})"
     try:
         found = forecast(app.engine, journal)
     except WorkflowError as error:
-        return Finding(name, "problem", t("check.no_code", error=error))
+        listed = str(error) in {problem.text for problem in app.setup().workflows.problems}
+        return Finding(name, "problem", t("check.no_code", error="" if listed else error).strip())
     if found.outcome == "resumes":
         return Finding(name, "ok", t("check.resumes"))
     if found.outcome in ("blocks", "raises"):

@@ -10,7 +10,7 @@ from nodbot.errors import UsageError
 from nodbot.i18n import t
 from nodbot_handlers.cli import wording
 from nodbot_handlers.cli.output import FAILED, Options
-from nodbot_handlers.words import ALIASES
+from nodbot_handlers.words import ALIASES, keyword, unglued
 
 if TYPE_CHECKING:
     from nodbot_handlers.cli.terminal import Terminal
@@ -35,12 +35,9 @@ Comment = Annotated[str, typer.Option(metavar="TEXT", help=t("cli.comment"))]
 
 
 def dispatch(options: Options, words: list[str]) -> None:
-    if not words:
-        words = ["--help"]
-    elif words[0].lower() in _names():
-        words[0] = words[0].lower()
-    elif ALIASES.get(words[0]) in _names():
-        words[0] = ALIASES[words[0]]
+    words = [*unglued(words[0]), *words[1:]] if words else ["--help"]
+    if (name := ALIASES.get(keyword(words[0]), keyword(words[0]))) in _names():
+        words[0] = name
     elif not words[0].startswith("-"):
         words.insert(0, "run")  # `nodbot review` is `nodbot run review`
     options.reserve_stdout()

@@ -4,6 +4,7 @@ import sys
 from contextlib import suppress
 
 from prompt_toolkit import PromptSession
+from prompt_toolkit.filters import Condition
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
@@ -21,7 +22,12 @@ def ask(control: Json, earlier: Json = None, problems: dict[str, str] | None = N
         if control["kind"] == "form":
             return _form(control, dict(earlier or {}), problems or {})
         return (
-            _one(control, "", t("terminal.later"), str(earlier or control.get("default") or ""))
+            _one(
+                control,
+                "",
+                t("terminal.leave") if control.get("default") else t("terminal.later"),
+                str(earlier or control.get("default") or ""),
+            )
             or None
         )
     except (KeyboardInterrupt, EOFError):
@@ -49,6 +55,16 @@ def _form(control: Json, given: dict[str, Json], problems: dict[str, str]) -> Js
             or ("" if field["required"] else t("terminal.optional"))
         )
         default = "" if field["default"] is None else questions.label(field, field["default"])
+        if default and field["kind"] != "text":  # only text is worth editing
+            hint, default = (
+                sentences(
+                    [
+                        field["hint"] if name not in wrong else hint,
+                        t("terminal.default", value=default),
+                    ]
+                ).strip(),
+                "",
+            )
         given[name] = _one(
             field, field["label"], hint, str(given.get(name) or default), wrong=name in wrong
         )
@@ -67,7 +83,7 @@ def _one(control: Json, title: str, hint: str, default: str, *, wrong: bool = Fa
         hint = hint if title else sentences([hint, t("terminal.new_line")])
 
     def message() -> StyleAndTextTuples:
-        parts: StyleAndTextTuples = [("bold", printable(title) + " ")] if title else []
+        parts: StyleAndTextTuples = [("bold", printable(title) + "  ")] if title else []
         if not session.app.is_done and (
             note := sentences([menu.hint if menu else "", printable(hint)]).strip()
         ):
@@ -96,6 +112,8 @@ class _Menu:
         self.hint = t("terminal.pick_many") if self._many else t("terminal.pick_one")
         keys.add("down")(lambda event: self._move(event, 1))
         keys.add("up")(lambda event: self._move(event, -1))
+        moved = Condition(lambda: self._many and self._cursor is not None)
+        keys.add("space", filter=moved)(self._toggle)
         keys.add("tab")(self._toggle if self._many else lambda event: self._move(event, 1))
 
     def meaning(self, typed: str) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from nodbot.bundled import DATA
 from nodbot.errors import SettingsError, UsageError
 from nodbot.i18n import LANGUAGES, phrase, series, speak, t
-from nodbot.settingsfile import locate
+from nodbot.settingsfile import locate, peek_language
 from nodbot_handlers.cli.output import DONE, Options
 
 
@@ -20,6 +20,8 @@ def run(options: Options, language: str | None) -> int:
     config, templates = locate(options.config), DATA / "init" / (language or "en")
     if config.exists():
         print(t("init.exists", path=config))
+        if language and language != peek_language(config):
+            print(t("init.add_language", language=language))
         written = []
     else:
         files = {config.parent / "workflows" / "hello.py": "hello.py", config: "nodbot.toml"}

@@ -15,7 +15,7 @@ from nodbot.people import TERMINAL, Conversation
 from nodbot.replay.history import History, Json, Question
 from nodbot.replay.report import report
 from nodbot.runtime import posts
-from nodbot.runtime.outbox import Progress
+from nodbot.runtime.outbox import Later, Progress
 from nodbot.runtime.scheduler import wake_server
 from nodbot.runtime.setup import Listener
 from nodbot.store import Journal
@@ -101,7 +101,7 @@ class Terminal(Listener):
 
     def list_runs(self, filters: list[str], limit: int | None) -> int:
         workflow, status = replies.filters(
-            [words.ALIASES.get(word, words.keyword(word)) for word in filters]
+            self.engine, [words.ALIASES.get(word, words.keyword(word)) for word in filters]
         )
         if not self.options.json:
             with speaking(self.app.settings.language):
@@ -127,7 +127,7 @@ class Terminal(Listener):
             self.tell(reply)
             return None
         history = self._open(reply.run)
-        if reply.outcome != "ok" or history.question or history.conversation != self.conversation:
+        if reply.outcome != "ok" or history.question or history.conversation.kind != TERMINAL:
             self.tell(reply)  # otherwise the run's own messages say it
         if reply.outcome == "ok" or reply.run in self._ready:
             return self.carry(reply.run)
@@ -220,6 +220,8 @@ class Terminal(Listener):
 
     def _send_to_chat(self, journal: Journal) -> None:
         for error in self.app.outbox.flush(journal, lambda kind: kind != TERMINAL):
+            if isinstance(error, Later) and platforms.serving(self.app):
+                continue
             self.options.complain(t("terminal.undelivered", error=self.app.masker.text(str(error))))
 
     # Showing
@@ -240,6 +242,8 @@ class Terminal(Listener):
         elif not history.question:
             with speaking(history.language):
                 self.screen.line(replies.standing(history), "dim")
+                if history.due is not None:
+                    self.screen.line(t("reply.stranded"), "dim")
         return {"done": DONE, "waiting": WAITING, "running": WAITING}.get(history.status, FAILED)
 
     def forget_shown(self) -> None:

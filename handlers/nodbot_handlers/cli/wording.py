@@ -19,6 +19,12 @@ _IN_HELP = re.compile(
 
 
 def _translated(text: str) -> str:
+    # Typer wraps each argument's name in marks of its own: {RUN}, [[COMMENT]]...
+    text = re.sub(
+        r"\{([A-Z][A-Z \[\]]*)\}(?:\.\.\.)?|\[(\[[A-Z \[\]]*\])\](?:\.\.\.)?",
+        lambda m: m[1] or m[2],
+        text,
+    )
     return _IN_HELP.sub(lambda match: phrase(match[0]), text)
 
 
