@@ -13,12 +13,14 @@ and, if it listens, either or both of these, for `serve`:
 
 import importlib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import ModuleType
 
 from nodbot.app import App, ChannelMaker
 from nodbot.runtime.outbox import Channel
+from nodbot.store.disk import Busy
 
 KINDS = {
     "slack": "slack",
@@ -42,6 +44,13 @@ def _package(kind: str) -> ModuleType:
 
 def configured(app: App) -> dict[str, ModuleType]:
     return {name: _package(kind) for kind, name in KINDS.items() if _in_use(app, kind)}
+
+
+def serving(app: App) -> bool:
+    """It tries a lock of its own: trying the server's would turn away one that is just starting."""
+    with suppress(Busy), app.store.lock("bot", "serving", wait=False):
+        return False
+    return True
 
 
 def _channel(kind: str, app: App) -> Channel | None:

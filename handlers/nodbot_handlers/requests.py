@@ -37,9 +37,11 @@ class Reply:
     """For the person who asked. With no `card`, the run's own messages are reply enough.
 
     `run` is the run that may now have work to do. `problems` is by field, for a form.
+    A `private` card has what others may not be allowed to see.
     """
 
     card: Card | None = None
     outcome: Literal["ok", "refused", "usage"] = "ok"
     run: str | None = None
     problems: dict[str, str] = field(default_factory=dict)
+    private: bool = False

@@ -49,6 +49,7 @@ def _start(app: App, stack: ExitStack) -> None:
         stack.enter_context(app.store.lock("bot", "serve", wait=False))
     except Busy:
         raise Refused(t("serve.running", path=app.store.root)) from None
+    stack.enter_context(app.store.lock("bot", "serving"))
     workflows = ", ".join(workflow.name for workflow in app.setup().workflows.commands())
     scheduler, router = Scheduler(app.engine, app.outbox), Router(app)
     scheduler.start()

@@ -204,6 +204,10 @@ class FakeRobot(Server):
 
     # What they see
 
+    @property
+    def sent(self):
+        return list(self._events.values())
+
     def find(self, text, chat=None):
         return [m for m in self.messages[:] if text in m.text and chat in (None, m.chat)]
 

@@ -90,7 +90,8 @@ def test_button_carries_no_value_however_long(bot, slack):
     bot(asking('Literal["x" * 3000 + "a", "x" * 3000 + "b", "go"], yes="go"'))
     slack.command("/go")
     card = slack.wait_for("Which?")
-    assert card.buttons[0] == "go"
+    assert card.buttons[0] == "1. go"
+    assert slack.transcript.count("x" * 100 + "a") == slack.transcript.count("x" * 100 + "b") == 1
     assert all(len(element["value"]) < 10 for element, _ in card.controls.values())
     slack.click(card.buttons[2])
     slack.wait_for("xb'")

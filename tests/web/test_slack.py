@@ -6,6 +6,7 @@ import time
 import pytest
 
 from nodbot_handlers import slack as platform
+from nodbot_handlers.slack import listening
 from nodbot_handlers.web.hooks import LARGEST
 from tests.fakes.http import call
 from tests.fakes.slack import BOT_TOKEN, MEI, SIGNING_SECRET, FakeSlack
@@ -24,6 +25,7 @@ def slack():
 
 @pytest.fixture
 def bot(site, slack, monkeypatch):
+    monkeypatch.setattr(listening, "PATIENCE", 60)  # so that a busy machine changes no response
     made = Served(site, slack, monkeypatch)
     yield made
     made.stop()

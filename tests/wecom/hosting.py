@@ -2,6 +2,7 @@
 
 import textwrap
 from contextlib import ExitStack
+from functools import partial
 
 from nodbot.i18n import speaking
 from nodbot.runtime.scheduler import Scheduler
@@ -42,6 +43,7 @@ class Bot:
     def __call__(self, source="", settings=PEOPLE, language="en"):
         app = self.prepare(source, settings, language)
         app.setup()
+        self._earlier = len(self.wecom.sent)
         scheduler = Scheduler(app.engine, app.outbox)
         scheduler.start()
         self._running.callback(scheduler.stop)
@@ -49,12 +51,14 @@ class Bot:
             self._running.callback(platform.connect(app, Router(app)))
 
     def delivered(self):
-        """Wait until there is a run, and none has anything left to do or to send."""
+        """Wait until all that people did has been answered, and no run has more to do or send."""
+        channel = self.app.channel("wecom")
+        for sent in self.wecom.sent[self._earlier :]:
+            key = ("robot", sent.body["msgid"])
+            assert eventually(partial(channel.inbox._seen.get, key)).wait(30)
+        eventually(lambda: not channel._in_hand)
         eventually(
-            lambda: (
-                (runs := self.runs)
-                and not any(run.status == "running" or any(run.undelivered()) for run in runs)
-            )
+            lambda: not any(r.status == "running" or any(r.undelivered()) for r in self.runs)
         )
 
     def stop(self):

@@ -49,6 +49,18 @@ def test_a_run_costs_one_short_line_and_a_second_delivery_nothing(robot, wecom):
     assert (len(robot.runs), len(wecom.messages)) == (1, 3)
 
 
+def test_runs_and_show_in_a_group_are_answered_directly_or_not_at_all(robot, wecom):
+    robot(ECHO)
+    wecom.dm("echo salaries")
+    robot.delivered()
+    for command, shown in (("runs", "Recent"), (f"show {robot.runs[0].id}", "Status")):
+        assert "replied in a direct message" in wecom.mention(command).reply
+        assert "salaries" in wecom.wait_for(shown, MEI).text
+    wecom.known.remove(LEAD)
+    assert "Send me that command" in wecom.mention("runs", LEAD).reply
+    assert not wecom.find("salaries", TEAM)
+
+
 def test_whoami_gives_blocks_that_can_be_pasted(robot, wecom):
     robot(settings="")
     wecom.mention("我是谁")

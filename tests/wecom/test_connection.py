@@ -1,4 +1,5 @@
 import ssl
+from types import SimpleNamespace
 
 import pytest
 import trustme
@@ -49,14 +50,32 @@ def test_a_socket_that_ends_is_replaced(robot, wecom, trouble):
 def test_heartbeats_find_a_socket_that_is_open_and_useless(robot, wecom, trouble, monkeypatch):
     monkeypatch.setattr(connection, "PING", 0.1)
     robot()
+    subscribe = wecom._subscribe
+
+    def calmly(*given):  # or a busy machine could cost the new socket its life too
+        connection.PING = 30
+        subscribe(*given)
+
+    eventually(lambda: wecom.socket)
+    wecom._subscribe = calmly
     getattr(wecom, trouble)()
     eventually(lambda: wecom.subscriptions > 1)
     assert works(wecom)
 
 
 def test_answered_heartbeats_keep_the_socket(robot, wecom, monkeypatch):
-    monkeypatch.setattr(connection, "PING", 0.1)
+    """Time moves only when a frame has been read, so no answer can be late."""
+    read, dispatch = [], connection.Connection._dispatch
+
+    def counted(self, text):
+        read.append(text)
+        return dispatch(self, text)
+
+    clock = SimpleNamespace(monotonic=lambda: min(len(read), 6) * connection.PING)
+    monkeypatch.setattr(connection.Connection, "_dispatch", counted)
+    monkeypatch.setattr(connection, "time", clock)
     robot()
+    wecom.event({"eventtype": "enter_chat"})
     eventually(lambda: sum(frame["cmd"] == "ping" for frame in wecom.frames) > 4)
     assert wecom.subscriptions == 1 and wecom.socket
 
@@ -93,8 +112,7 @@ def test_an_evicted_bot_says_why_and_never_fights(robot, wecom, site, caplog):
     assert wecom.subscriptions == 1
 
 
-def test_a_bad_secret_is_named_and_tried_once(robot, wecom, caplog, monkeypatch):
-    monkeypatch.setattr(connection, "FIRST_LOOK", 30)
+def test_a_bad_secret_is_named_and_tried_once(robot, wecom, caplog):
     wecom.secret = "another"
     with pytest.raises(SettingsError, match=r"secret under \[wecom.robot\]") as error:
         robot()

@@ -1,11 +1,15 @@
+import logging
 import os
 
+import pytest
+
 from nodbot.people import Conversation, Person
-from nodbot_handlers.wecom import sending
+from nodbot_handlers.wecom import pace, sending
 from nodbot_handlers.wecom.robot import connection
 from tests.fakes.wecom_robot import LEAD, MEI, OPS, SECRET, TEAM
 from tests.slack.hosting import ECHO, SHIP, flow
 from tests.support import eventually
+from tests.wecom.hosting import PEOPLE
 
 
 def attach(path):
@@ -22,6 +26,34 @@ def test_a_long_diff_goes_out_as_a_file_and_a_short_one_does_not(robot, wecom):
         b"+b\n" * 99,
         "Attached above: changes.diff",
     )
+
+
+@pytest.mark.parametrize("diff", ["+ping <@all>\n", "+```sh\n", "+safe\r-gone\n"])
+def test_a_short_diff_that_markdown_would_alter_says_so_and_is_attached(robot, wecom, diff):
+    robot(flow(f"yield from Say(Card(diff={diff!r}))"))
+    wecom.dm("go")
+    assert wecom.wait_for("cannot show this diff exactly").text.startswith("+")
+    assert [m.content for m in wecom.messages if m.name] == [diff.encode()]
+
+
+def test_a_bare_yes_does_not_count_before_the_question_has_arrived_whole(robot, wecom, monkeypatch):
+    monkeypatch.setattr(pace, "WINDOWS", ((600, 30, 28),))  # room for the header and the file
+    robot(flow('yield from AskUser("Go?", details=Card(diff="+b\\n" * 99))'))
+    wecom.dm("go")
+    eventually(lambda: any(e.get("whole") is False for run in robot.runs for e in run.entries))
+    assert "Recorded" not in wecom.dm("yes").reply
+    assert robot.runs[0].question.answers == []
+
+
+def test_a_terminal_command_complains_only_if_no_server_will_send(site, wecom):
+    site.settings(wecom.settings + PEOPLE)
+    site.workflow(flow('yield from Say("Hello", to="ops")'))
+    assert "nodbot serve" in site("run", "go").err
+    site.spawn("serve")
+    wecom.wait_for("Hello")
+    done = site("run", "go")
+    assert (done.code, done.err) == (0, "")
+    eventually(lambda: len(wecom.find("Hello", OPS)) == 2)
 
 
 def test_a_large_file_goes_in_chunks(robot, wecom, tmp_path):
@@ -66,7 +98,9 @@ def test_a_card_that_is_refused_leaves_the_typed_answer(robot, wecom, monkeypatc
     assert "without its card" in robot.reports[0]
 
 
-def test_a_message_that_keeps_changing_is_sent_sparingly_and_its_last_version_arrives(robot, wecom):
+def test_a_message_that_keeps_changing_is_sent_sparingly_and_its_last_version_arrives(
+    robot, wecom, caplog
+):
     loop = [
         "for n in range(8):",
         '    yield from Say(f"At {n}", key="k")',
@@ -77,9 +111,11 @@ def test_a_message_that_keeps_changing_is_sent_sparingly_and_its_last_version_ar
     wecom.wait_for("Finished")
     shown = [m.text for m in wecom.messages[1:-1]]
     assert len(shown) <= 2 and shown[-1] == "At 7"
+    assert not [r for r in caplog.records if r.levelno >= logging.WARNING]
 
 
 def test_a_flood_stops_under_the_limit_and_replies_still_get_through(robot, wecom, caplog):
+    caplog.set_level(logging.INFO, "nodbot")
     robot(ECHO + flow("for n in range(40):", '    yield from Say(f"Line {n}")'))
     wecom.mention("go")
     eventually(lambda: "30 messages a minute" in caplog.text)
@@ -87,6 +123,7 @@ def test_a_flood_stops_under_the_limit_and_replies_still_get_through(robot, weco
     wecom.dm("echo elsewhere")
     wecom.wait_for("Echo: elsewhere")
     assert (len(wecom.find("", TEAM)), wecom.refusals) == (25, [])
+    assert {record.levelname for record in caplog.records} == {"INFO"}
 
 
 def test_wecoms_own_rate_limit_keeps_the_message(robot, wecom, caplog):
@@ -127,7 +164,7 @@ def test_what_cannot_be_pushed_is_kept_until_the_person_writes(robot, wecom, cap
 
 def test_a_missing_acknowledgement_does_not_post_twice(robot, wecom, monkeypatch):
     robot(ECHO)
-    monkeypatch.setattr(connection, "ACK_WITHIN", 0.5)
+    monkeypatch.setattr(connection, "ACK_WITHIN", 0.1)
     wecom.unacknowledged.add("aibot_send_msg")
     wecom.dm("echo hi")
     robot.delivered()
@@ -137,6 +174,7 @@ def test_a_missing_acknowledgement_does_not_post_twice(robot, wecom, monkeypatch
 def test_a_message_sent_into_a_dead_socket_is_sent_again(robot, wecom, monkeypatch):
     robot(ECHO)
     monkeypatch.setattr(connection, "ACK_WITHIN", 0.3)
+    monkeypatch.setattr(connection, "PONG_WITHIN", 0.3)
     wecom.go_silent()
     start(robot.app)
     assert wecom.wait_for("Echo: hi").chat == MEI
@@ -149,6 +187,13 @@ def test_only_serve_connects_and_it_sends_what_others_left(robot, wecom):
     assert "nodbot serve" in str(error) and wecom.frames == []
     robot(ECHO)
     wecom.wait_for("Echo: hi")
+
+
+def test_the_first_line_is_the_same_if_the_run_has_ended_before_it_is_sent(robot, wecom):
+    app = robot.prepare(ECHO)
+    run = app.engine.advance(start(app).history.id).history
+    robot(ECHO)
+    assert wecom.wait_for("▶").text == f"▶ echo hi · Run {run.id}, started by mei"
 
 
 def start(app):

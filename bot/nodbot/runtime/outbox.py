@@ -22,6 +22,10 @@ class Undelivered(ServiceError):
         self.retry_after = retry_after
 
 
+class Later(Undelivered):
+    """Nothing is wrong, or it has been said already: a running server sends this in good time."""
+
+
 class Progress(NamedTuple):
     receipt: Json
     whole: bool
@@ -94,9 +98,10 @@ class Outbox:
                 tuple(access.at(part, way) if isinstance(part, Person) else part for part in line)
                 for line in post.lines
             ]
-            post = replace(post, lines=lines, fallback=_asker(history, message, to))
             post = replace(
                 post,
+                lines=lines,
+                fallback=_asker(history, message, to),
                 workflow=history.workflow,
                 id=f"{history.id}:{history.started}:{message.key}",
                 at=history.entries[version - 1]["at"],

@@ -15,7 +15,7 @@ from nodbot import log
 from nodbot.errors import NodbotError
 from nodbot.people import TERMINAL
 from nodbot.runtime.engine import Engine
-from nodbot.runtime.outbox import Outbox
+from nodbot.runtime.outbox import Later, Outbox
 from nodbot.runtime.pool import Pool
 from nodbot.runtime.setup import Listener
 from nodbot.store import Journal
@@ -174,4 +174,4 @@ class Scheduler(Listener):
         """Say each trouble once, however often it is met."""
         if str(error) not in (said := self._troubles.setdefault((job, run), set())):
             said.add(str(error))
-            log.get().warning(str(error), run=run)
+            (log.get().info if isinstance(error, Later) else log.get().warning)(str(error), run=run)

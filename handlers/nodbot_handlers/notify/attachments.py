@@ -5,11 +5,9 @@ from dataclasses import dataclass, replace
 
 from nodbot.cards import Card, card_text
 from nodbot.i18n import phrase, t
-from nodbot.inputs import File
+from nodbot_handlers.outgoing import MB, Source, is_long, size, sources
 
-MB = 2**20
-INLINE_LINES, INLINE_BYTES = 40, 3000
-LONGEST_NAME = 200  # bytes
+INLINE_BYTES = 3000
 
 
 @dataclass(frozen=True)
@@ -32,41 +30,32 @@ class Attachment:
         return replace(self, content=b"", trouble=self.trouble or why)
 
 
-Source = tuple[str, str | File]
-
-
 def detach(card: Card, longest: int, *, diff: bool = True) -> tuple[Card, list[Source]]:
     """The card with about `longest` bytes of text at most, and the files that go with it."""
-    sources: list[Source] = [(file.name, file) for file in card.files]
-    card = replace(card, files=(), buttons=())
-    long = card.diff.count("\n") > INLINE_LINES or len(_bytes(card.diff)) > INLINE_BYTES
-    if long and (diff or len(_bytes(card_text(card))) > longest):
-        sources.insert(0, ("changes.diff", card.diff))
-        card = replace(card, diff="")
-    if len(_bytes(whole := card_text(card))) > longest:
-        sources.insert(0, ("message.txt", whole))
+    diff = is_long(card.diff, INLINE_BYTES) and (
+        diff or size(card_text(replace(card, files=(), buttons=()))) > longest
+    )
+    files = sources(card, diff=diff)
+    card = replace(card, files=(), buttons=(), diff="" if diff else card.diff)
+    if size(whole := card_text(card)) > longest:
+        files.insert(0, Source("message.txt", whole))
         title = card.title[:200]
-        start = _bytes(whole.removeprefix(title).lstrip("\n"))[: longest // 4].decode(
-            errors="ignore"
-        )
+        rest = whole.removeprefix(title).lstrip("\n").encode(errors="replace")
+        start = rest[: longest // 4].decode(errors="ignore")
         card = Card(title, f"{start}…", footer=t("notify.cut"), tone=card.tone)
-    return card, sources
+    return card, files
 
 
-def load(sources: Sequence[Source], room: int, mask: Callable[[str], str]) -> list[Attachment]:
+def load(files: Sequence[Source], room: int, mask: Callable[[str], str]) -> list[Attachment]:
     """Together they hold at most `room` bytes. One that cannot go holds up nothing else."""
     found, limit = [], room // MB
-    for name, source in sources:
-        file = Attachment(file_name(name))
+    for source in files:
         try:
-            size, content = _read(source, room, mask)
+            file = Attachment(source.name, *source.read(room, mask))
         except OSError as error:
-            found.append(file.without(t("notify.unreadable", reason=phrase(error.strerror))))
-            continue
-        file = replace(file, size=size, content=content)
-        if size > room:
-            file = file.without(t("notify.too_large", limit=limit))
-        found.append(file)
+            why = t("notify.unreadable", reason=phrase(error.strerror))
+            file = Attachment(source.name, trouble=why)
+        found.append(file.without(t("notify.too_large", limit=limit)) if file.size > room else file)
         room -= len(file.content)
     return found
 
@@ -75,23 +64,3 @@ def note(file: Attachment) -> str:
     if file.trouble:
         return t("notify.not_attached", name=file.name, why=file.trouble)
     return t("notify.attached", name=file.name)
-
-
-def file_name(name: str) -> str:
-    """Fit for a header, and for saving: one line, no folder, and short, with its ending kept."""
-    name = "".join(c if c.isprintable() and c not in '/\\"' else "_" for c in name)
-    return name.encode()[-LONGEST_NAME:].decode(errors="ignore").replace("=?", "=_") or "file"
-
-
-def _read(source: str | File, room: int, mask: Callable[[str], str]) -> tuple[int, bytes]:
-    if isinstance(source, str):
-        content = _bytes(source)
-    elif (size := source.path.stat().st_size) > room:
-        return size, b""
-    elif b"\0" not in (content := source.read_bytes()):
-        content = mask(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-    return len(content), content
-
-
-def _bytes(text: str) -> bytes:
-    return text.encode(errors="replace")

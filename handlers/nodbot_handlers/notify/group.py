@@ -15,11 +15,12 @@ from urllib.parse import urljoin
 from nodbot.cards import Card
 from nodbot.i18n import t
 from nodbot.replay.history import Json
-from nodbot.runtime.outbox import Undelivered
+from nodbot.runtime.outbox import Later, Undelivered
 from nodbot.settings.platforms import GroupWebhook
 from nodbot_handlers.notify import attachments, hooks
-from nodbot_handlers.notify.attachments import MB, Attachment, Source
+from nodbot_handlers.notify.attachments import Attachment
 from nodbot_handlers.notify.notices import Notice, Notifier
+from nodbot_handlers.outgoing import MB, Source, digest
 from nodbot_handlers.wecom import markdown
 
 PAGE, LONGEST_TEXT = 4096, 12_000
@@ -52,7 +53,7 @@ class WeComGroup(Notifier[GroupWebhook]):
     def _file(self, notice: Notice, settings: GroupWebhook, source: Source, left: Json) -> Json:
         """A file that cannot go must not hold up the question after it."""
         post = partial(self._post, notice.channel, settings)
-        file = Attachment(attachments.file_name(source[0]))
+        file = Attachment(source.name)
         try:
             if "media" in left:
                 post("file", media_id=left["media"])
@@ -106,11 +107,11 @@ class WeComGroup(Notifier[GroupWebhook]):
     def _take_turn(self, settings: GroupWebhook) -> None:
         """The count is on disk, because terminal commands send beside the server."""
         store, now = self.app.store, self.app.engine.clock()
-        mark = f"nodbot:webhook:{hashlib.sha256(settings.key.encode()).hexdigest()[:16]}"
+        mark = f"nodbot:webhook:{digest(settings.key)}"
         with store.lock("bot", "webhooks"):
             recent = [at for at in store.memory.get(mark, []) if abs(now - at) < WINDOW]
             if len(recent) >= MOST:
-                raise _too_often(min(recent) + WINDOW - now)
+                raise Later(t("notify.too_often"), min(recent) + WINDOW - now)
             store.memory.set(mark, [*recent, now], WINDOW)
 
 
@@ -129,13 +130,9 @@ def _next(left: Json, *notes: str) -> Json:
 
 def _failure(code: int, reason: str, name: str) -> Undelivered:
     if code == _TOO_OFTEN:
-        return _too_often(WINDOW)
+        return Undelivered(t("notify.too_often"), WINDOW)
     if code in _BUSY:
         return Undelivered(t("notify.wecom_busy", reason=reason))
     if code in _CLOSED:
         return Undelivered(t("notify.bad_key", reason=reason, name=name))
     return Rejected(code, reason)
-
-
-def _too_often(wait: float) -> Undelivered:
-    return Undelivered(t("notify.too_often"), wait)

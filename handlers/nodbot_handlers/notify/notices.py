@@ -11,8 +11,6 @@ A receipt says what has been said of one message:
 It has no `id`, because nothing is ever typed where these messages land.
 """
 
-import hashlib
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
@@ -26,10 +24,11 @@ from nodbot.network import Network
 from nodbot.people import Conversation, Person
 from nodbot.replay import questions
 from nodbot.replay.history import Json, Question
-from nodbot.runtime.outbox import Progress, Undelivered
+from nodbot.runtime.outbox import Later, Progress, Undelivered
 from nodbot.runtime.posts import Post, plain
 from nodbot.runtime.setup import Setup
 from nodbot.settings.fields import Table
+from nodbot_handlers.outgoing import digest
 from nodbot_handlers.replies import how_to_answer
 
 S = TypeVar("S", bound=Table)
@@ -67,7 +66,7 @@ class Notice:
 class Notifier(ABC, Generic[S]):
     def __init__(self, app: App) -> None:
         self.app = app
-        self._resting: dict[str, tuple[S, float, str]] = {}  # name: its settings, until, why
+        self._resting: dict[str, tuple[S, float, Undelivered]] = {}  # by name: settings, until, why
         self._network = (app.settings, Network(app.settings.network))
 
     @property
@@ -105,16 +104,18 @@ class Notifier(ABC, Generic[S]):
     def _politely(self, notice: Notice, settings: S, left: Json) -> Json:
         """A wait holds for the whole channel and every run, until its settings change."""
         clock = self.app.engine.clock
-        before, until, why = self._resting.get(notice.channel, (None, 0.0, ""))
-        if before == settings and (wait := until - clock()) > 0:
-            raise Undelivered(why, wait)
+        if rest := self._resting.get(notice.channel):
+            before, until, why = rest
+            if before == settings and (wait := until - clock()) > 0:
+                raise type(why)(str(why), wait)
         try:
             return self.deliver(notice, settings, left)
         except Undelivered as error:
-            why = self.app.masker.text(f"channels.{notice.channel}: {error}")
+            text = self.app.masker.text(f"channels.{notice.channel}: {error}")
+            why = (Later if isinstance(error, Later) else Undelivered)(text, error.retry_after)
             if error.retry_after:
                 self._resting[notice.channel] = (settings, clock() + error.retry_after, why)
-            raise Undelivered(why, error.retry_after) from None
+            raise why from None
 
     def _notice(
         self, post: Post, to: Conversation, receipt: Json, anchor: Json, setup: Setup
@@ -147,10 +148,10 @@ def _current(post: Post, to: Conversation, receipt: Json) -> Json:
     """The same receipt if the post has no news, or else one for a notice not yet begun."""
     if post.question:  # so a partial approval is no news
         shown = (
-            "open" if post.question.open else _digest(plain(post.lines[-1]) if post.lines else "")
+            "open" if post.question.open else digest(plain(post.lines[-1]) if post.lines else "")
         )
     else:
-        shown = _digest(card_to_json(post.card))
+        shown = digest(card_to_json(post.card))
     if receipt and receipt["shown"] == shown:
         return receipt
     if receipt:
@@ -162,11 +163,7 @@ def _current(post: Post, to: Conversation, receipt: Json) -> Json:
 
 
 def _id(post: Post, to: Conversation, shown: str, count: int) -> str:
-    return _digest([post.id, to.id, shown, count])
-
-
-def _digest(value: Json) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:32]
+    return digest([post.id, to.id, shown, count], 32)
 
 
 def _hints(post: Post, question: Question | None, setup: Setup) -> list[str]:

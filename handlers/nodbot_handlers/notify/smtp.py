@@ -17,9 +17,10 @@ from nodbot.runtime.outbox import Undelivered
 from nodbot.settings.platforms import Email, mailbox
 from nodbot_handlers.notify import attachments, letters
 from nodbot_handlers.notify.notices import AFTER_TIMEOUT, Notice, Notifier
+from nodbot_handlers.outgoing import MB
 
 LONGEST_TEXT = 60_000  # Gmail folds away a message of about 100 KB
-MOST_FILES = 10 * attachments.MB
+MOST_FILES = 10 * MB
 GREETING, TIMEOUT = 15.0, 60.0
 PATIENCE = 900.0  # outlasts greylisting; the run's later mail waits behind this one
 AFTER_BAD_LOGIN = 300.0  # quicker tries get an account locked

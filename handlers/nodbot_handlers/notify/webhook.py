@@ -16,9 +16,10 @@ from nodbot.settings.platforms import Webhook
 from nodbot_handlers.notify import attachments, hooks
 from nodbot_handlers.notify.attachments import Attachment
 from nodbot_handlers.notify.notices import Notice, Notifier
+from nodbot_handlers.outgoing import MB
 
 LONGEST_TEXT = 100_000
-MOST_FILES = 5 * attachments.MB
+MOST_FILES = 5 * MB
 
 
 class SignedWebhook(Notifier[Webhook]):

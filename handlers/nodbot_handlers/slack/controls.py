@@ -66,12 +66,20 @@ def _button(action: str, label: str, value: str, primary: bool = False) -> Json:
     return button | ({"style": "primary"} if primary else {})
 
 
+def options_in_full(control: Json) -> list[str]:
+    """Lines for the message, if the controls cannot show every option whole."""
+    labels = _labels(control)
+    cut = any(blocks.shorten(label, LABEL) != label for label in labels)
+    return [f"{number}. {label}" for number, label in enumerate(labels, 1)] if cut else []
+
+
+def _labels(control: Json) -> list[str]:
+    single = {**control, "kind": "choice"}
+    return [questions.label(single, option["value"]) for option in control.get("options", ())]
+
+
 def _options(control: Json, prefix: str = "") -> list[Json]:
-    labels = [
-        questions.label({**control, "kind": "choice"}, o["value"]) for o in control["options"]
-    ]
-    if len({blocks.shorten(label, LABEL) for label in labels}) < len(set(labels)):
-        labels = [f"{label[:30]}…{label[-40:]}" if label[LABEL:] else label for label in labels]
+    labels = options_in_full(control) or _labels(control)
     return [
         {"text": plain(label, LABEL), "value": f"{prefix}{number}"}
         for number, label in enumerate(labels)

@@ -51,6 +51,7 @@ def pages(
     if asked:
         rest += [Piece({"type": "divider"})] if body and not files else []
         rest += blocks.paragraphs(asked.text, bold=True)
+        rest += blocks.paragraphs("\n".join(controls.options_in_full(asked.control)))
     if asked and asked.open:
         live.append(Piece(controls.for_question(asked)))
     for line in post.lines:

@@ -10,27 +10,24 @@ A receipt says what is there already:
 """
 
 import copy
-import hashlib
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Set
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 from nodbot.cards import Card
 from nodbot.i18n import phrase, t
-from nodbot.inputs import File
 from nodbot.people import Conversation
 from nodbot.replay.history import Json
 from nodbot.runtime.outbox import Progress, Undelivered
 from nodbot.runtime.posts import Post
+from nodbot_handlers.outgoing import Source, digest, is_long, sources
 from nodbot_handlers.slack import blocks, layout
 from nodbot_handlers.slack.api import LARGEST, LARGEST_MB, Api, Rejected
 from nodbot_handlers.slack.directory import Directory
 from nodbot_handlers.slack.layout import Page
 
-INLINE_LINES = 40
 UPLOAD_TRIES = 3
 # Slack must neither read the fallback text as markup, nor fetch what a link points to.
 AS_IS = {"mrkdwn": False, "parse": "none", "unfurl_links": False, "unfurl_media": False}
@@ -44,15 +41,6 @@ _NO_THREAD = {
     "restricted_action_thread_locked", "thread_not_found",
 }  # fmt: skip
 _BAD_LAYOUT = {"invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long"}
-
-
-class Attachment(NamedTuple):
-    name: str
-    content: str | File
-
-    @property
-    def digest(self) -> str:
-        return _digest(repr(self))
 
 
 class SlackChannel:
@@ -95,26 +83,26 @@ class SlackChannel:
             notes.append(t("slack.moved", bot=bot))
         before, after = layout.pages(replace(post, card=card), notes, bot, files=bool(files))
         shown, number = receipt["pages"], 0
-        parts: list[Page | Attachment] = [*before, *files, *after]
+        parts: list[Page | Source] = [*before, *files, *after]
         for part in parts:
-            if isinstance(part, Attachment):
+            if isinstance(part, Source):
                 if part.digest not in receipt["files"]:
                     yield partial(self._attach, part, receipt)
                 continue
-            if number >= len(shown) or shown[number]["digest"] != _digest(part.message()):
+            if number >= len(shown) or shown[number]["digest"] != digest(part.message()):
                 yield partial(self._show, part, number, receipt)
             number += 1
         if len(shown) > number:
             yield partial(self._remove_last, receipt)
 
     def _show(self, page: Page, number: int, receipt: Json) -> None:
-        shown, digest = receipt["pages"], _digest(page.message())
+        shown, mark = receipt["pages"], digest(page.message())
         if number < len(shown):
             try:
                 self.say(
                     "chat.update", page, channel=receipt["id"], ts=shown[number]["ts"], parse="none"
                 )
-                shown[number]["digest"] = digest
+                shown[number]["digest"] = mark
                 return
             except Rejected as error:
                 if error.code not in _GONE:
@@ -122,7 +110,7 @@ class SlackChannel:
         sent = self.say(
             "chat.postMessage", page, channel=receipt["id"], thread_ts=receipt["under"], **AS_IS
         )
-        shown[number : number + 1] = [{"ts": sent["ts"], "digest": digest}]
+        shown[number : number + 1] = [{"ts": sent["ts"], "digest": mark}]
         # A post to a user's id lands in a conversation with an id of its own, which updates need.
         receipt.update(id=sent["channel"], thread=receipt["under"] or shown[-1]["ts"])
 
@@ -144,7 +132,7 @@ class SlackChannel:
                 raise
         receipt["pages"].pop()
 
-    def _attach(self, file: Attachment, receipt: Json) -> None:
+    def _attach(self, file: Source, receipt: Json) -> None:
         """A file that cannot be attached must not hold up the question after it."""
         try:
             trouble = self._upload(file, receipt)
@@ -155,12 +143,11 @@ class SlackChannel:
         receipt["files"][file.digest] = trouble
         self._failed_uploads.pop(file.digest, None)
 
-    def _upload(self, file: Attachment, receipt: Json) -> str:
-        content = self._content(file)
-        if not content or len(content) > LARGEST:
+    def _upload(self, file: Source, receipt: Json) -> str:
+        _, content = file.read(LARGEST, self._mask)
+        if not content:
             return t("slack.bad_size", limit=LARGEST_MB)
-        name = blocks.shorten(file.name.encode(errors="replace").decode(), 200)
-        slot = self.api.call("files.getUploadURLExternal", filename=name, length=len(content))
+        slot = self.api.call("files.getUploadURLExternal", filename=file.name, length=len(content))
         try:
             self.api.put_file(slot["upload_url"], content)
         except Undelivered as error:  # files have a host of their own, which a firewall may block
@@ -170,20 +157,11 @@ class SlackChannel:
             return str(error)
         self.api.call(
             "files.completeUploadExternal",
-            files=json.dumps([{"id": slot["file_id"], "title": name}]),
+            files=json.dumps([{"id": slot["file_id"], "title": file.name}]),
             channel_id=receipt["id"],
             thread_ts=receipt["under"],
         )
         return ""
-
-    def _content(self, file: Attachment) -> bytes:
-        if isinstance(file.content, str):
-            return file.content.encode(errors="replace")
-        with file.content.path.open("rb") as stream:
-            content = stream.read(LARGEST + 1)
-        if b"\0" in content or len(content) > LARGEST:
-            return content
-        return self._mask(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 
 def cannot_post(channel: str, code: str, bot: str) -> str:
@@ -196,17 +174,12 @@ def _blank(id: str, thread: str = "") -> Json:
     return {"id": id, "thread": thread, "under": thread, "pages": [], "files": {}}
 
 
-def _digest(value: Json) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
-
-
-def _attached(card: Card, troubles: Json) -> tuple[Card, list[Attachment], list[str]]:
+def _attached(card: Card, troubles: Json) -> tuple[Card, list[Source], list[str]]:
     """The card without what is attached, the attachments, and a note on each."""
-    wanted = [Attachment(file.name, file) for file in card.files]
-    if card.diff.count("\n") > INLINE_LINES or blocks.size(card.diff) > blocks.PIECE:
-        wanted.insert(0, diff := Attachment("changes.diff", card.diff))
-        if not troubles.get(diff.digest):
-            card = replace(card, diff="")
+    long = is_long(card.diff, blocks.PIECE, blocks.size)
+    wanted = sources(card, diff=long)
+    if long and not troubles.get(wanted[0].digest):
+        card = replace(card, diff="")
     notes = [
         t("slack.not_attached", name=file.name, why=why)
         if (why := troubles.get(file.digest))

@@ -15,7 +15,8 @@ from nodbot.i18n import t
 from nodbot.replay import questions
 from nodbot.replay.history import Json
 from nodbot.runtime.posts import Asked
-from nodbot_handlers.wecom.markdown import printable, size
+from nodbot_handlers.outgoing import size
+from nodbot_handlers.wecom.markdown import printable
 
 # How a key begins: "answer:QUESTION:OPTION", "submit:QUESTION", "command:NUMBER:COMMAND".
 ANSWER, SUBMIT, BEGIN, CLOSED, COMMAND = "answer", "submit", "begin", "closed", "command"

@@ -116,7 +116,18 @@ class Inbox:
                 last = question.answers[-1] if question.state == "settled" else None
                 if last and last["by"]["id"] == request.person.id and last["at"] >= began:
                     self.channel.told(event.mode, event.chat, question.id)
-        return reply.card
+        return self._for_chat(event, reply)
+
+    def _for_chat(self, event: Event, reply: Reply) -> Card | None:
+        """A group has no private replies, so what only the asker may see goes to them directly."""
+        if not (reply.private and reply.card) or event.chat == event.user:
+            return reply.card
+        try:
+            for step in self.channel.reply(event.mode, event.user, reply.card, None):
+                step()
+        except Undelivered:
+            return Card(text=t("wecom.ask_directly"))
+        return Card(text=t("wecom.sent_directly"))
 
     def _command(self, event: Typed) -> str:
         if event.chat == event.user and not event.text.startswith("@"):
@@ -156,7 +167,7 @@ class Inbox:
         kind, _, rest = click.button.partition(":")
         id, _, command = rest.partition(":")
         if kind == cards.COMMAND:
-            return self._router.handle(request, command).card
+            return self._for_chat(click, self._router.handle(request, command))
         if kind not in (cards.ANSWER, cards.SUBMIT, cards.BEGIN, cards.CLOSED):
             raise Refused(t("wecom.unknown_button"))
         journal, question = self._app.engine.question(id)

@@ -14,6 +14,7 @@ from urllib.parse import quote
 from nodbot.cards import Card, Tone
 from nodbot.people import Person
 from nodbot.runtime.posts import Line, Post
+from nodbot_handlers.outgoing import size
 
 Dialect = Literal["rich", "basic"]
 _MARKS: dict[Tone, str] = {"good": "✅ ", "warning": "⚠️ ", "bad": "🔴 ", "plain": ""}
@@ -38,10 +39,6 @@ class _Piece:
     glue: str = "\n"  # before it, unless it begins a page
 
 
-def size(text: str) -> int:
-    return len(text.encode())
-
-
 def printable(text: str) -> str:
     return _UNPRINTABLE.sub("\ufffd", _LINE_END.sub("\n", text))
 
@@ -49,6 +46,13 @@ def printable(text: str) -> str:
 def defuse(text: str) -> str:
     """Text that mentions nobody, hides no link and is no tag. Enough for a `text` message."""
     return re.sub(r"<(?=[@/!?A-Za-z])", "＜", re.sub(r"\](?=[(:])", "] ", printable(text)))
+
+
+def is_exact(code: str, dialect: Dialect) -> bool:
+    """Whether a reader sees each of its characters as it is."""
+    if dialect == "rich":
+        return _fenced(printable(code)) == f"```\n{code}\n```"
+    return "`" not in code and defuse(code) == code
 
 
 def pages(

@@ -3,11 +3,11 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from nodbot.i18n import t
-from nodbot.runtime.outbox import Undelivered
+from nodbot.runtime.outbox import Later, Undelivered
 
 # Seconds, with some to spare for WeCom's own clock; how many fit; how many are kept for replies.
 WINDOWS = ((62.0, 30, 6), (3610.0, 1000, 100))
@@ -20,13 +20,10 @@ class Pace:
 
     @contextmanager
     def turn(self, chat: str, *, reply: bool = False) -> Iterator[None]:
-        """Count one message, unless sending it fails. Raises `Undelivered` if there is no room."""
+        """Count one message, unless sending it fails. Raises `Later` if there is no room."""
         with self._lock:
             now, sent = self._clock(), self._sent.setdefault(chat, deque(maxlen=WINDOWS[-1][1]))
-            rooms = [(seconds, most - (0 if reply else kept)) for seconds, most, kept in WINDOWS]
-            waits = [sent[-room] + seconds - now for seconds, room in rooms if len(sent) >= room]
-            if (wait := max(waits, default=0)) > 0:
-                raise too_fast(chat, wait)
+            require_room(chat, sent, now, reply=reply)
             sent.append(now)
         try:
             yield
@@ -37,8 +34,8 @@ class Pace:
             raise
 
 
-def too_fast(chat: str, wait: float) -> Undelivered:
-    return Undelivered(
-        t("wecom.too_fast", chat=chat),
-        wait,
-    )
+def require_room(chat: str, sent: Sequence[float], now: float, *, reply: bool) -> None:
+    rooms = [(seconds, most - (0 if reply else kept)) for seconds, most, kept in WINDOWS]
+    waits = [seconds - max(0, now - sent[-room]) for seconds, room in rooms if len(sent) >= room]
+    if (wait := max(waits, default=0)) > 0:
+        raise Later(t("wecom.too_fast", chat=chat), wait)

@@ -10,8 +10,6 @@ Nothing that is sent can be edited, so a receipt only says what has gone out:
 """
 
 import copy
-import hashlib
-import json
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Set
@@ -24,12 +22,12 @@ from nodbot.app import App
 from nodbot.cards import Card
 from nodbot.errors import NodbotError, WorkflowError
 from nodbot.i18n import phrase, t
-from nodbot.inputs import File
 from nodbot.people import Conversation, Person
 from nodbot.replay.history import Json
-from nodbot.runtime.outbox import Progress, Undelivered
+from nodbot.runtime.outbox import Later, Progress
 from nodbot.runtime.posts import Post, plain
 from nodbot_handlers import replies
+from nodbot_handlers.outgoing import MB, Source, digest, is_long, sources
 from nodbot_handlers.wecom import cards, markdown
 from nodbot_handlers.wecom.pace import Pace
 from nodbot_handlers.wecom.transport import Editing, Transport, Unfit
@@ -37,7 +35,7 @@ from nodbot_handlers.wecom.transport import Editing, Transport, Unfit
 if TYPE_CHECKING:
     from nodbot_handlers.wecom.inbox import Inbox
 
-INLINE_LINES, INLINE_BYTES = 40, 4000
+INLINE_BYTES = 4000
 SMALLEST, LARGEST_MB = 6, 20
 BETWEEN_UPDATES = 30.0
 REPLY_FIRST = 3.0
@@ -62,8 +60,6 @@ class WeComChannel:
     def send(self, post: Post, to: Conversation, receipt: Json, anchor: Json) -> Progress:
         mode = (receipt or {}).get("thread") or to.thread
         mode = mode if mode in self.transports else next(iter(self.transports))
-        if not receipt and not to.thread and self._also_goes(post, replace(to, thread=mode)):
-            return Progress(None, True)
         receipt = copy.deepcopy(receipt) or {"id": to.id, "sent": [], "files": {}}
         receipt["thread"] = mode
         with self._changed:  # the reply to an answer comes before what the answer set going
@@ -79,11 +75,6 @@ class WeComChannel:
         if whole := next(self._steps(post, receipt), None) is None:
             receipt.setdefault("at", self._app.engine.clock())
         return Progress(receipt, whole)
-
-    def _also_goes(self, post: Post, to: Conversation) -> bool:
-        """A chat that someone typed in may be named in the settings too, and gets one copy."""
-        messages = self._app.store.open(post.run).history.messages
-        return any(to in m.to and post.id.split(":", 2)[-1] == key for key, m in messages.items())
 
     def try_again(self, chat: str | None = None) -> None:
         """Deliver now what was kept for this chat, or for any."""
@@ -142,26 +133,29 @@ class WeComChannel:
         if post.kind != "say" and "at" in receipt:
             return
         card, notes = post.card, []
-        for name, content in _attachments(card):
-            digest = _digest(repr((name, content)))
-            if digest not in receipt["files"]:
-                yield partial(self._attach, name, content, digest, receipt)
-            if why := receipt["files"].get(digest):
-                notes.append(t("wecom.not_attached", name=name, why=why))
+        long = is_long(card.diff, INLINE_BYTES)
+        altered = not markdown.is_exact(card.diff, self.transports[receipt["thread"]].dialect)
+        for file in sources(card, diff=long or altered):
+            if file.digest not in receipt["files"]:
+                yield partial(self._attach, file, receipt)
+            if why := receipt["files"].get(file.digest):
+                notes.append(t("wecom.not_attached", name=file.name, why=why))
             else:
-                notes.append(t("wecom.attached", name=name))
-                card = replace(card, diff="") if isinstance(content, str) else card
+                notes.append(t("wecom.attached", name=file.name))
+                card = replace(card, diff="") if long and isinstance(file.content, str) else card
+        if altered and card.diff:
+            notes.insert(0, t("wecom.altered"))
         parts = self._parts(replace(post, card=card), notes, receipt)
-        digests = [_digest([number, part]) for number, part in enumerate(parts)]
-        for part, digest in zip(parts, digests, strict=True):
-            if digest not in receipt["sent"]:
-                yield partial(self._show, part, digest, digests, receipt)
+        marks = [digest([number, part]) for number, part in enumerate(parts)]
+        for part, mark in zip(parts, marks, strict=True):
+            if mark not in receipt["sent"]:
+                yield partial(self._show, part, mark, marks, receipt)
 
     def _parts(self, post: Post, notes: list[str], receipt: Json) -> list[Json]:
         """Pages of markdown, then template cards."""
         transport, asked, hints = self.transports[receipt["thread"]], post.question, []
         if post.kind == "header":
-            line = (f"▶ {cards.shorten(post.card.title, 60)} · ", *post.lines[0])
+            line = (f"▶ {cards.shorten(post.card.title, 60)} · ", *post.lines[0][:-1])
             post = replace(post, card=Card(), lines=[line])
         controls, spelled_out = cards.for_buttons(post.card)
         if asked:
@@ -188,16 +182,16 @@ class WeComChannel:
         wait = min(last + BETWEEN_UPDATES - self._app.engine.clock(), BETWEEN_UPDATES)
         owed = self._app.store.open(post.run).history.undelivered()
         if wait > 0 and all(to in message.receipts for message, where in owed if where == to):
-            raise Undelivered(t("wecom.held_back"), wait)
+            raise Later(t("wecom.held_back"), wait)
 
-    def _show(self, part: Json, digest: str, current: list[str], receipt: Json) -> None:
+    def _show(self, part: Json, mark: str, current: list[str], receipt: Json) -> None:
         try:
             self._push(receipt, _message(part))
         except Unfit as error:
             if isinstance(part, str):
                 raise
             self._app.report(t("wecom.no_card", error=error))
-        receipt["sent"] = [*(sent for sent in receipt["sent"] if sent in current), digest]
+        receipt["sent"] = [*(sent for sent in receipt["sent"] if sent in current), mark]
 
     def _close(self, post: Post, receipt: Json) -> None:
         assert post.question is not None
@@ -221,31 +215,21 @@ class WeComChannel:
         answer = [question.value] if question.state == "settled" else []
         return cards.closed(post.question, task_id, " · ".join(map(plain, post.lines)), answer)
 
-    def _attach(self, name: str, content: str | File, digest: str, receipt: Json) -> None:
+    def _attach(self, file: Source, receipt: Json) -> None:
         """A file that cannot be attached must not hold up the question after it."""
         transport, trouble = self.transports[receipt["thread"]], ""
         try:
-            data = self._content(content)
-            if not SMALLEST <= len(data) <= LARGEST_MB * 2**20:
+            _, data = file.read(LARGEST_MB * MB, self._app.masker.text)
+            if len(data) < SMALLEST:
                 raise Unfit(t("wecom.bad_size", least=SMALLEST, most=LARGEST_MB))
             with self._paces[receipt["thread"]].turn(receipt["id"]):
-                media = transport.upload(_file_name(name), data)
+                media = transport.upload(file.name, data)
                 transport.push(receipt["id"], {"msgtype": "file", "file": {"media_id": media}})
         except Unfit as error:
             trouble = str(error)
         except OSError as error:
             trouble = t("common.sentence", text=phrase(error.strerror))
-        receipt["files"][digest] = trouble
-
-    def _content(self, content: str | File) -> bytes:
-        if isinstance(content, str):
-            return content.encode(errors="replace")
-        with content.path.open("rb") as stream:
-            data = stream.read(LARGEST_MB * 2**20 + 1)
-        if b"\0" in data or len(data) > LARGEST_MB * 2**20:
-            return data
-        masked = self._app.masker.text(data.decode(errors="surrogateescape"))
-        return masked.encode(errors="surrogateescape")
+        receipt["files"][file.digest] = trouble
 
     def _push(self, receipt: Json, message: Json) -> None:
         with self._paces[receipt["thread"]].turn(receipt["id"]):
@@ -256,22 +240,3 @@ def _message(part: Json) -> Json:
     if isinstance(part, str):
         return {"msgtype": "markdown", "markdown": {"content": part}}
     return {"msgtype": "template_card", "template_card": part | {"task_id": cards.new_task_id()}}
-
-
-def _attachments(card: Card) -> Iterator[tuple[str, str | File]]:
-    if (
-        card.diff.count("\n") > INLINE_LINES
-        or len(card.diff.encode(errors="replace")) > INLINE_BYTES
-    ):
-        yield "changes.diff", card.diff
-    yield from ((file.name, file) for file in card.files)
-
-
-def _file_name(name: str) -> str:
-    """Its end is kept, because the extension decides how it opens."""
-    name = " ".join(markdown.printable(name).split())
-    return name.encode()[-200:].decode(errors="ignore") or "file"
-
-
-def _digest(value: Json) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]

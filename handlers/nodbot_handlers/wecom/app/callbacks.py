@@ -10,10 +10,10 @@ from nodbot.app import App
 from nodbot.errors import Refused
 from nodbot.i18n import t
 from nodbot.settings.schema import Settings
+from nodbot_handlers.outgoing import digest
 from nodbot_handlers.router import Upload
 from nodbot_handlers.web.hooks import Delivery, Once, Rejection, verify
 from nodbot_handlers.wecom import crypto
-from nodbot_handlers.wecom.app.ledger import digest
 from nodbot_handlers.wecom.app.sending import AppTransport
 from nodbot_handlers.wecom.holding import in_memory
 from nodbot_handlers.wecom.inbox import Inbox

@@ -5,12 +5,10 @@ for duplicates, which makes a retry safe, finds the same text. A ledger of the l
 avoids both. It is on disk, unlike `pace`, because terminal commands send beside `serve`.
 """
 
-import hashlib
-import json
-
 from nodbot.app import App
 from nodbot.replay.history import Json
 from nodbot.runtime.outbox import Undelivered
+from nodbot_handlers.outgoing import digest
 from nodbot_handlers.wecom import pace
 from nodbot_handlers.wecom.app.api import NOBODY, Api, Rejected, Unanswered, unreachable
 
@@ -26,8 +24,7 @@ def deliver(app: App, api: Api, user: str, message: Json) -> Json:
     memory, name, clock = app.store.memory, f"nodbot:wecom:sent:{member}", app.engine.clock
     with app.store.lock("bot", f"wecom-{member}"):
         sent = [entry for entry in memory.get(name, []) if entry[0] > clock() - KEPT]
-        if pause := _pause([at for at, _ in sent], clock()):
-            raise pace.too_fast(user, pause)
+        pace.require_room(user, [at for at, _ in sent], clock(), reply=True)
         # The same text after one that surely arrived is meant twice, so it goes unchecked.
         if all(this != arrived for _, arrived in sent):
             message |= {"enable_duplicate_check": 1, "duplicate_check_interval": DUPLICATES_WITHIN}
@@ -50,12 +47,3 @@ def _sent(api: Api, user: str, message: Json) -> Json:
     if found.get("invaliduser") or found.get("unlicenseduser"):
         raise unreachable(user)
     return found
-
-
-def _pause(times: list[float], now: float) -> float:
-    full = [(seconds, times[-most]) for seconds, most, _ in pace.WINDOWS if len(times) >= most]
-    return max([0, *(seconds - max(0, now - first) for seconds, first in full)])
-
-
-def digest(value: Json) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:24]

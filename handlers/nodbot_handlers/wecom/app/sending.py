@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 
 from nodbot.app import App
 from nodbot.replay.history import Json
+from nodbot_handlers.outgoing import digest
 from nodbot_handlers.wecom import cards
 from nodbot_handlers.wecom.app import ledger
 from nodbot_handlers.wecom.app.api import Api, Rejected
@@ -74,7 +75,7 @@ class AppTransport:
     def _standing(self, chat: str, question: str) -> Iterator[dict[str, str]]:
         """The codes of this question's open cards in this chat, by task id. Changes are saved."""
         store, name = self._app.store, f"nodbot:wecom:cards:{question}:{chat.lower()}"
-        with store.lock("bot", f"wecom-cards-{ledger.digest(name)}"):
+        with store.lock("bot", f"wecom-cards-{digest(name)}"):
             codes = store.memory.get(name, {})
             try:
                 yield codes

@@ -16,6 +16,7 @@ from nodbot.errors import ServiceError, StoreError
 from nodbot.i18n import t
 from nodbot.network import Network
 from nodbot.replay.history import Json
+from nodbot.runtime.outbox import Later, Undelivered
 from nodbot.runtime.posts import clock_time
 from nodbot.store.disk import Busy
 from nodbot_handlers.wecom.robot import frames
@@ -28,7 +29,14 @@ _NOTE = "nodbot:wecom:connection"
 
 
 def transport(app: App) -> Robot:
-    return Robot()
+    def unconnected(command: str, body: Json, id: str) -> Json:
+        try:
+            _check(app)
+        except ServiceError as error:  # the running server cannot send it either
+            raise Undelivered(str(error)) from None
+        raise Later(t("wecom.needs_serve"))
+
+    return Robot(unconnected)
 
 
 def checks(app: App) -> list[tuple[str, Callable[[], str]]]:

@@ -9,7 +9,6 @@ from nodbot.i18n import t
 from nodbot.replay.history import Json
 from nodbot.runtime.outbox import Undelivered
 from nodbot_handlers.wecom.markdown import Dialect
-from nodbot_handlers.wecom.pace import too_fast
 from nodbot_handlers.wecom.transport import Unfit, is_unfit
 
 CHUNK = 512 * 1024
@@ -20,16 +19,12 @@ class Rejected(Undelivered):
     """This way to the chat is closed, but another may be open."""
 
 
-def _not_serving(command: str, body: Json, id: str) -> Json:
-    raise Undelivered(t("wecom.needs_serve"))
-
-
 class Robot:
     dialect: Dialect = "rich"
     limit = 20480
 
-    def __init__(self) -> None:
-        self.request: Callable[[str, Json, str], Json] = _not_serving
+    def __init__(self, request: Callable[[str, Json, str], Json]) -> None:
+        self.request = request
         self.last_heard: dict[str, str] = {}  # chat: the req_id of its last message
 
     def push(self, chat: str, message: Json) -> None:
@@ -78,6 +73,6 @@ class Robot:
         if not (code := ack.get("errcode")):
             return ack
         if code == TOO_FAST:
-            raise too_fast(chat, 60)
+            raise Undelivered(t("wecom.too_fast", chat=chat), 60)
         text = t("wecom.rejected", command=command, code=code)
         raise (Undelivered if code == BUSY else Unfit if is_unfit(code) else Rejected)(text)

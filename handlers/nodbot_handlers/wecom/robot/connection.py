@@ -24,11 +24,11 @@ from nodbot.errors import NodbotError, SettingsError
 from nodbot.i18n import t
 from nodbot.network import Network, shown
 from nodbot.replay.history import Json
-from nodbot.runtime.outbox import Undelivered
+from nodbot.runtime.outbox import Later, Undelivered
 from nodbot.settings.platforms import RobotSettings
 
 PING, UNANSWERED = 30.0, 2
-ACK_WITHIN, FIRST_LOOK = 10.0, 2.0
+ACK_WITHIN, PONG_WITHIN, FIRST_LOOK = 10.0, 10.0, 2.0
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 30.0
 BAD_SECRET, NOT_SUBSCRIBED = 853000, 846609
 _QUIET = logging.Logger("wecom", logging.CRITICAL)  # the library's own would quote whole frames
@@ -75,12 +75,12 @@ class Connection:
         with self._free:  # an acknowledgement names only the req_id, so they take turns
             self._free.wait_for(lambda: id not in self._acks)
             if (current := self._socket) is None:
-                raise Undelivered(self.trouble)
+                raise Later(self.trouble)
             self._acks[id] = ack
         try:
             _send(current, command, id, body)
             with suppress(TimeoutError):
-                return self._acknowledged(ack, ACK_WITHIN)
+                return self._acknowledged(ack, PONG_WITHIN if command == "ping" else ACK_WITHIN)
             if command == "ping":
                 _cut(current)
                 raise Undelivered(t("wecom.no_ack"))
@@ -94,7 +94,7 @@ class Connection:
 
     def _acknowledged(self, ack: Future[Json], seconds: float) -> Json:
         if (frame := ack.result(seconds)) is None:
-            raise Undelivered(self.trouble)
+            raise Later(self.trouble)
         return frame
 
     def _keep(self) -> None:
