@@ -1,17 +1,19 @@
-"""What the channels share: a card's attachments, and digests of what has gone out."""
+"""What the channels share: attachments, labels, marks, and digests of what has gone out."""
 
 import hashlib
 import json
 from collections.abc import Callable
 from typing import NamedTuple
 
-from nodbot.cards import Card
+from nodbot.cards import Card, Tone
 from nodbot.inputs import File
+from nodbot.replay import questions
 from nodbot.replay.history import Json
 
 MB = 2**20
 INLINE_LINES = 40
 LONGEST_NAME = 200  # bytes
+MARKS: dict[Tone, str] = {"good": "✅ ", "warning": "⚠️ ", "bad": "🔴 ", "plain": ""}
 
 
 class Source(NamedTuple):
@@ -47,6 +49,15 @@ class Source(NamedTuple):
 def sources(card: Card, *, diff: bool) -> list[Source]:
     files = [Source(file.name, file) for file in card.files]
     return [Source("changes.diff", card.diff), *files] if diff else files
+
+
+def option_labels(control: Json) -> list[str]:
+    single = {**control, "kind": "choice"}
+    return [questions.label(single, option["value"]) for option in control.get("options", ())]
+
+
+def numbered(labels: list[str]) -> list[str]:
+    return [f"{number}. {label}" for number, label in enumerate(labels, 1)]
 
 
 def size(text: str) -> int:

@@ -66,7 +66,7 @@ def test_options_and_the_fields_of_a_form_are_listed(bot, receiver):
         "yield from AskUser('Where?', Form, to='team')",
     )
     assert "region: Region · Options: east, west\nn: N\n" in texts(receiver)[0]
-    assert texts(receiver)[0].endswith("region=… n=…")
+    assert texts(receiver)[0].endswith("region=east|west n=1")
 
 
 def test_a_partial_approval_is_no_news(bot, receiver):

@@ -12,6 +12,7 @@ from nodbot.i18n import sentences, t
 from nodbot.replay import questions
 from nodbot.replay.history import Json, Question
 from nodbot.runtime.posts import Asked
+from nodbot_handlers.outgoing import numbered, option_labels
 from nodbot_handlers.slack import blocks
 from nodbot_handlers.slack.blocks import Piece, plain
 
@@ -68,18 +69,13 @@ def _button(action: str, label: str, value: str, primary: bool = False) -> Json:
 
 def options_in_full(control: Json) -> list[str]:
     """Lines for the message, if the controls cannot show every option whole."""
-    labels = _labels(control)
+    labels = option_labels(control)
     cut = any(blocks.shorten(label, LABEL) != label for label in labels)
-    return [f"{number}. {label}" for number, label in enumerate(labels, 1)] if cut else []
-
-
-def _labels(control: Json) -> list[str]:
-    single = {**control, "kind": "choice"}
-    return [questions.label(single, option["value"]) for option in control.get("options", ())]
+    return numbered(labels) if cut else []
 
 
 def _options(control: Json, prefix: str = "") -> list[Json]:
-    labels = options_in_full(control) or _labels(control)
+    labels = options_in_full(control) or option_labels(control)
     return [
         {"text": plain(label, LABEL), "value": f"{prefix}{number}"}
         for number, label in enumerate(labels)

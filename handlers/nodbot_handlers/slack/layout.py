@@ -10,13 +10,13 @@ from nodbot.people import Person
 from nodbot.replay.history import Json
 from nodbot.runtime.posts import Line, Post
 from nodbot_handlers import replies
+from nodbot_handlers.outgoing import MARKS
 from nodbot_handlers.slack import blocks, controls
 from nodbot_handlers.slack.blocks import Piece
 
 # Slack refuses a message at about 13,000, and at 51 blocks. The room between BODY and WHOLE is for
 # controls and answers, so that closing a question moves nothing to another page.
 BODY, WHOLE = (8000, 35), (12000, 50)
-_MARKS: dict[Tone, str] = {"good": "✅ ", "warning": "⚠️ ", "bad": "🔴 ", "plain": ""}
 _USER = re.compile(r"slack:([UW][A-Z0-9_]+)")
 _URL = re.compile(r"https?://[^\s<>|]{1,2000}", re.I)
 
@@ -110,7 +110,7 @@ def _titled(title: str, text: str, tone: Tone, url: str = "") -> Iterator[Piece]
     if spans and text.strip():
         spans.append(blocks.span("\n"))
     spans += _spans(text)
-    if spans and (mark := _MARKS.get(tone)):
+    if spans and (mark := MARKS.get(tone)):
         spans.insert(0, blocks.span(mark))
     return _flow(spans)
 

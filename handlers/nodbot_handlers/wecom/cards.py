@@ -6,7 +6,6 @@ WeCom preselects their first option.
 """
 
 import secrets
-import unicodedata
 from collections.abc import Sequence
 
 from nodbot.cards import Button, Card
@@ -15,7 +14,8 @@ from nodbot.i18n import t
 from nodbot.replay import questions
 from nodbot.replay.history import Json
 from nodbot.runtime.posts import Asked
-from nodbot_handlers.outgoing import size
+from nodbot_handlers.outgoing import numbered, option_labels, size
+from nodbot_handlers.replies import width
 from nodbot_handlers.wecom.markdown import printable
 
 # How a key begins: "answer:QUESTION:OPTION", "submit:QUESTION", "command:NUMBER:COMMAND".
@@ -25,10 +25,6 @@ MOST_BUTTONS, MOST_OPTIONS, LONGEST_KEY = 6, 20, 1024
 TITLE, DESCRIPTION, TEXT, LABEL, VOTE_TITLE = 52, 60, 224, 20, 32
 _NOTHING = "none"
 _BLUE, _GREY = 1, 4
-
-
-def width(text: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
 
 
 def shorten(text: str, columns: int) -> str:
@@ -57,7 +53,7 @@ def for_question(asked: Asked, task_id: str, status: str = "") -> Json:
         return _buttons(asked, task_id, status, [_button(label, f"{BEGIN}:{asked.id}", _BLUE)])
     buttons = [
         _button(label, f"{ANSWER}:{asked.id}:{n}", _BLUE if n == 0 and "yes" in control else _GREY)
-        for n, label in enumerate(_fitted(_labels(control)))
+        for n, label in enumerate(_fitted(option_labels(control)))
     ]
     return _buttons(asked, task_id, status, buttons)
 
@@ -84,12 +80,10 @@ def closed(asked: Asked, task_id: str, status: str, answer: Sequence[Json] = ())
 
 def options_in_full(control: Json) -> list[str]:
     """Lines for the message before the card, if the card cannot show every option whole."""
-    if "options" not in control:
-        return []
-    labels = _labels(control)
+    labels = option_labels(control)
     if _card_type(control) is None:
         return [f"• {label}" for label in labels]
-    return [] if _fitted(labels) == labels else _numbered(labels)
+    return [] if _fitted(labels) == labels else numbered(labels)
 
 
 def chosen(control: Json, key: str, selected: Sequence[str]) -> Json:
@@ -120,7 +114,7 @@ def for_buttons(card: Card) -> tuple[list[Json], list[str]]:
         for start in range(0, len(buttons), MOST_BUTTONS)
         if (row := buttons[start : start + MOST_BUTTONS])
     ]
-    lines = [] if labels == [b.label for b in fitting] else _numbered([b.label for b in fitting])
+    lines = [] if labels == [b.label for b in fitting] else numbered([b.label for b in fitting])
     return made, lines + [f"{b.label}: {b.command}" for b in card.buttons if not _fits(b)]
 
 
@@ -137,19 +131,11 @@ def _card_type(control: Json) -> str | None:
     return "vote_interaction" if count + single <= MOST_OPTIONS else None
 
 
-def _labels(control: Json) -> list[str]:
-    return [questions.label({**control, "kind": "choice"}, o["value"]) for o in control["options"]]
-
-
 def _fitted(labels: list[str]) -> list[str]:
     """Labels that are cut may look alike, so they get the numbers that the full list has."""
     if all(shorten(label, LABEL) == label for label in labels):
         return labels
-    return [shorten(label, LABEL) for label in _numbered(labels)]
-
-
-def _numbered(labels: list[str]) -> list[str]:
-    return [f"{number}. {label}" for number, label in enumerate(labels, 1)]
+    return [shorten(label, LABEL) for label in numbered(labels)]
 
 
 def _button(label: str, key: str, style: int) -> Json:
@@ -176,7 +162,7 @@ def _vote(asked: Asked, task_id: str, status: str, label: str, key: str) -> Json
     many = asked.control["kind"] == "many"
     options = [
         {"id": str(number), "text": text, "is_checked": False}
-        for number, text in enumerate(_fitted(_labels(asked.control)))
+        for number, text in enumerate(_fitted(option_labels(asked.control)))
     ]
     if not many:  # whichever a client ticks by itself, it must not be an answer
         nothing = t("wecom.not_chosen")

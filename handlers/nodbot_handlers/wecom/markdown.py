@@ -14,10 +14,9 @@ from urllib.parse import quote
 from nodbot.cards import Card, Tone
 from nodbot.people import Person
 from nodbot.runtime.posts import Line, Post
-from nodbot_handlers.outgoing import size
+from nodbot_handlers.outgoing import MARKS, size
 
 Dialect = Literal["rich", "basic"]
-_MARKS: dict[Tone, str] = {"good": "✅ ", "warning": "⚠️ ", "bad": "🔴 ", "plain": ""}
 _GAP = "\u200b"  # invisible, and dropped from whatever is pasted back to the bot
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]",
@@ -95,7 +94,7 @@ def _card(card: Card, dialect: Dialect, limit: int) -> Iterator[list[_Piece]]:
 def _titled(
     title: str, text: str, tone: Tone, dress: Callable[[str], str] | None = None
 ) -> list[_Piece]:
-    mark, text = _MARKS.get(tone, ""), text.strip("\n")
+    mark, text = MARKS.get(tone, ""), text.strip("\n")
     if not title.strip():
         return [_Piece(text and mark + text, _prose)]
     return [_Piece(title, lambda part: mark + (dress or _bold)(part)), _Piece(text, _prose)]
