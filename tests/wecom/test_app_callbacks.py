@@ -138,11 +138,15 @@ def test_a_card_sent_before_a_kill_is_answered_after_it_and_no_secret_is_kept(si
     wecom.wait_for("[Yes]")
     first.kill()
     first.wait()
+    half_written = site.state / "memory" / "00" / ".0.tmp"  # as the kill itself sometimes leaves
+    half_written.parent.mkdir(parents=True, exist_ok=True)
+    half_written.write_text("responsecode")
     second = site.spawn("serve")
     wecom.bot_url = address(second)
     wecom.click("Yes")
     wecom.wait_for("Shipped it")
     eventually(lambda: wecom.find("[✓ Yes]"))
+    eventually(lambda: not list(site.state.glob("memory/*/.*.tmp")))
     second.terminate()
     assert second.wait() == 0
     kept = site.stored() + first.log.read_bytes() + second.log.read_bytes()

@@ -46,6 +46,10 @@ class Memory:
             return True
 
     def prune(self) -> None:
+        # A kill can leave a write half done. A folder's name gives the lock of the keys in it.
+        for path in self._root.glob("memory/*/.*.tmp"):
+            with suppress(StoreError), self._locked(path.parent):
+                path.unlink(missing_ok=True)
         for path in self._root.glob("memory/*/*.json"):
             with suppress(StoreError), self._locked(path):
                 if self._read(path) is None:
