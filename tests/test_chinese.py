@@ -36,6 +36,7 @@ from tests.fakes.model import FakeModel
 from tests.fakes.slack import KAI, FakeSlack
 from tests.slack.hosting import PEOPLE, Bot
 
+WEB_KEYS = ("host", "port", "url", "token")
 ZH = 'language = "zh"\n'
 HAN = re.compile("[\u4e00-\u9fff]")
 # What a Chinese engineer writes in English too, and what has to be typed as it is.
@@ -245,7 +246,7 @@ def test_wrong_settings(site, toml):
     site.settings(ZH + toml)
     with speaking("zh"), pytest.raises(SettingsError) as error:
         settings.load(site.config)
-    assert english(str(error.value), "windows", "repos", "state", "web", "host", "port") <= {"prot"}
+    assert english(str(error.value), "windows", "repos", "state", "web", *WEB_KEYS) <= {"prot"}
 
 
 # The command line

@@ -23,7 +23,7 @@ class Access:
     def __init__(self, settings: Settings, directory: Directory) -> None:
         self._settings = settings
         self._directory = directory
-        self._owners = {id: name for name, p in settings.people.items() for id in p.ids}
+        self._owners = {id: name for name, p in settings.people.items() for id in p.ids(name)}
 
     def person(self, id: str, nickname: str = "") -> Person:
         return Person(id, self._owners.get(id) or nickname or id.partition(":")[2])
@@ -75,7 +75,7 @@ class Access:
         return False
 
     def may_start(self, person: Person, name: str, workflow: AnyWorkflow | None) -> bool:
-        if person.operator:
+        if person.operator or person.unattended:
             return True
         if name in self._settings.access:
             return self.among(person, self._settings.access[name])
@@ -118,7 +118,7 @@ class Access:
 
     def ids(self, key: str) -> list[str]:
         known = self._settings.people.get(key)
-        return known.ids if known else [key]
+        return known.ids(key) if known else [key]
 
     def at(self, person: Person, way: str) -> Person:
         """The same person under their id on this platform, if they have one, to be mentioned."""

@@ -1,6 +1,6 @@
 """What a workflow shows, in no platform's terms.
 
-Every string is plain text. Each channel lays a card out and escapes it, so nothing on a card can
+Every string is plain text. Each channel lays a card out and escapes it, so no text on a card can
 mention a person, hide a link or move a terminal's cursor.
 """
 
@@ -33,7 +33,10 @@ class Button:
 
 @dataclass(frozen=True)
 class Card:
-    """A message, shown in this order. The title links to `url`. A long diff is attached."""
+    """A message, shown in this order. The title links to `url`. A long diff is attached.
+
+    `mention` has names from `[people]`, who are mentioned under it.
+    """
 
     title: str = ""
     text: str = ""
@@ -45,6 +48,7 @@ class Card:
     buttons: Sequence[Button] = ()
     url: str = ""
     tone: Tone = "plain"
+    mention: Sequence[str] = ()
 
 
 def card_to_json(content: Card | str) -> dict[str, Any]:
@@ -56,8 +60,9 @@ def card_to_json(content: Card | str) -> dict[str, Any]:
         "sections": [_texts(vars(section)) for section in card.sections],
         "buttons": [_texts(vars(button)) for button in card.buttons],
         "files": [asdict(file) for file in card.files],
+        "mention": [card.mention] if isinstance(card.mention, str) else [*map(str, card.mention)],
     }
-    return _texts(data, keep=("fields", "sections", "buttons", "files"))
+    return _texts(data, keep=("fields", "sections", "buttons", "files", "mention"))
 
 
 def _texts(data: dict[str, Any], keep: tuple[str, ...] = ()) -> dict[str, Any]:
@@ -76,6 +81,7 @@ def card_from_json(data: Mapping[str, Any]) -> Card:
             Button(**{"label": "", "command": "", **b}) for b in data.get("buttons", ())
         ),
         "files": tuple(File(**file) for file in data.get("files", ())),
+        "mention": tuple(data.get("mention", ())),
     }
     return Card(**{**data, **parts})
 

@@ -17,9 +17,9 @@ T = TypeVar("T")
 
 # Names of later commands are kept free too, so that a workflow that loads today always will.
 COMMANDS = frozenset({
-    "answer", "approve", "cancel", "chat", "check", "demo", "doctor", "eval", "help", "init", "mcp",
-    "migrate", "no", "nodbot", "prompts", "reject", "resume", "retry", "run", "runs", "schedules",
-    "serve", "show", "whoami", "worker", "yes",
+    "answer", "approve", "cancel", "chat", "check", "demo", "doctor", "eval", "help", "init",
+    "login", "mcp", "migrate", "no", "nodbot", "prompts", "reject", "resume", "retry", "run",
+    "runs", "schedules", "serve", "show", "whoami", "worker", "yes",
 })  # fmt: skip
 FLAGS = frozenset({"config", "help", "json", "to"})
 

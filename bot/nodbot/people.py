@@ -1,10 +1,13 @@
 """Who speaks, where, and what they answered."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-TERMINAL = "terminal"
+TERMINAL, WEB = "terminal", "web"
+# Runs begin at these too, but nobody is there to read their messages.
+API, SCHEDULE, HOOK = "api", "schedule", "hook"
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,11 @@ class Person:
         """Whether they are at the terminal of the bot's own machine."""
         return self.id.startswith("login:")
 
+    @property
+    def unattended(self) -> bool:
+        """Whether this is a schedule or a forge's hook, which act for the operator."""
+        return self.id.partition(":")[0] in (SCHEDULE, HOOK)
+
     def __str__(self) -> str:
         return self.name
 
@@ -30,6 +38,14 @@ class Conversation:
     kind: str
     id: str = ""
     thread: str = ""
+
+
+def distinct(conversations: Iterable[Conversation]) -> list[Conversation]:
+    """Each once, in the thread that it was first given with."""
+    found: dict[tuple[str, str], Conversation] = {}
+    for conversation in conversations:
+        found.setdefault((conversation.kind, conversation.id), conversation)
+    return list(found.values())
 
 
 @dataclass(frozen=True)

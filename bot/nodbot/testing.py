@@ -216,8 +216,10 @@ class Harness:
     def _person(self, name: str | None) -> Person:
         if name is None:
             return self._setup.access.operator()
+        if ":" in name:
+            return self._setup.access.person(name)
         known = self._setup.settings.people.get(name)
-        return self._setup.access.person(known.ids[0] if known and known.ids else f"slack:{name}")
+        return self._setup.access.person([*(known.ids(name) if known else ()), f"slack:{name}"][0])
 
     @staticmethod
     def _no_groups(group: str) -> Set[str]:

@@ -7,15 +7,15 @@ returns, and the engine's listener takes it from there.
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
-from nodbot import arguments
 from nodbot.app import App
 from nodbot.cards import Card
 from nodbot.definition import command_name
 from nodbot.errors import NodbotError, UsageError
 from nodbot.i18n import speaking, t
 from nodbot.replay.history import Json
-from nodbot_handlers import replies, words
+from nodbot_handlers import replies, schedules, signing_in, starting, words
 from nodbot_handlers.answering import Answering
 from nodbot_handlers.requests import Reply, Request, Upload
 
@@ -39,6 +39,8 @@ class Router:
             "resume": self._resume,
             "retry": self._retry,
             "cancel": self._cancel,
+            "schedules": partial(schedules.command, app),
+            "login": partial(signing_in.command, app),
             "whoami": self._whoami,
             "help": self._help,
         }
@@ -144,40 +146,13 @@ class Router:
             raise UsageError(t("usage.run"))
         if (name := words.keyword(rest[0])) in self._own_commands:
             raise UsageError(t("usage.shell_only", name=name))
-        setup, files = self._app.setup(), self._app.store.files
-        workflow = setup.workflows.for_command(self._meaning(rest[0]), also=self.command_names)
+        workflow = self._app.setup().workflows.for_command(
+            self._meaning(rest[0]), also=self.command_names
+        )
         if "--help" in rest[1:]:
             return self._help(request, [workflow.name])
-        setup.access.require_start(request.person, workflow)
-        scope = self._engine.scope(request.person, request.conversation, request.cwd)
-        owner = files.new_owner()
-        try:
-            if request.uploads and not arguments.takes_files(workflow):
-                raise UsageError(t("usage.no_files", workflow=workflow.name))
-            scope.uploads = [
-                files.save(owner, upload.name, upload.fetch()) for upload in request.uploads
-            ]
-            args = arguments.parse(workflow, rest[1:], scope)
-            if scope.uploads:
-                raise UsageError(
-                    t("usage.spare_file", workflow=workflow.name, name=scope.uploads[0].name)
-                )
-            command = " ".join(
-                [workflow.name, *(f'"{w}"' if not w or " " in w else w for w in rest[1:])]
-            )
-            journal = self._engine.start(
-                workflow,
-                args,
-                request.person,
-                request.conversation,
-                key=request.key and f"event:{request.key}",
-                command=command,
-                files=owner,
-            )
-        except BaseException:
-            files.delete(owner)
-            raise
-        return Reply(run=journal.history.id)
+        typed, to = starting.take_places(rest[1:])
+        return Reply(run=starting.start(self._app, request, workflow, typed, to).history.id)
 
     def _runs(self, request: Request, rest: list[str]) -> Reply:
         return Reply(

@@ -144,4 +144,4 @@ def test_an_edit_is_picked_up_and_a_broken_one_leaves_the_old_settings(site, edi
 
 def test_a_block_pasted_from_chat_works(load):
     found = load('[people.ann]\nslack\u00a0=\u3000"u0ab1"\n')
-    assert found.people["ann"].ids == ["slack:U0AB1"]
+    assert found.people["ann"].ids("ann") == ["slack:U0AB1"]

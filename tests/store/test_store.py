@@ -48,13 +48,14 @@ def store(reopen):
     return reopen()
 
 
-def begin(store, *, key=None, at=1.0, workflow="w"):
-    entry = {
-        "at": at, "workflow": workflow, "args": {}, "key": key, "lane": None, "language": "en",
-        "starter": {"id": "login:a", "name": "a"}, "conversation": {"kind": "terminal"}, "to": [],
-        "files": store.files.new_owner(),
-    }  # fmt: skip
-    return store.create(entry)[0]
+BARE = {
+    "at": 1.0, "workflow": "w", "args": {}, "key": None, "lane": None, "language": "en", "to": [],
+    "starter": {"id": "login:a", "name": "a"}, "conversation": {"kind": "terminal"}, "also": [],
+}  # fmt: skip
+
+
+def begin(store, **given):
+    return store.create(BARE | {"files": store.files.new_owner()} | given)[0]
 
 
 def end(journal, status="done"):
@@ -95,9 +96,9 @@ def test_one_key_gives_one_run_even_at_once(store):
 
 
 def test_a_key_whose_journal_was_never_written_is_free(store):
-    store.index.new_run("w", 1.0, "k", None)
+    store.index.new_run(BARE | {"key": "k"})
     assert ids(store) == []
-    store.index.new_run("w", 1.0, "k", None)
+    store.index.new_run(BARE | {"key": "k"})
     assert [begin(store, key="k").history.id] == ids(store)
 
 
@@ -137,7 +138,7 @@ def test_a_kill_between_the_journal_and_the_index_hides_nothing(store, monkeypat
 
 
 def test_listing_pages_through_runs_that_started_at_the_same_time(store):
-    made = {store.index.new_run("w", 1.0, None, None) for _ in range(450)}
+    made = {store.index.new_run(BARE) for _ in range(450)}
     assert sorted(row.id for row in store.index.rows()) == sorted(made)
 
 

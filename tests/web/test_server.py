@@ -12,7 +12,7 @@ import pytest
 from starlette.responses import Response
 
 from nodbot.errors import ServiceError, StoreError
-from nodbot.settings.platforms import WebSettings
+from nodbot.settings.web import WebSettings
 from nodbot_handlers import platforms, serve
 from nodbot_handlers.web import hooks
 from nodbot_handlers.web.server import Server

@@ -3,7 +3,7 @@
 Entries are only ever added. Each has `type` and `at` (seconds since 1970). Those about a step have
 its `position`, `kind`, `name`, `fingerprint` and a short `input`.
 
-    start     the run: format, id, workflow, args, starter, conversation, language, key, lane
+    start     the run: format, id, workflow, args, starter, conversation, also, language, key, lane
     turn      its turn in an exclusive lane has come
     read      a setting that the run has read, and keeps
     intent    an effect is about to run; until more is recorded its outcome is unknown
@@ -28,14 +28,22 @@ Invariants:
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from nodbot.people import TERMINAL, Conversation, Person
+from nodbot.people import API, HOOK, SCHEDULE, TERMINAL, Conversation, Person
 
 FORMAT = 1
 ENDED = ("done", "failed", "blocked", "cancelled")
 Entry = dict[str, Any]
 Json = Any
+
+
+class Figure(NamedTuple):
+    """Something to count: a kind of token, the seconds `waited` for an answer, or an ending."""
+
+    at: float
+    kind: str
+    amount: float
 
 
 @dataclass(eq=False)
@@ -49,6 +57,7 @@ class Question:
     state: str = "open"  # then settled, expired or withdrawn
     value: Json = None
     reason: str = ""
+    why: str = ""  # in words, where a cancel gave some
     reminded: float = 0
     escalated: bool = False
     pinned: bool = False  # others look the same, so only its own position can take it back
@@ -139,6 +148,7 @@ class History:
         self.masked = False  # a configured secret was taken out of a step's result
         self.said_before_retry: dict[int, list[Json]] = {}
         self.has_turn = False
+        self.figures: list[Figure] = []
         self.differences = (0, 0)  # a position, and how many replays running differed there
         for entry in entries:
             self.apply(entry)
@@ -200,6 +210,8 @@ class History:
         self.started: float = entry["at"]
         self.starter = Person(**entry["starter"])
         self.conversation = Conversation(**entry["conversation"])
+        here = [] if self.conversation.kind in (API, SCHEDULE, HOOK) else [self.conversation]
+        self.audience = here + [Conversation(**place) for place in entry["also"]]
         self._post("run", entry)
 
     def _on_turn(self, entry: Entry) -> None:
@@ -214,6 +226,8 @@ class History:
 
     def _on_cancel(self, entry: Entry) -> None:
         self.cancel = entry
+        if question := self.question:
+            question.why = entry.get("why", "")
         self._run()
 
     def _on_end(self, entry: Entry) -> None:
@@ -224,6 +238,7 @@ class History:
                 self._close(
                     question, "withdrawn", "changed" if question in self.loose else self.status
                 )
+        self.figures.append(Figure(entry["at"], self.status, 1))
         self._post(f"end:{len(self.entries)}", entry)
         self._touch("run")
 
@@ -286,6 +301,7 @@ class History:
         slot.seconds += entry.get("seconds", 0)
         if "usage" in entry:
             slot.usage.update(entry["usage"])
+            self.figures += [Figure(entry["at"], *spent) for spent in entry["usage"].items()]
         self._run()
         return slot
 
@@ -340,6 +356,7 @@ class History:
         question.answers.append(entry)
         if entry["settles"]:
             question.state, question.value = "settled", entry["value"]
+            self.figures.append(Figure(entry["at"], "waited", entry["at"] - question.asked))
             self._settle(question)
             self._run()
         self._touch_question(question)
@@ -385,11 +402,7 @@ class History:
         self.messages[entry["message"]].receipts[Conversation(**entry["to"])] = entry
 
     def _post(self, key: str, entry: Entry) -> None:
-        to = (
-            [Conversation(**place) for place in entry["to"]]
-            if "to" in entry
-            else [self.conversation]
-        )
+        to = [Conversation(**place) for place in entry["to"]] if "to" in entry else self.audience
         number = len(self.entries)
         message = self.messages.setdefault(key, Message(key, entry, [], number, number))
         message.entry, message.version = entry, number

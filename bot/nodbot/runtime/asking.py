@@ -128,7 +128,9 @@ def _policy(
 
 
 def _head_count(session: Session, policy: Json) -> float:
-    access, people = session.setup.access, session.setup.settings.people
+    access = session.setup.access
+    if session.history.starter.unattended and not policy["approvers"]:
+        return math.inf
     starter = access.key(session.history.starter.id)
     keys = set() if policy["approvers"] else {starter}
     unbounded = False
@@ -140,6 +142,4 @@ def _head_count(session: Session, policy: Json) -> float:
             unbounded = True  # an outage delays a question, and does not fail it
     if not policy["allow_starter"]:
         keys.discard(starter)
-    return (
-        math.inf if unbounded else sum(key not in people or bool(people[key].ids) for key in keys)
-    )
+    return math.inf if unbounded else sum(bool(access.ids(key)) for key in keys)

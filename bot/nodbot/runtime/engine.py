@@ -1,9 +1,10 @@
 """What can be done with runs: start, advance, answer, cancel, retry and look."""
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 
 from nodbot import arguments
@@ -11,13 +12,14 @@ from nodbot.definition import AnyWorkflow
 from nodbot.errors import Refused, ServiceError, UsageError, WorkflowError
 from nodbot.i18n import speaking, t
 from nodbot.inputs import Scope
-from nodbot.people import TERMINAL, Conversation, Person
+from nodbot.people import API, TERMINAL, Conversation, Person, distinct
 from nodbot.replay.history import Entry, History, Json, Question
 from nodbot.replay.report import status_word
 from nodbot.runtime import judge, runner
 from nodbot.runtime.session import Session
 from nodbot.runtime.setup import Listener, Setup
 from nodbot.store import Conflict, Journal, Store
+from nodbot.store.index import Row
 from nodbot.store.journal import Missing, Unreadable
 
 
@@ -36,6 +38,7 @@ class Engine:
 
     def scope(self, person: Person, conversation: Conversation, cwd: Path | None = None) -> Scope:
         setup = self.setup()
+        person = setup.access.operator() if person.unattended else person
         return Scope(setup.settings, person, cwd, setup.access.channel_repo(conversation))
 
     def start(
@@ -49,14 +52,22 @@ class Engine:
         command: str = "",
         files: str | None = None,
         parent: History | None = None,
+        also: Sequence[Conversation] = (),
+        notes: Mapping[str, Json] | None = None,
     ) -> Journal:
-        """Record a new run; or, if one has this `key`, give that. The caller has checked access."""
+        """Record a new run; or, if one has this `key`, give that. The caller has checked access.
+
+        Its messages go to `conversation`, and `also` to these. `notes` join its first entry.
+        """
         setup = self.setup()
         if secret := setup.masker.first_known(args):
             raise UsageError(t("usage.secret_argument", name=secret))
         files = files or self.store.files.new_owner()
         if parent:
             args = self.store.files.hand_over(args, parent.start["files"], files)
+            also = parent.audience
+        places = distinct([conversation, *also])
+        headed = [] if starter.unattended else [c for c in places if c.kind not in (TERMINAL, API)]
         journal, created = self.store.create({
             "at": self.clock(),
             "workflow": workflow.name,
@@ -64,13 +75,15 @@ class Engine:
             "command": setup.masker.text(command or workflow.name)[:500],
             "starter": asdict(starter),
             "conversation": asdict(conversation),
-            "to": [] if conversation.kind == TERMINAL else [asdict(conversation)],
+            "also": [asdict(place) for place in places[1:]],
+            "to": [asdict(place) for place in headed],
             "language": setup.settings.language,
             "timezone": setup.settings.timezone,
             "key": setup.masker.known(key),
             "lane": arguments.lane(workflow, args),
             "files": files,
             "parent": parent and parent.id,
+            **(notes or {}),
         })  # fmt: skip
         if created:
             self.listener.recorded(journal)
@@ -115,7 +128,7 @@ class Engine:
     ) -> judge.Verdict:
         return judge.judge(self, question, given, person, where, comment)
 
-    def cancel(self, run: str, person: Person) -> Journal:
+    def cancel(self, run: str, person: Person, why: str = "") -> Journal:
         """Ask the run to stop. It does so, through its clean-up, when it is next advanced."""
 
         def request(history: History) -> Entry | None:
@@ -126,7 +139,7 @@ class Engine:
                     t("run.already_ended", run=history.id, status=status_word(history.status))
                 )
             cleaning = history.status == "running" and history.cancel_raised
-            return None if history.cancel or cleaning else {"type": "cancel"}
+            return None if history.cancel or cleaning else {"type": "cancel", "why": why}
 
         return self._order(run, person, request)
 
@@ -181,7 +194,7 @@ class Engine:
     ) -> Journal:
         journal = self.open(run, person)
         history = journal.history
-        if not person.operator and not self.setup().access.same(person, history.starter):
+        if not self.may_order(history, person):
             raise Refused(t("run.not_yours", name=history.starter.name, run=history.id))
         while True:
             length = len(history.entries)
@@ -191,6 +204,10 @@ class Engine:
                 self.listener.recorded(journal)
                 self.listener.ready(history.id)
                 return journal
+
+    def may_order(self, history: History, person: Person) -> bool:
+        """Whether they may cancel and retry it."""
+        return person.operator or person.unattended or judge.owns(self.setup(), history, person)
 
     # Looking
 
@@ -214,18 +231,43 @@ class Engine:
         raise Refused(t("run.no_question", id=id[:40]))
 
     def runs(
-        self, person: Person, *, workflow: str | None = None, status: str | None = None
+        self,
+        person: Person,
+        *,
+        workflow: str | None = None,
+        status: str | None = None,
+        starters: Sequence[str] = (),
+        before: tuple[float, str] | None = None,
     ) -> Iterator[History]:
-        """Those that `person` may see, newest first."""
-        return (
-            h
-            for h in self.store.histories(workflow=workflow, status=status)
-            if self.visible(h, person)
-        )
+        """Those that `person` may see, newest first. See `Index.rows` for the filters."""
+        rows = self.store.rows(workflow=workflow, status=status, starters=starters, before=before)
+        if not (person.operator or person.unattended):
+            rows = filter(self._may_concern(person, could_start=True), rows)
+        return (h for h in self.store.opened(rows, status) if self.visible(h, person))
+
+    def _may_concern(self, person: Person, *, could_start: bool) -> Callable[[Row], bool]:
+        """Rules out most runs from the index alone, so that their journals stay closed."""
+        setup = self.setup()
+
+        @cache
+        def concerns(workflow: str, id: str, approvers: str) -> bool:
+            starter, access = Person(id, ""), setup.access
+            with suppress(ServiceError):
+                return (
+                    access.same(person, starter)
+                    or access.among(person, approvers.splitlines())
+                    or (
+                        (starter.unattended or (could_start and not starter.operator))
+                        and access.may_start(person, workflow, setup.workflows.get(workflow))
+                    )
+                )
+            return True
+
+        return lambda row: concerns(row.workflow, row.starter, row.approvers)
 
     def visible(self, history: History, person: Person) -> bool:
         """People see the runs that they started, could have started, or were asked about."""
-        if person.operator:
+        if person.operator or person.unattended:
             return True
         setup = self.setup()
         access = setup.access
@@ -242,7 +284,7 @@ class Engine:
 
     def may_answer(self, history: History, question: Question, person: Person) -> bool:
         with suppress(ServiceError):
-            return judge.standing(self.setup().access, history, question, person) == "approver"
+            return judge.standing(self.setup(), history, question, person) == "approver"
         return False
 
     def awaits(self, history: History, question: Question, person: Person) -> bool:
@@ -255,7 +297,8 @@ class Engine:
         )
 
     def waiting_for(self, person: Person) -> Iterator[tuple[History, Question]]:
-        for history in self.store.histories(status="waiting"):
+        concerns = self._may_concern(person, could_start=False)
+        for history in self.store.opened(filter(concerns, self.store.rows(status="waiting"))):
             if (question := history.question) and self.awaits(history, question, person):
                 yield history, question
 

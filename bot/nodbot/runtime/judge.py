@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import ValidationError
 
-from nodbot.access import Access
 from nodbot.errors import ServiceError, WorkflowError
 from nodbot.i18n import series, speaking, t
 from nodbot.people import Person
 from nodbot.replay import questions, values
 from nodbot.replay.history import History, Json, Question
 from nodbot.runtime.forecast import forecast
+from nodbot.runtime.setup import Setup
+from nodbot.settings.schema import EVERYONE
 from nodbot.steps import AskUser
 from nodbot.store import Conflict, Journal
 
@@ -54,7 +55,7 @@ def judge(
             while True:
                 length = len(history.entries)
                 _check_standing(engine, history, question, person)
-                missing = _missing(setup.access, history, question, person, value)
+                missing = _missing(setup, history, question, person, value)
                 entry = {
                     "type": "answer",
                     "at": engine.clock(),
@@ -90,12 +91,29 @@ def judge(
 Standing = Literal["approver", "starter", "other"]
 
 
-def standing(access: Access, history: History, question: Question, person: Person) -> Standing:
+def owns(setup: Setup, history: History, person: Person) -> bool:
+    """A run is its starter's. One that nobody started belongs to whoever could have."""
+    if history.starter.unattended:
+        name = history.workflow
+        return setup.access.may_start(person, name, setup.workflows.get(name))
+    return setup.access.same(person, history.starter)
+
+
+def owners(setup: Setup, history: History) -> list[str]:
+    """The names of those who `own` it."""
+    if not history.starter.unattended:
+        return [history.starter.name]
+    workflow = setup.workflows.get(history.workflow)
+    default = [EVERYONE] if workflow and workflow.open else []
+    return setup.settings.access.get(history.workflow, default) or [t("common.operator")]
+
+
+def standing(setup: Setup, history: History, question: Question, person: Person) -> Standing:
     """A "starter" is one whom the policy shuts out. Raises `ServiceError` if it cannot tell."""
-    policy, started = question.policy, access.same(person, history.starter)
-    if started and not policy["allow_starter"]:
+    policy, access = question.policy, setup.access
+    if not policy["allow_starter"] and access.same(person, history.starter):
         return "starter"
-    if started and not policy["approvers"]:
+    if not policy["approvers"] and owns(setup, history, person):
         return "approver"
     names = policy["approvers"] + (policy["escalate_to"] if question.escalated else [])
     return "approver" if access.among(person, names) else "other"
@@ -125,12 +143,12 @@ def _check_standing(engine: Engine, history: History, question: Question, person
         engine.listener.ready(history.id)
         raise _Refusal(t("verdict.expired", run=history.id))
     if history.cancel:
-        raise _Refusal(t("verdict.cancelled"))
-    found = standing(engine.setup().access, history, question, person)
+        raise _Refusal(question.why or t("verdict.cancelled"))
+    found = standing(engine.setup(), history, question, person)
     if found == "starter":
         raise _Refusal(t("verdict.own_run"))
     if found == "other":
-        names = question.policy["approvers"] or [history.starter.name]
+        names = question.policy["approvers"] or owners(engine.setup(), history)
         raise _Refusal(t("verdict.not_yours", names=series(names)))
 
 
@@ -138,7 +156,7 @@ def withdrawal(question: Question) -> str:
     if question.reason in ("changed", "blocked"):  # only an edit blocks a run at a question
         return t("verdict.changed")
     if question.reason == "cancelled":
-        return t("verdict.cancelled")
+        return question.why or t("verdict.cancelled")
     return t("verdict.ended")
 
 
@@ -180,15 +198,16 @@ def _value(question: Question, step: AskUser[Any] | None, given: Json, comment: 
 
 
 def _missing(
-    access: Access, history: History, question: Question, person: Person, value: Json
+    setup: Setup, history: History, question: Question, person: Person, value: Json
 ) -> int:
     """How many more people must say yes after this answer. Any other answer settles it."""
     if not questions.affirms(question.shown["control"], value):
         return 0
+    access = setup.access
     earlier = [Person(**answer["by"]) for answer in question.answers]
     if any(access.same(person, other) for other in earlier):
         raise _Refusal(t("verdict.repeated"))
     counted = {
-        access.key(p.id) for p in earlier if standing(access, history, question, p) == "approver"
+        access.key(p.id) for p in earlier if standing(setup, history, question, p) == "approver"
     }
     return max(0, int(question.policy["quorum"]) - len(counted) - 1)

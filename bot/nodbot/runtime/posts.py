@@ -14,7 +14,7 @@ from nodbot.people import Person
 from nodbot.replay import questions
 from nodbot.replay.history import History, Json, Message, Question
 from nodbot.replay.report import status_word
-from nodbot.runtime.judge import withdrawal
+from nodbot.runtime.judge import owners, withdrawal
 from nodbot.runtime.setup import Setup
 from nodbot.settings.schema import EVERYONE
 
@@ -73,7 +73,8 @@ def post_for(history: History, message: Message, setup: Setup) -> Post | None:
             post, kind="header", card=Card(title=entry["command"]), lines=[_header(history)]
         )
     if entry["type"] == "say":
-        return replace(post, card=card_from_json(entry["card"])) if entry["card"] else None
+        said = card_from_json(entry["card"])
+        return replace(post, card=said, lines=_mentions(said, setup)) if entry["card"] else None
     if entry["type"] == "end":
         card = ending(history, entry, setup)
         return replace(post, kind="end", card=card) if card else None
@@ -99,9 +100,17 @@ def question_post(history: History, question: Question, setup: Setup) -> Post:
         void = [_line(t("card.void", who=_WHO), [Person(**a["by"])]) for a in question.answers]
         lines = [(withdrawal(question),), *void]
     asked = Asked(question.id, shown["text"], shown["control"], question.open)
+    card = card_from_json(shown["details"])
     return Post(
-        "question", history.id, history.starter, card_from_json(shown["details"]), asked, lines
+        "question", history.id, history.starter, card, asked, _mentions(card, setup) + lines
     )
+
+
+def _mentions(card: Card, setup: Setup) -> list[Line]:
+    """Only people from the settings, so that no text from outside can call on a channel."""
+    known = [name for name in card.mention if name in setup.settings.people]
+    people = [Person([*setup.access.ids(name), name][0], name) for name in known]
+    return [_line(t("card.mention", who=_WHO), people)] if people else []
 
 
 def ending(history: History, end: Json, setup: Setup) -> Card | None:
@@ -175,10 +184,9 @@ def _awaited(history: History, question: Question, setup: Setup) -> list[str | P
     skip = {access.key(answer["by"]["id"]) for answer in question.answers}
     if not policy["allow_starter"]:
         skip.add(access.key(history.starter.id))
-    found: list[str | Person] = (
-        [] if policy["approvers"] or not policy["allow_starter"] else [history.starter]
-    )
-    for name in policy["approvers"] + (policy["escalate_to"] if question.escalated else []):
+    names = policy["approvers"] or (owners(setup, history) if history.starter.unattended else [])
+    found: list[str | Person] = [] if names or not policy["allow_starter"] else [history.starter]
+    for name in names + (policy["escalate_to"] if question.escalated else []):
         try:
             keys = sorted(access.members(name) - skip) if name != EVERYONE else None
         except NodbotError:
@@ -187,7 +195,7 @@ def _awaited(history: History, question: Question, setup: Setup) -> list[str | P
             found.append(name)
         else:
             found += [access.person(ids[0]) if (ids := access.ids(key)) else key for key in keys]
-    return list(dict.fromkeys(found)) or policy["approvers"]
+    return list(dict.fromkeys(found)) or [*names]
 
 
 def _line(text: str, who: Sequence[str | Person]) -> Line:

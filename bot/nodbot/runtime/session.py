@@ -20,7 +20,7 @@ from nodbot.context import Context
 from nodbot.errors import NodbotError, NotDone, WorkflowError
 from nodbot.i18n import speaking, t
 from nodbot.inputs import File, locate_stored
-from nodbot.people import Conversation
+from nodbot.people import distinct
 from nodbot.replay.history import Entry, Json
 from nodbot.replay.replayer import Differ, Next, Replay, Task
 from nodbot.replay.report import report
@@ -102,12 +102,8 @@ class Session:
         self.engine.listener.recorded(self.journal)
 
     def places(self, names: list[str], *, here: bool) -> list[Json]:
-        own = self.history.conversation
-        found: list[Conversation] = [own] if here else []
-        for name in names:
-            named = self.setup.access.conversations(name)
-            found += [c for c in named if not (here and (c.kind, c.id) == (own.kind, own.id))]
-        return [asdict(conversation) for conversation in dict.fromkeys(found)]
+        named = [place for name in names for place in self.setup.access.conversations(name)]
+        return [asdict(c) for c in distinct([*(self.history.audience if here else ()), *named])]
 
     # What `Context` asks for
 

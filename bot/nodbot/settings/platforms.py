@@ -1,4 +1,4 @@
-"""The settings of the chat platforms, the channels, and the HTTP server that some of them need."""
+"""The settings of the chat platforms and the channels."""
 
 import base64
 import re
@@ -69,11 +69,6 @@ class WeComSettings(Table):
         if not (self.robot or self.app):
             raise ValueError(t("settings.wecom_needs"))
         return self
-
-
-class WebSettings(Table):
-    host: str = "127.0.0.1"
-    port: int = Field(default=8765, ge=0, le=65535)
 
 
 class ChatChannel(Table):

@@ -25,13 +25,11 @@ from nodbot.settings.fields import (
     Url,
     Word,
 )
-from nodbot.settings.platforms import (
-    ChannelSettings,
-    ChatChannel,
-    SlackSettings,
-    WebSettings,
-    WeComSettings,
-)
+from nodbot.settings.platforms import ChannelSettings, ChatChannel, SlackSettings, WeComSettings
+from nodbot.settings.repos import ForgeSettings, RepoSettings, ReviewSettings
+from nodbot.settings.schedules import ScheduleSettings
+from nodbot.settings.watch import WatchSettings
+from nodbot.settings.web import ServerSettings, WebSettings
 
 EVERYONE = "everyone"
 # A person by their id on a platform, or a Slack user group by its id or handle.
@@ -49,40 +47,19 @@ class ModelSettings(Table):
     extra: dict[str, Any] = {}
 
 
-class ForgeSettings(Table):
-    kind: Annotated[Literal["gitlab"], Word]
-    url: Url
-    token: Token
-
-
-class RepoSettings(Table):
-    forge: str | None = None
-    project: str | None = None
-    path: LocalPath | None = None
-
-    @field_validator("project")
-    @classmethod
-    def _bare(cls, project: str) -> str:
-        return project.strip("/").removesuffix(".git")
-
-    @model_validator(mode="after")
-    def _somewhere(self) -> Self:
-        if bool(self.forge) != bool(self.project) or not (self.forge or self.path):
-            raise ValueError(t("settings.repo_needs"))
-        return self
-
-
 class PersonSettings(Table):
     slack: Annotated[str, AfterValidator(str.upper)] | None = None
     wecom: Names = []  # a robot may know someone by another id than the app does
     login: str | None = None
     gitlab: str | None = None
+    github: str | None = None
+    token: Token | None = None
     groups: Names = []
 
-    @property
-    def ids(self) -> list[str]:
-        """The ways in which this person can reach the bot."""
+    def ids(self, name: str) -> list[str]:
+        """The ways in which this person, configured as `name`, can reach the bot."""
         ways = [("slack", self.slack), *(("wecom", id) for id in self.wecom), ("login", self.login)]
+        ways.append(("web", name if self.token else None))
         return [f"{way}:{id}" for way, id in ways if id]
 
 
@@ -111,11 +88,6 @@ class ApprovalSettings(Table):
         return self
 
 
-class ReviewSettings(Table):
-    rules: Paths = []
-    ignore: Names = []
-
-
 class CommitSettings(Table):
     types: Annotated[
         list[Annotated[str, Word, Field(pattern=r"^[a-z]+$")]], OneOrMore, Field(min_length=1)
@@ -135,10 +107,13 @@ class Settings(Table):
     slack: SlackSettings | None = None
     wecom: WeComSettings | None = None
     web: WebSettings = Field(default_factory=WebSettings)
+    server: ServerSettings | None = None
     channels: dict[str, ChannelSettings] = {}
     people: dict[str, PersonSettings] = {}
     access: dict[str, Names] = {}
     approvals: dict[str, ApprovalSettings] = {}
+    schedules: dict[str, ScheduleSettings] = {}
+    watch: WatchSettings = Field(default_factory=WatchSettings)
     review: ReviewSettings = Field(default_factory=ReviewSettings)
     commit: CommitSettings = Field(default_factory=CommitSettings)
     vars: dict[str, Any] = {}
@@ -177,9 +152,14 @@ class Settings(Table):
             raise ValueError(t("settings.person_and_group", name=name))
         owners: dict[str, str] = {}
         for name, person in self.people.items():
-            for id in person.ids:
+            for id in person.ids(name):
                 if owners.setdefault(id, name) != name:
                     raise ValueError(t("settings.shared_id", one=owners[id], other=name, id=id))
+        holders = {"web.token": self.web.token}
+        holders |= {f"people.{name}.token": person.token for name, person in self.people.items()}
+        for where, token in holders.items():
+            if token and (first := owners.setdefault(token.get_secret_value(), where)) != where:
+                raise ValueError(t("settings.shared_token", one=first, other=where))
         for name, channel in self.channels.items():
             if isinstance(channel, ChatChannel) and not getattr(self, channel.kind):
                 raise ValueError(t("settings.channel_needs_platform", name=name, kind=channel.kind))
@@ -192,6 +172,9 @@ class Settings(Table):
         for name, channel in self.channels.items():
             if isinstance(channel, ChatChannel) and channel.repo:
                 yield f"channels.{name}.repo", channel.repo, set(self.repos)
+        for name, schedule in self.schedules.items():
+            for place in schedule.to:
+                yield f"schedules.{name}.to", place, {*self.channels, *self.names}
         lists = {f"access.{name}": names for name, names in self.access.items()}
         for name, policy in self.approvals.items():
             lists[f"approvals.{name}"] = policy.approvers + policy.escalate_to

@@ -5,10 +5,11 @@ journal can move on, and is given its new state afterwards. So a kill between th
 that sends the reader to the journal.
 """
 
+import itertools
 import secrets
 import sqlite3
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,18 +17,23 @@ from typing import Any, NamedTuple
 from nodbot.errors import StoreError
 from nodbot.i18n import t
 from nodbot.people import TERMINAL, Conversation
-from nodbot.replay.history import History
+from nodbot.replay.history import Entry, History
 
-_VERSION = 3
+_VERSION = 4
 _TABLES = (
-    """runs (id TEXT PRIMARY KEY, workflow TEXT, status TEXT, started REAL,
-        shown TEXT, due REAL, ended REAL, unsent INT, key TEXT, lane TEXT, turn INT)""",
+    """runs (id TEXT PRIMARY KEY, workflow TEXT, status TEXT, started REAL, starter TEXT,
+        approvers TEXT, shown TEXT, due REAL, ended REAL, unsent INT, key TEXT,
+        lane TEXT, turn INT)""",
     "ids (id TEXT PRIMARY KEY, run TEXT) WITHOUT ROWID",
+    """figures (run TEXT, number INT, at REAL, workflow TEXT, kind TEXT, amount REAL,
+        PRIMARY KEY (run, number)) WITHOUT ROWID""",
 )
 _INDEXES = (
-    "runs (started)",
-    "runs (status, started)",
-    "runs (workflow, started)",
+    "runs (started, id)",
+    "runs (status, started, id)",
+    "runs (workflow, started, id)",
+    "runs (starter, started, id)",
+    "figures (kind, at, amount, workflow)",
     "runs (due) WHERE due IS NOT NULL",
     "runs (ended) WHERE ended IS NOT NULL",
     "runs (unsent) WHERE unsent",
@@ -43,6 +49,9 @@ class Row(NamedTuple):
     id: str
     status: str
     started: float
+    workflow: str
+    starter: str  # a person's id
+    approvers: str  # the names that its questions give, one a line
 
 
 def _place(conversation: Conversation) -> str:
@@ -123,12 +132,13 @@ class Index:
         with self._writing():
             return self._reserve(run)
 
-    def new_run(self, workflow: str, started: float, key: str | None, lane: str | None) -> str:
+    def new_run(self, start: Entry) -> str:
         with self._writing():
             id = self._reserve(None)
             self._query(
-                "INSERT INTO runs (id, workflow, status, started, due, unsent, key, lane, turn)"
-                " VALUES (?, ?, 'running', ?, 0, 0, ?, ?, 0)", id, workflow, started, key, lane,
+                "INSERT INTO runs VALUES (?, ?, 'running', ?, ?, '', NULL, 0, NULL, 0, ?, ?, 0)",
+                id, start["workflow"], start["at"], start["starter"]["id"],
+                start["key"], start["lane"],
             )  # fmt: skip
             return id
 
@@ -148,11 +158,21 @@ class Index:
 
     def put(self, history: History) -> None:
         question = history.question
+        policies = [asked.policy for asked in history.questions.values()]
+        if figures := history.figures:  # first: once the row is at rest, nobody looks again
+            last = self._query("SELECT max(number) FROM figures WHERE run = ?", history.id)[0][0]
+            for number, (at, kind, amount) in list(enumerate(figures, 1))[last or 0 :]:
+                values = (history.id, number, at, history.workflow, kind, amount)
+                self._query("INSERT OR IGNORE INTO figures VALUES (?, ?, ?, ?, ?, ?)", *values)
         row = {
             "id": history.id,
             "workflow": history.workflow,
             "status": history.status,
             "started": history.started,
+            "starter": history.starter.id,
+            "approvers": "\n".join(
+                sorted({name for p in policies for name in p["approvers"] + p["escalate_to"]})
+            ),
             "shown": question and "".join(map(_place, history.shown_at(question))),
             "due": 0 if history.status == "running" else history.due,
             "ended": history.end["at"] if history.ended and history.status != "blocked" else None,
@@ -184,6 +204,7 @@ class Index:
 
     def forget(self, run: str) -> None:
         """Its ids stay taken, so that an old card can never answer a new question."""
+        self._query("DELETE FROM figures WHERE run = ?", run)
         self._query("DELETE FROM runs WHERE id = ?", run)
 
     # Reading
@@ -221,18 +242,46 @@ class Index:
     def ended_before(self, time: float, limit: int) -> list[str]:
         return self._ids("ended < ? AND NOT unsent LIMIT ?", time, limit)
 
-    def rows(self, *, workflow: str | None = None, status: str | None = None) -> Iterator[Row]:
-        """Newest first, a page at a time."""
-        filters = {
-            name: value for name, value in (("workflow", workflow), ("status", status)) if value
-        }
-        where = "".join(f" AND {name} = ?" for name in filters)
-        last = (float("inf"), "")
+    def rows(
+        self,
+        *,
+        workflow: str | None = None,
+        status: str | None = None,
+        starters: Sequence[str] = (),
+        before: tuple[float, str] | None = None,
+    ) -> Iterator[Row]:
+        """Newest first. `starters` are people's ids, and `before` is a run's start and its id."""
+        given = {"workflow": (workflow,), "status": (status,), "starter": tuple(starters)}
+        filters = {name: values for name, values in given.items() if any(values)}
+        where = "".join(
+            f" AND {name} IN ({', '.join('?' * len(v))})" for name, v in filters.items()
+        )
+        last = before or (float("inf"), "")
         while page := self._query(
             f"SELECT {', '.join(Row._fields)} FROM runs"
             f" WHERE started <= ? AND (started, id) < (?, ?){where}"
-            " ORDER BY started DESC, id DESC LIMIT 200", last[0], *last, *filters.values(),
+            " ORDER BY started DESC, id DESC LIMIT 200",
+            last[0], *last, *itertools.chain(*filters.values()),
         ):  # fmt: skip
             rows = [Row(*row) for row in page]
             yield from rows
             last = (rows[-1].started, rows[-1].id)
+
+    def counts(self) -> list[tuple[str, str, int]]:
+        """How many runs are kept, by workflow and status."""
+        return self._query("SELECT workflow, status, count(*) FROM runs GROUP BY 1, 2")
+
+    def figures(self, kind: str, start: float, end: float) -> list[tuple[str, float, float]]:
+        """The run, time and amount of each `Figure` of this kind, from `start` to before `end`."""
+        return self._query(
+            "SELECT run, at, amount FROM figures WHERE kind = ? AND at >= ? AND at < ? ORDER BY at",
+            kind, start, end,
+        )  # fmt: skip
+
+    def totals(self, kind: str, start: float, end: float) -> dict[str, tuple[int, float]]:
+        """The same as their count and sum, by workflow."""
+        found = self._query(
+            "SELECT workflow, count(*), sum(amount) FROM figures"
+            " WHERE kind = ? AND at >= ? AND at < ? GROUP BY 1", kind, start, end,
+        )  # fmt: skip
+        return {workflow: (count, total) for workflow, count, total in found}

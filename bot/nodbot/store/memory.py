@@ -30,6 +30,14 @@ class Memory:
         with self._locked(self._path(key)) as path:
             self._write(path, key, value, lifetime)
 
+    def update(self, key: str, change: Callable[[Any], Any], lifetime: float | None = None) -> Any:
+        """Replace the value, or None, by what `change` makes of it, with nobody in between."""
+        with self._locked(self._path(key)) as path:
+            found = self._read(path)
+            value = change(found and found["value"])
+            self._write(path, key, value, lifetime)
+            return value
+
     def delete(self, key: str) -> None:
         with self._locked(self._path(key)) as path:
             if path.exists():

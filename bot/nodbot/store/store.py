@@ -2,16 +2,17 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from nodbot.errors import StoreError
 from nodbot.i18n import t
 from nodbot.replay.history import FORMAT, Entry, History
 from nodbot.store import disk
 from nodbot.store.files import Files
-from nodbot.store.index import Index
+from nodbot.store.index import Index, Row
 from nodbot.store.journal import Journal, Missing, Unreadable
 from nodbot.store.memory import Memory
 
@@ -50,7 +51,7 @@ class Store:
                     return self._open(earlier), False
                 except Missing:  # killed before its journal was written
                     self.index.forget(earlier)
-            id = self.index.new_run(entry["workflow"], entry["at"], entry["key"], entry["lane"])
+            id = self.index.new_run(entry)
             journal = Journal(self.root, id, self.index)
             try:
                 journal.create({"type": "start", "format": FORMAT, "id": id, **entry})
@@ -87,10 +88,24 @@ class Store:
         self, *, workflow: str | None = None, status: str | None = None
     ) -> Iterator[History]:
         """Newest first."""
+        return self.opened(self.rows(workflow=workflow, status=status), status)
+
+    def rows(self, *, status: str | None = None, **filters: Any) -> Iterator[Row]:
+        """As `Index.rows`, once those that a kill left have been put right."""
         if status not in (None, "running"):
-            for _ in self.histories(status="running"):  # puts right the rows that a kill left
+            for _ in self.histories(status="running"):
                 pass
-        for row in self.index.rows(workflow=workflow, status=status):
+        return self.index.rows(status=status, **filters)
+
+    def catch_up(self) -> None:
+        """Call it before reading the index's figures: a run adds its own only when it rests."""
+        for row in self.index.rows(status="running"):
+            with suppress(StoreError):
+                self.open(row.id).reindex()
+
+    def opened(self, rows: Iterable[Row], status: str | None = None) -> Iterator[History]:
+        """Their histories, but for those that cannot be read or no longer have this status."""
+        for row in rows:
             try:
                 journal = self.open(row.id)
             except Missing:

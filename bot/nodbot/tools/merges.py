@@ -129,7 +129,7 @@ def _body(ctx: Context, mr: MergeRequest, card: Card, approvers: list[Person]) -
 
 def _name(tools: Toolbox, person: Person) -> str:
     """By their id, never their nickname: anyone can change theirs."""
-    for known in tools.settings.people.values():
-        if person.id in known.ids and re.fullmatch(r"@?[\w.-]+", known.gitlab or ""):
+    for name, known in tools.settings.people.items():
+        if person.id in known.ids(name) and re.fullmatch(r"@?[\w.-]+", known.gitlab or ""):
             return f"@{(known.gitlab or '').lstrip('@')}"
     return markdown.text(person.name)

@@ -16,7 +16,7 @@ from nodbot.errors import SettingsError
 from nodbot.i18n import labelled, phrase, suggestion, t
 from nodbot.replay.values import explain
 from nodbot.settings.fields import OneOrMore, Table, Word
-from nodbot.settings.schema import ReviewSettings
+from nodbot.settings.repos import ReviewSettings
 from nodbot.textfiles import decode
 
 if TYPE_CHECKING:

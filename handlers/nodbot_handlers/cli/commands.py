@@ -189,6 +189,11 @@ def whoami(ctx: typer.Context) -> None:
     _exit(_terminal(ctx).command("whoami", []))
 
 
+@command(help=t("cli.login"))
+def login(ctx: typer.Context) -> None:
+    _exit(_terminal(ctx).command("login", []))
+
+
 @command("help", help=t("cli.help"))
 def help_(
     ctx: typer.Context, workflow: Annotated[str | None, _argument(metavar="WORKFLOW")] = None

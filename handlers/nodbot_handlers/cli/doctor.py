@@ -14,7 +14,7 @@ from nodbot.errors import NodbotError, ServiceError
 from nodbot.i18n import speaking, t
 from nodbot.network import shown
 from nodbot.runtime.execution import in_thread
-from nodbot.settings.schema import RepoSettings
+from nodbot.settings.repos import RepoSettings
 from nodbot.tools import rules
 from nodbot.tools.git import git
 from nodbot_handlers import platforms

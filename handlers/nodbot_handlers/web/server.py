@@ -13,7 +13,7 @@ from starlette.routing import BaseRoute, Route
 
 from nodbot.errors import ServiceError
 from nodbot.i18n import phrase, t
-from nodbot.settings.platforms import WebSettings
+from nodbot.settings.web import WebSettings
 from nodbot_handlers.web.hooks import Hook
 
 GRACE = 10  # for requests that are under way at a stop

@@ -40,6 +40,6 @@ def with_approvals(message: str, approvers: Sequence[Person], settings: Settings
 def _name(person: Person, settings: Settings) -> str:
     """Anyone can change their nickname in chat, so one never stands alone."""
     name, known = one_line(person.name)[:100], settings.people.get(person.name)
-    if person.operator or (known and person.id in known.ids):
+    if person.operator or (known and person.id in known.ids(person.name)):
         return name
     return one_line(f"{name} ({person.id})")

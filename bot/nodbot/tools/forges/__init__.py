@@ -7,7 +7,7 @@ from nodbot.errors import SettingsError
 from nodbot.i18n import t
 from nodbot.network import Network
 from nodbot.settings import Settings
-from nodbot.settings.schema import ForgeSettings
+from nodbot.settings.repos import ForgeSettings
 from nodbot.tools.forges.base import Busy, Forge, MergeRequest
 from nodbot.tools.forges.gitlab import GitLab
 

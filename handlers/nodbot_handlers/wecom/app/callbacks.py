@@ -108,7 +108,7 @@ def _parsed(content: bytes) -> Element:
 def _spelled(settings: Settings, user: str) -> str:
     """WeCom ignores the case of an id and nodbot does not, so the settings' spelling stands in."""
     names = [
-        *(id for person in settings.people.values() for id in person.ids),
+        *(id for name, person in settings.people.items() for id in person.ids(name)),
         *(f"wecom:{c.id}" for c in settings.channels.values() if c.kind == "wecom"),
         *(name for names in settings.access.values() for name in names),
     ]

@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote, urlsplit
 from nodbot.errors import ServiceError
 from nodbot.i18n import t
 from nodbot.network import Network, retrying
-from nodbot.settings.schema import ForgeSettings
+from nodbot.settings.repos import ForgeSettings
 from nodbot.tools.forges.base import MergeRequest, Note, Proposal
 from nodbot.tools.forges.gitlab.api import Api, Forbidden, Json, Missing, understood
 from nodbot.tools.forges.gitlab.files import read_files

@@ -13,7 +13,7 @@ from urllib.parse import urljoin
 from nodbot.errors import ServiceError
 from nodbot.i18n import t
 from nodbot.network import Network, retry_after, retrying, shown, transient
-from nodbot.settings.schema import ForgeSettings
+from nodbot.settings.repos import ForgeSettings
 from nodbot.tools.diffs import LARGEST
 from nodbot.tools.forges.base import Busy, Rejected
 

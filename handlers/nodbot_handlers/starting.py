@@ -1,0 +1,102 @@
+"""From a request to a recorded run: who may, with which arguments and files, and where to."""
+
+import json
+from collections.abc import Mapping, Sequence
+
+from nodbot import arguments
+from nodbot.app import App
+from nodbot.definition import AnyWorkflow
+from nodbot.errors import UsageError, WorkflowError
+from nodbot.i18n import suggestion, t
+from nodbot.people import TERMINAL, Conversation
+from nodbot.replay.history import Json
+from nodbot.store import Journal
+from nodbot_handlers.requests import Request
+
+ME = "me"
+
+
+def take_places(words: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The words without `--to NAME`, and those names."""
+    left, rest, names = list(words), [], []
+    while left and left[0] != "--":
+        flag, equals, value = (word := left.pop(0)).partition("=")
+        if flag.casefold() != "--to":
+            rest.append(word)
+        elif value := value if equals else (left.pop(0) if left else ""):
+            names += [name.strip() for name in value.split(",") if name.strip()]
+        else:
+            raise UsageError(t("usage.needs_value", flag="--to"))
+    return rest + left, names
+
+
+def start(
+    app: App,
+    request: Request,
+    workflow: AnyWorkflow,
+    given: Sequence[str] | Mapping[str, Json],
+    to: Sequence[str] = (),
+    notes: Mapping[str, Json] | None = None,
+) -> Journal:
+    """`given` is the words that were typed, or the arguments by name."""
+    setup, files = app.setup(), app.store.files
+    setup.access.require_start(request.person, workflow)
+    if to and setup.settings.server and request.conversation.kind == TERMINAL:
+        notes, to = {**(notes or {}), "server": list(to)}, ()  # only the server knows these names
+    also = places(app, request, to)
+    scope = app.engine.scope(request.person, request.conversation, request.cwd)
+    owner = files.new_owner()
+    try:
+        if request.uploads and not arguments.takes_files(workflow):
+            raise UsageError(t("usage.no_files", workflow=workflow.name))
+        scope.uploads = [
+            files.save(owner, upload.name, upload.fetch()) for upload in request.uploads
+        ]
+        if isinstance(given, Mapping):
+            args = arguments.bind(workflow, (), given, scope)
+        else:
+            args = arguments.parse(workflow, given, scope)
+        if scope.uploads:
+            name = scope.uploads[0].name
+            raise UsageError(t("usage.spare_file", workflow=workflow.name, name=name))
+        return app.engine.start(
+            workflow,
+            args,
+            request.person,
+            request.conversation,
+            key=request.key and f"event:{request.key}",
+            command=_as_typed(workflow, given),
+            files=owner,
+            also=also,
+            notes=notes,
+        )
+    except BaseException:
+        files.delete(owner)
+        raise
+
+
+def places(app: App, request: Request, names: Sequence[str]) -> list[Conversation]:
+    """Where to reach these channels, people and groups. "me" is whoever asks."""
+    setup = app.setup()
+    access, known = setup.access, {*setup.settings.channels, *setup.settings.names}
+    spelt = {ME: access.key(request.person.id)} | {name.casefold(): name for name in known}
+    found = []
+    for name in names:
+        place = name if name in known else spelt.get(name.casefold().lstrip("#"), name)
+        if place not in known and name.casefold() != ME and not request.person.operator:
+            hint = suggestion(name, known)  # an id would let anyone write to anyone
+            raise UsageError(t("access.unknown_place", name=name[:60], hint=hint))
+        try:
+            found += access.conversations(place)
+        except WorkflowError as error:
+            raise UsageError(str(error)) from None
+    return found
+
+
+def _as_typed(workflow: AnyWorkflow, given: Sequence[str] | Mapping[str, Json]) -> str:
+    if isinstance(given, Mapping):
+        given = [
+            f"{name}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+            for name, value in given.items()
+        ]
+    return " ".join([workflow.name, *(f'"{w}"' if not w or " " in w else w for w in given)])
