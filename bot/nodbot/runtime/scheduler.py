@@ -44,6 +44,7 @@ class Scheduler(Listener):
         self._resend: dict[str, float] = {}  # run: when to try again
         self._failures: dict[str, int] = {}
         self._troubles: dict[tuple[str, str], set[str]] = {}
+        self._undelivered: dict[str, str] = {}
         self._alarm = 0.0
         self._socket = socket.socket(type=socket.SOCK_DGRAM)
         self._thread = threading.Thread(target=self._loop, name="scheduler", daemon=True)
@@ -77,6 +78,10 @@ class Scheduler(Listener):
     def recorded(self, journal: Journal) -> None:
         if any(to.kind != TERMINAL for _, to in journal.history.undelivered()):
             self._senders.submit(journal.history.id)
+
+    def undelivered(self) -> dict[str, str]:
+        mask = self._engine.setup().masker.text
+        return {run: mask(why) for run, why in self._undelivered.copy().items()}
 
     def _wake(self, by: float | None = 0) -> None:
         if by is not None and by < self._alarm:
@@ -138,12 +143,13 @@ class Scheduler(Listener):
         return self._wake(history.due)
 
     def _deliver(self, run: str) -> None:
-        pauses = []
+        pauses, reasons = [], []
         try:
             journal = self._engine.store.open(run)
             for error in self._outbox.flush(journal, lambda kind: kind != TERMINAL):
                 self._report("deliver", run, error)
                 pauses.append(error.retry_after)
+                reasons.append(str(error))
             if not pauses and journal.history.status != "running":
                 journal.reindex()
         except (Missing, Unreadable) as error:
@@ -151,13 +157,17 @@ class Scheduler(Listener):
         except NodbotError as error:
             self._report("deliver", run, error)
             pauses.append(LONGEST_PAUSE)
-        except Exception:
+            reasons.append(str(error))
+        except Exception as error:
             log.get().exception("unexpected error", run=run)
             pauses.append(LONGEST_PAUSE)
+            reasons.append(type(error).__name__)
         if not pauses:
             self._failures.pop(run, None)
             self._troubles.pop(("deliver", run), None)
+            self._undelivered.pop(run, None)
             return
+        self._undelivered[run] = "\n".join(dict.fromkeys(reasons))
         failures = self._failures[run] = self._failures.get(run, 0) + 1
         backoff = min(0.5 * 2 ** min(failures - 1, 10), LONGEST_PAUSE)
         self._resend[run] = when = self._engine.clock() + min(pause or backoff for pause in pauses)

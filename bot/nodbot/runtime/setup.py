@@ -37,3 +37,7 @@ class Listener:
 
     def progress(self, step: str, done: int, total: int) -> None:
         """Slow work has begun, or part of it has ended."""
+
+    def undelivered(self) -> dict[str, str]:
+        """By run, why its messages did not arrive at the last try. Only a server knows."""
+        return {}
