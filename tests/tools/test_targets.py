@@ -1,3 +1,4 @@
+import itertools
 from pathlib import Path
 
 import pytest
@@ -13,11 +14,13 @@ OPERATOR, MEI = Person("login:op", "op"), Person("slack:U1", "mei")
 FORGES = {"work": {"kind": "gitlab", "url": "https://git.example.com/lab", "token": "t"}}
 SHOP = {"shop": {"forge": "work", "project": "web/shop"}}
 TWO = SHOP | {"mr2": {"forge": "work", "project": "web/api"}}
+HUB = {"work": {"kind": "github", "url": "https://github.com", "token": "t"}}
+PULL = "https://github.com/web/shop/pull/123"
 PAGE = "https://git.example.com/lab/web/shop/-/merge_requests/123"
 
 
-def resolve(text, person=MEI, cwd=None, repos=SHOP, channel=None):
-    settings = toolbox(forges=FORGES, repos=repos).settings
+def resolve(text, person=MEI, cwd=None, repos=SHOP, channel=None, forges=FORGES):
+    settings = toolbox(forges=forges, repos=repos).settings
     return Target.resolve(text, Scope(settings, person, cwd or Path("/"), channel))
 
 
@@ -37,6 +40,7 @@ def resolve(text, person=MEI, cwd=None, repos=SHOP, channel=None):
             "`MR-123`",
         ),
         *("ＭＲ－１２３", "！１２３", "MR-123.", "MR-123。", "(!123)", "“MR-123”", "MR-123!"),
+        *("PR-123", "shop#123"),
         *("shop!123", "SHOP !123", "shop MR-123", "shop 123", "web/shop!123", "shop！123"),
         *(PAGE, f"{PAGE}/diffs?commit_id=1#note_2", f"{PAGE}.", f"<{PAGE}|!123>", PAGE.upper()),
         *(f"{PAGE}.diff", PAGE.replace("/-/", "/"), PAGE.replace(".com", ".com:443")),
@@ -44,6 +48,45 @@ def resolve(text, person=MEI, cwd=None, repos=SHOP, channel=None):
 )
 def test_a_merge_request_is_understood_as_people_type_it(text):
     assert resolve(text) == Target("mr", "shop!123", "work", "web/shop", 123)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("PR-123", "pr 123", "pr123", "PR #123", "#123", "＃１２３", "pull request 123", "(#123)"),
+        *("shop#123", "Shop #123", "shop PR-123", "Web/Shop#123", "MR-123", "shop!123"),
+    ],
+)
+def test_a_pull_request_is_understood_as_people_type_it(text):
+    assert resolve(text, forges=HUB) == Target("mr", "shop#123", "work", "web/shop", 123)
+
+
+def test_the_name_of_a_target_resolves_whatever_its_repository_is_called():
+    names = [
+        ".github",
+        "pr",
+        "mr",
+        "PR-1",
+        "7",
+        "c#",
+        "a!b#1",
+        "my shop",
+        "商城（旧）",
+        "Pr",
+        "a..b",
+    ]
+    repos = {name: {"forge": "work", "project": f"web/{at}"} for at, name in enumerate(names)}
+    for forges, sign in ((FORGES, "!"), (HUB, "#")):
+        scope = Scope(toolbox(forges=forges, repos=repos).settings, MEI)
+        for name, typed in itertools.product(names, "!#"):
+            target = Target.resolve(f"{name}{typed}12", scope)
+            assert (target.name, target.project) == (f"{name}{sign}12", repos[name]["project"])
+
+
+def test_the_sign_says_which_forge_has_a_project_that_is_not_configured():
+    forges = FORGES | {"hub": HUB["work"]}
+    for text, forge in {"a/b#1": "hub", "a/b PR-1": "hub", "a/b!1": "work"}.items():
+        assert resolve(text, OPERATOR, forges=forges).forge == forge
 
 
 def test_a_bare_number_means_the_channels_repository():

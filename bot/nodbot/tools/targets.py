@@ -23,8 +23,12 @@ from nodbot.tools.git import GitError, commit_id, git
 
 _AROUND = " .,;:!?。、\"'`“”‘’「」()<>[]"
 _NUMBERED = re.compile(
-    r"(?:(?P<repo>[^\s!]+?)(?: |(?=!)))??(?:mr ?[-–—−_:#!]? ?|[!#] ?)?(?P<number>[0-9]{1,10})", re.I
+    r"(?:(?P<repo>[^\s!#]+?)(?: |(?=[!#])))??"
+    r"(?P<sign>(?:[mp]r|(?:merge|pull) request) ?[-–—−_:#!]? ?|[!#] ?)?(?P<number>[0-9]{1,10})",
+    re.I,
 )
+_NAMED = re.compile(r"(.+)[!#]([0-9]{1,10})", re.S)
+_SIGNS = {"gitlab": "!", "github": "#"}
 _RANGE = re.compile(r"(?=.*[^.])(\S*?) ?\.{2,3} ?(\S*)")
 
 
@@ -47,14 +51,18 @@ class Target:
     @classmethod
     def resolve(cls, text: str, scope: Scope) -> Target:
         text = text.strip()[:4000]
+        # As the bot itself writes it, whatever odd characters the repository's name has.
+        if (named := _NAMED.fullmatch(text)) and (repo := scope.settings.repos.get(named[1])):
+            exact = Repo(named[1], repo.path, repo.forge, repo.project)
+            return _merge_request(scope, exact, int(named[2]))
         tidy = " ".join(unicodedata.normalize("NFKC", text).split())
         if link := re.match(rf"[{re.escape(_AROUND)}]*(https?://[^\s|>]+)", tidy, re.I):
             return _linked(link[1], scope)
         numbered = _NUMBERED.fullmatch(tidy.rstrip(_AROUND).lstrip(_AROUND.replace("!", "")))
         if numbered and not (numbered["repo"] and _file(text, scope)):
-            return _numbered(numbered["repo"] or "", int(numbered["number"]), scope)
+            return _numbered(numbered, scope)
         if not scope.person.operator:
-            raise Refused(t("review.only_mrs"))
+            raise Refused(t("target.only_mrs"))
         if not text:
             name, root = _checkout(scope)
             return cls("uncommitted", t("review.uncommitted", repo=name), path=root)
@@ -65,7 +73,12 @@ class Target:
             raise UsageError(t("input.no_file", path=text[:200]))
         if ends := _RANGE.fullmatch(text) or _RANGE.fullmatch(tidy.replace("。", ".")):
             return _range(ends[1] or "HEAD", ends[2] or "HEAD", scope)
-        raise UsageError(t("review.bad_target", text=repr(text[:80])))
+        raise UsageError(t("target.bad_target", text=repr(text[:80])))
+
+
+def mr_name(settings: Settings, forge: str, repo: str, number: int) -> str:
+    """`shop!123` on GitLab and `shop#123` on GitHub. Either resolves, on either."""
+    return f"{repo}{_SIGNS[settings.forges[forge].kind]}{number}"
 
 
 def read_change(tools: Toolbox, target: Target) -> Change:
@@ -87,22 +100,20 @@ def read_change(tools: Toolbox, target: Target) -> Change:
         raise Refused(f"{target.path}: {error}") from None
 
 
-def _numbered(name: str, number: int, scope: Scope) -> Target:
-    settings = scope.settings
+def _numbered(typed: re.Match[str], scope: Scope) -> Target:
+    settings, name, number = scope.settings, typed["repo"] or "", int(typed["number"])
     if not settings.forges:
-        raise UsageError(t("review.needs_forge"))
+        raise UsageError(t("target.needs_forge"))
     known = {n.casefold() for key, repo in settings.repos.items() for n in (key, repo.project) if n}
-    if (
-        "/" in name
-        and name.casefold() not in known
-        and scope.person.operator
-        and len(settings.forges) == 1
-    ):
-        return _merge_request(Repo(name, None, next(iter(settings.forges)), name), number)
+    if "/" in name and name.casefold() not in known and scope.person.operator:
+        kind = "github" if (typed["sign"] or "").lower().startswith(("#", "p")) else "gitlab"
+        meant = [key for key, forge in settings.forges.items() if forge.kind == kind]
+        if len(meant := meant or list(settings.forges)) == 1:
+            return _merge_request(scope, Repo(name, None, meant[0], name), number)
     here = scope.checkout()
     if name:
-        return _merge_request(scope.repo(name), number)
-    return _merge_request(here if here and here.forge else scope.default_repo(), number)
+        return _merge_request(scope, scope.repo(name), number)
+    return _merge_request(scope, here if here and here.forge else scope.default_repo(), number)
 
 
 def _linked(url: str, scope: Scope) -> Target:
@@ -111,14 +122,14 @@ def _linked(url: str, scope: Scope) -> Target:
     for forge, project, number in places:
         for name, repo in scope.settings.repos.items():
             if repo.forge == forge and (repo.project or "").casefold() == project.casefold():
-                return _merge_request(scope.repo(name), number)
+                return _merge_request(scope, scope.repo(name), number)
     if not places:
         known = ", ".join(shown(forge.url) for forge in scope.settings.forges.values())
         raise UsageError(t("review.bad_link", known=known or t("common.none")))
     forge, project, number = places[0]
     if not scope.person.operator:
         raise Refused(t("review.unlisted_project", project=project[:200]))
-    return _merge_request(Repo(project, None, forge, project), number)
+    return _merge_request(scope, Repo(project, None, forge, project), number)
 
 
 def _places(url: str, settings: Settings) -> Iterator[tuple[str, str, int]]:
@@ -129,12 +140,13 @@ def _places(url: str, settings: Settings) -> Iterator[tuple[str, str, int]]:
                 yield name, *found
 
 
-def _merge_request(repo: Repo, number: int) -> Target:
+def _merge_request(scope: Scope, repo: Repo, number: int) -> Target:
     if not (repo.forge and repo.project):
         raise UsageError(t("review.repo_without_forge", name=repo.name))
     if not number:
         raise UsageError(t("review.zero"))
-    return Target("mr", f"{repo.name}!{number}", repo.forge, repo.project, number)
+    name = mr_name(scope.settings, repo.forge, repo.name, number)
+    return Target("mr", name, repo.forge, repo.project, number)
 
 
 def _file(text: str, scope: Scope) -> Path | None:
