@@ -15,7 +15,7 @@ from nodbot.inputs import Scope
 from nodbot.people import API, TERMINAL, Conversation, Person, distinct
 from nodbot.replay.history import Entry, History, Json, Question
 from nodbot.replay.report import status_word
-from nodbot.runtime import judge, runner
+from nodbot.runtime import judge, posts, runner
 from nodbot.runtime.session import Session
 from nodbot.runtime.setup import Listener, Setup
 from nodbot.store import Conflict, Journal, Store
@@ -295,6 +295,10 @@ class Engine:
         return (
             question.open and not (answered or late) and self.may_answer(history, question, person)
         )
+
+    def awaited(self, history: History, question: Question) -> list[str]:
+        """The names of those whom it waits for, as its card gives them."""
+        return [str(who) for who in posts.awaited(history, question, self.setup())]
 
     def waiting_for(self, person: Person) -> Iterator[tuple[History, Question]]:
         concerns = self._may_concern(person, could_start=False)

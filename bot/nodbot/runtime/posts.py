@@ -83,7 +83,7 @@ def post_for(history: History, message: Message, setup: Setup) -> Post | None:
         return question_post(history, question, setup)
     text = t("card.reminder", who=_WHO, question=question.title.replace(_WHO, ""), id=question.id)
     return (
-        replace(post, kind="reminder", lines=[_line(text, _awaited(history, question, setup))])
+        replace(post, kind="reminder", lines=[_line(text, awaited(history, question, setup))])
         if question.open
         else None
     )
@@ -175,10 +175,10 @@ def _open_line(history: History, question: Question, setup: Setup) -> Line:
         parts.append(t("card.escalated"))
     if question.expires is not None:
         parts.append(t("card.until", time=clock_time(question.expires, history.start["timezone"])))
-    return _line(" · ".join(parts), _awaited(history, question, setup))
+    return _line(" · ".join(parts), awaited(history, question, setup))
 
 
-def _awaited(history: History, question: Question, setup: Setup) -> list[str | Person]:
+def awaited(history: History, question: Question, setup: Setup) -> list[str | Person]:
     """Whom the question waits for: each person, or a group's name where that would be many."""
     access, policy = setup.access, question.policy
     skip = {access.key(answer["by"]["id"]) for answer in question.answers}
