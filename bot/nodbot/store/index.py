@@ -5,11 +5,13 @@ journal can move on, and is given its new state afterwards. So a kill between th
 that sends the reader to the journal.
 """
 
+import heapq
 import itertools
+import json
 import secrets
 import sqlite3
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,13 +19,13 @@ from typing import Any, NamedTuple
 from nodbot.errors import StoreError
 from nodbot.i18n import t
 from nodbot.people import TERMINAL, Conversation
-from nodbot.replay.history import Entry, History
+from nodbot.replay.history import Entry, History, Question
 
-_VERSION = 4
+_VERSION = 5
 _TABLES = (
     """runs (id TEXT PRIMARY KEY, workflow TEXT, status TEXT, started REAL, starter TEXT,
         approvers TEXT, shown TEXT, due REAL, ended REAL, unsent INT, key TEXT,
-        lane TEXT, turn INT)""",
+        lane TEXT, turn INT, asking TEXT)""",
     "ids (id TEXT PRIMARY KEY, run TEXT) WITHOUT ROWID",
     """figures (run TEXT, number INT, at REAL, workflow TEXT, kind TEXT, amount REAL,
         PRIMARY KEY (run, number)) WITHOUT ROWID""",
@@ -33,6 +35,8 @@ _INDEXES = (
     "runs (status, started, id)",
     "runs (workflow, started, id)",
     "runs (starter, started, id)",
+    "runs (workflow, starter, approvers, status, started, id)",
+    "runs (status, workflow, starter, asking) WHERE asking IS NOT NULL",
     "figures (kind, at, amount, workflow)",
     "runs (due) WHERE due IS NOT NULL",
     "runs (ended) WHERE ended IS NOT NULL",
@@ -43,6 +47,8 @@ _INDEXES = (
 _NEXT_IN_LANE = """NOT turn AND NOT EXISTS (SELECT 1 FROM runs other WHERE other.lane = runs.lane
     AND (other.turn OR (other.started, other.rowid) < (runs.started, runs.rowid)))"""
 _LETTERS, _DIGITS = "abcdefghjkmnpqrstuvwxyz", "23456789"  # none that look alike on a phone
+_TIMERS = ("expires", "remind", "escalate_after")
+_PAGE = 200
 
 
 class Row(NamedTuple):
@@ -52,6 +58,17 @@ class Row(NamedTuple):
     workflow: str
     starter: str  # a person's id
     approvers: str  # the names that its questions give, one a line
+    asking: str | None = None  # what decides who may answer its open question; only for comparing
+
+    @property
+    def audience(self) -> tuple[str, str, str | None]:
+        """Open questions that agree in this await the same people."""
+        return self.workflow, self.starter, self.asking
+
+
+def _asking(question: Question) -> str:
+    policy = {name: value for name, value in question.policy.items() if name not in _TIMERS}
+    return json.dumps([policy, question.escalated, [a["by"]["id"] for a in question.answers]])
 
 
 def _place(conversation: Conversation) -> str:
@@ -136,7 +153,8 @@ class Index:
         with self._writing():
             id = self._reserve(None)
             self._query(
-                "INSERT INTO runs VALUES (?, ?, 'running', ?, ?, '', NULL, 0, NULL, 0, ?, ?, 0)",
+                "INSERT INTO runs"
+                " VALUES (?, ?, 'running', ?, ?, '', NULL, 0, NULL, 0, ?, ?, 0, NULL)",
                 id, start["workflow"], start["at"], start["starter"]["id"],
                 start["key"], start["lane"],
             )  # fmt: skip
@@ -180,6 +198,7 @@ class Index:
             "key": history.start["key"],
             "lane": history.start["lane"] if history.holds_lane else None,
             "turn": history.has_turn,
+            "asking": question and _asking(question),
         }
         updates = ", ".join(
             f"{name} = excluded.{name}" for name in row if name not in ("id", "turn")
@@ -249,23 +268,76 @@ class Index:
         status: str | None = None,
         starters: Sequence[str] = (),
         before: tuple[float, str] | None = None,
+        keep: Callable[[Row], bool] | None = None,
     ) -> Iterator[Row]:
-        """Newest first. `starters` are people's ids, and `before` is a run's start and its id."""
+        """Newest first. `starters` are people's ids, and `before` is a run's start and its id.
+
+        `keep` may judge by the workflow, starter, approvers and status, and by nothing else.
+        """
         given = {"workflow": (workflow,), "status": (status,), "starter": tuple(starters)}
         filters = {name: values for name, values in given.items() if any(values)}
+        last = before or (float("inf"), "")
+        if keep is None and sum(map(len, filters.values())) <= 1:
+            yield from self._newest(filters, last)
+            return
+
+        def wanted(row: Row) -> bool:
+            fits = all(getattr(row, name) in values for name, values in filters.items())
+            return fits and (keep is None or keep(row))
+
+        # Most lists are filled from the latest runs. One that is not must not read all the rest.
+        latest = list(itertools.islice(self._newest({}, last), _PAGE))
+        yield from filter(wanted, latest)
+        if len(latest) == _PAGE:
+            last = (latest[-1].started, latest[-1].id)
+            columns = ("workflow", "starter", "approvers", "status")
+            sorts = [{c: [getattr(r, c)] for c in columns} for r in self._sorts() if wanted(r)]
+            lists = [self._newest(sort, last, first=4) for sort in sorts]
+            yield from heapq.merge(*lists, key=lambda row: (row.started, row.id), reverse=True)
+
+    def _newest(
+        self, filters: Mapping[str, Sequence[object]], last: tuple[float, str], first: int = _PAGE
+    ) -> Iterator[Row]:
         where = "".join(
             f" AND {name} IN ({', '.join('?' * len(v))})" for name, v in filters.items()
         )
-        last = before or (float("inf"), "")
+        limit = first
         while page := self._query(
             f"SELECT {', '.join(Row._fields)} FROM runs"
             f" WHERE started <= ? AND (started, id) < (?, ?){where}"
-            " ORDER BY started DESC, id DESC LIMIT 200",
-            last[0], *last, *itertools.chain(*filters.values()),
+            " ORDER BY started DESC, id DESC LIMIT ?",
+            last[0], *last, *itertools.chain(*filters.values()), limit,
         ):  # fmt: skip
             rows = [Row(*row) for row in page]
             yield from rows
-            last = (rows[-1].started, rows[-1].id)
+            last, limit = (rows[-1].started, rows[-1].id), min(4 * limit, _PAGE)
+
+    def _sorts(self) -> Iterator[Row]:
+        """A run for each workflow, starter, approvers and status. Each takes one seek."""
+        after = ("", "", "", "")
+        while found := self._query(
+            f"SELECT {', '.join(Row._fields)} FROM runs"
+            " WHERE (workflow, starter, approvers, status) >= (?, ?, ?, ?)"
+            " ORDER BY workflow, starter, approvers, status LIMIT 1", *after,
+        ):  # fmt: skip
+            yield (row := Row(*found[0]))
+            # With ">", SQLite would step over each run that is equal.
+            after = (row.workflow, row.starter, row.approvers, row.status + "+")
+
+    def audiences(self) -> list[tuple[Row, int]]:
+        """For each `audience` of open questions, one of its runs, and how many there are."""
+        found = self._query(
+            f"SELECT {', '.join(Row._fields)}, number FROM runs JOIN"
+            " (SELECT max(rowid) AS one, count(*) AS number FROM runs"
+            "  WHERE status = 'waiting' AND asking IS NOT NULL GROUP BY workflow, starter, asking)"
+            " ON runs.rowid = one"
+        )
+        return [(Row(*row), number) for *row, number in found]
+
+    def version(self) -> str:
+        """It differs after any change, by this process or another."""
+        with self._lock:
+            return f"{self._query('PRAGMA data_version')[0][0]}.{self._db.total_changes}"
 
     def counts(self) -> list[tuple[str, str, int]]:
         """How many runs are kept, by workflow and status."""
