@@ -133,3 +133,9 @@ def _name(tools: Toolbox, person: Person) -> str:
         if person.id in known.ids(name) and re.fullmatch(r"@?[\w.-]+", known.gitlab or ""):
             return f"@{(known.gitlab or '').lstrip('@')}"
     return markdown.text(person.name)
+
+
+def reviewed_at(ctx: Context, forge: str, project: str, number: int) -> str | None:
+    """The head at which this merge request was last reviewed, by anyone. It asks no forge."""
+    head: str | None = ctx.memory.get(f"review head {forge} {project.casefold()} {number}")
+    return head
