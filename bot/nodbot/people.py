@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 TERMINAL, WEB = "terminal", "web"
+SERVER = "server"  # on a laptop: the team's bot, which is sent questions and nothing else
 # Runs begin at these too, but nobody is there to read their messages.
 API, SCHEDULE, HOOK = "api", "schedule", "hook"
 

@@ -11,6 +11,7 @@ its `position`, `kind`, `name`, `fingerprint` and a short `input`.
     timer     the step waits until `due`
     outcome   the step ended, with `value` or `error`
     ask       a question; `answer` counts towards it, `close` ends it unanswered
+    verdict   what the team's server made of a question that was handed to it
     nudge     a reminder, an escalation, or a request to show the question again
     say       a message; `sent` records that some or all of a message arrived somewhere
     rewind    the code no longer matches: steps from `position` on are set aside
@@ -62,10 +63,17 @@ class Question:
     escalated: bool = False
     pinned: bool = False  # others look the same, so only its own position can take it back
     used: bool = False  # the run has taken a step since it was settled
+    handed: Json = None  # set if the team's server asks and judges it; see `runtime/handing.py`
+    verdict: Json = None
 
     @property
     def open(self) -> bool:
         return self.state == "open"
+
+    @property
+    def away(self) -> bool:
+        """Whether it waits for the server's verdict."""
+        return self.open and self.handed is not None and self.verdict is None
 
     @property
     def title(self) -> str:
@@ -75,7 +83,7 @@ class Question:
     @property
     def expires(self) -> float | None:
         lifetime: float | None = self.policy["expires"]
-        return None if lifetime is None else self.asked + lifetime
+        return None if lifetime is None or self.handed else self.asked + lifetime
 
 
 @dataclass(eq=False)
@@ -330,6 +338,8 @@ class History:
         self.masked |= entry.get("masked", False)
         if not entry.get("unknown"):
             slot.intent = None
+        if "closes" in entry and slot.question:
+            self._close(slot.question, entry["closes"], "failed")
         if slot.cancelled:
             self.cancel = None
             for question in [q for q in self.questions.values() if q.open]:
@@ -348,6 +358,7 @@ class History:
         slot.question = Question(
             entry["question"], slot, entry["at"], entry["shown"], entry["policy"]
         )
+        slot.question.handed = entry.get("handed")
         self.questions[slot.question.id] = slot.question
         self._post(f"question:{slot.question.id}", entry)
 
@@ -361,6 +372,10 @@ class History:
             self._run()
         self._touch_question(question)
 
+    def _on_verdict(self, entry: Entry) -> None:
+        self.questions[entry["question"]].verdict = entry
+        self._run()
+
     def _settle(self, question: Question) -> None:
         slot = question.slot
         if question.state == "settled" and slot.kind == "ask":
@@ -370,7 +385,9 @@ class History:
     def _on_close(self, entry: Entry) -> None:
         question = self.questions[entry["question"]]
         self._close(question, entry["state"], entry["reason"])
-        self._run()
+        question.why = entry.get("why", question.why)
+        if not self.ended:  # a laptop may void an answer after the run that asked for it has ended
+            self._run()
 
     def _close(self, question: Question, state: str, reason: str) -> None:
         question.state, question.reason = state, reason

@@ -47,8 +47,18 @@ class Misfit(Exception):
         self.problems = problems
 
 
+class Described(AskUser[Any]):
+    """A question that was described on another machine."""
+
+    def __init__(self, shown: dict[str, Json], policy: dict[str, Json], schema: Any) -> None:
+        super().__init__(shown["text"], schema)
+        self.shown, self.policy = shown, policy
+
+
 def describe(step: AskUser[Any]) -> dict[str, Json]:
     """All that the question shows."""
+    if isinstance(step, Described):
+        return step.shown
     if isinstance(step.schema, list | tuple | set):
         raise step._misuse(t("workflow.options_list"))
     try:

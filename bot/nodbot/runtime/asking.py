@@ -1,15 +1,19 @@
 """Puts questions, and keeps their timers. The judge takes the answers."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
+from nodbot.access import Access
 from nodbot.durations import spell
 from nodbot.errors import ServiceError, WorkflowError
 from nodbot.i18n import t
+from nodbot.people import Person
 from nodbot.replay import questions
 from nodbot.replay.history import Json, Question
 from nodbot.replay.replayer import Task
+from nodbot.runtime import handing
 from nodbot.runtime.session import Session
+from nodbot.runtime.setup import Setup
 from nodbot.settings.schema import EVERYONE
 from nodbot.steps import AskUser
 
@@ -24,7 +28,7 @@ def perform(session: Session, task: Task) -> float | None:
     slot = history.slots.get(task.position)
     question = slot.question if slot else None
     if question and question.open:
-        return keep_time(session, question)
+        return wait(session, task, question)
     if question and question.state == "expired":
         message = t("run.expired", time=spell(question.policy["expires"]))
         session.decide(
@@ -33,9 +37,11 @@ def perform(session: Session, task: Task) -> float | None:
     elif twin := history.twin(task.position, task.identity.fingerprint):
         session.decide("ask", task, question=twin.id)
     else:
-        shown = questions.describe(step)
+        shown = handing.with_reason(questions.describe(step), question)
         try:
-            policy = _policy(session, step, task.workflows, shown["control"])
+            policy = under_settings(session.setup, step.policy, task.workflows, shown["control"])
+            if "server" not in history.start:  # otherwise only the server knows the people
+                check_policy(session.setup.access, history.starter, policy, shown["control"])
             put(session, task, shown, policy)
         except WorkflowError as error:
             session.decide("outcome", task, status="failed", error=session.failure(error))
@@ -43,11 +49,14 @@ def perform(session: Session, task: Task) -> float | None:
 
 
 def put(session: Session, task: Task, shown: Json, policy: Json) -> None:
-    to = session.places(policy["to"], here=True)
+    if "server" in session.history.start:
+        where = handing.fields(session, task)
+    else:
+        where = {"to": session.places(policy["to"], here=True)}
     withdraw_stale(session)
     id = session.store.index.new_id(session.history.id)
     session.decide(
-        "ask", task, question=id, shown=session.setup.masker.shown(shown), policy=policy, to=to
+        "ask", task, question=id, shown=session.setup.masker.shown(shown), policy=policy, **where
     )
 
 
@@ -67,7 +76,17 @@ def withdraw_stale(session: Session) -> None:
             session.decide("close", question=question.id, state="withdrawn", reason="changed")
 
 
-def keep_time(session: Session, question: Question) -> float | None:
+def wait(session: Session, task: Task, question: Question) -> float | None:
+    """Make an open question's next move, or give the time to wait until."""
+    if question.away:
+        return FOREVER
+    if question.verdict:
+        handing.take_up(session, task, question)
+        return None
+    return _keep_time(session, question)
+
+
+def _keep_time(session: Session, question: Question) -> float | None:
     """Fire the question's timer that is due, or give the time of the next."""
     policy, now = question.policy, session.clock()
     expire = question.expires if question.expires is not None else FOREVER
@@ -107,31 +126,32 @@ def _reachable(session: Session, names: list[str]) -> list[Json]:
     return places
 
 
-def _policy(
-    session: Session, step: AskUser[Any], workflows: tuple[str, ...], control: Json
-) -> Json:
+def under_settings(setup: Setup, own: Json, workflows: Sequence[str], control: Json) -> Json:
     """The step's own policy, under `[approvals]` for each workflow that it is asked inside."""
-    policy = dict(step.policy)
+    policy = dict(own)
     if "yes" in control:
         for name in workflows:
-            if configured := session.setup.settings.approvals.get(name):
+            if configured := setup.settings.approvals.get(name):
                 policy |= configured.model_dump(exclude_unset=True)
+    return policy
+
+
+def check_policy(access: Access, starter: Person, policy: Json, control: Json) -> None:
+    """Raises `WorkflowError` unless somebody could settle the question."""
     quorum = policy["quorum"]
     if type(quorum) is not int or quorum < 1:
         raise WorkflowError(t("policy.bad_quorum"))
     if quorum > 1 and "yes" not in control:
         raise WorkflowError(t("policy.quorum_needs_yes"))
-    count = _head_count(session, policy)
+    count = _head_count(access, starter, policy)
     if count < quorum:
         raise WorkflowError(t("policy.unsatisfiable", quorum=quorum, count=count))
-    return policy
 
 
-def _head_count(session: Session, policy: Json) -> float:
-    access = session.setup.access
-    if session.history.starter.unattended and not policy["approvers"]:
+def _head_count(access: Access, person: Person, policy: Json) -> float:
+    if person.unattended and not policy["approvers"]:
         return math.inf
-    starter = access.key(session.history.starter.id)
+    starter = access.key(person.id)
     keys = set() if policy["approvers"] else {starter}
     unbounded = False
     for name in [*policy["approvers"], *policy["escalate_to"]]:

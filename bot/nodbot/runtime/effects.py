@@ -35,7 +35,7 @@ def perform(session: Session, task: Task) -> float | None:
     assert isinstance(step, Effect)
     if slot and slot.question and slot.question.state in ("open", "settled"):
         if slot.question.open:
-            return asking.keep_time(session, slot.question)
+            return asking.wait(session, task, slot.question)
         _obey(session, task, step, slot, slot.question.value)
     elif slot and slot.due and slot.due > session.clock():
         return slot.due

@@ -31,6 +31,7 @@ class Engine:
     ) -> None:
         self.store, self.setup, self.clock = store, setup, clock
         self.listener = Listener()
+        self.watchers: list[Callable[[History], None]] = []  # told each time a run comes to rest
         self.replaced: Mapping[str, Callable[..., object]] = {}  # by step name, in tests
         self.stopping = threading.Event()  # once set, no run begins another step
         self._effects = threading.Condition()
@@ -66,6 +67,8 @@ class Engine:
         if parent:
             args = self.store.files.hand_over(args, parent.start["files"], files)
             also = parent.audience
+            if "server" in parent.start:
+                notes = {**(notes or {}), "server": parent.start["server"]}
         places = distinct([conversation, *also])
         headed = [] if starter.unattended else [c for c in places if c.kind not in (TERMINAL, API)]
         journal, created = self.store.create({
@@ -103,6 +106,8 @@ class Engine:
             if len(history.entries) == length:
                 journal.reindex()
         self.listener.recorded(journal)
+        for watch in self.watchers:
+            watch(history)
         if history.ended and history.start["lane"]:
             for waiting in self.store.index.next_in_lane(history.start["lane"]):
                 self.listener.ready(waiting)

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import ValidationError
 
+from nodbot import network
 from nodbot.errors import ServiceError, WorkflowError
-from nodbot.i18n import series, speaking, t
+from nodbot.i18n import labelled, series, speaking, t
 from nodbot.people import Person
 from nodbot.replay import questions, values
 from nodbot.replay.history import History, Json, Question
@@ -111,6 +112,8 @@ def owners(setup: Setup, history: History) -> list[str]:
 def standing(setup: Setup, history: History, question: Question, person: Person) -> Standing:
     """A "starter" is one whom the policy shuts out. Raises `ServiceError` if it cannot tell."""
     policy, access = question.policy, setup.access
+    if question.handed:
+        return "other"
     if not policy["allow_starter"] and access.same(person, history.starter):
         return "starter"
     if not policy["approvers"] and owns(setup, history, person):
@@ -141,9 +144,13 @@ def _check_standing(engine: Engine, history: History, question: Question, person
         question.expires is not None and question.expires <= engine.clock()
     ):
         engine.listener.ready(history.id)
+        if laptop := history.start.get("laptop"):
+            raise _Refusal(t("laptop.expired_there", run=laptop["run"], host=laptop["host"]))
         raise _Refusal(t("verdict.expired", run=history.id))
     if history.cancel:
         raise _Refusal(question.why or t("verdict.cancelled"))
+    if question.handed:
+        raise _Refusal(elsewhere(engine.setup(), question))
     found = standing(engine.setup(), history, question, person)
     if found == "starter":
         raise _Refusal(t("verdict.own_run"))
@@ -152,7 +159,16 @@ def _check_standing(engine: Engine, history: History, question: Question, person
         raise _Refusal(t("verdict.not_yours", names=series(names)))
 
 
+def elsewhere(setup: Setup, question: Question) -> str:
+    """Where a question that is handed to the server is answered."""
+    server = setup.settings.server
+    url = network.shown(server.url) if server else t("laptop.the_server")
+    return t("laptop.answer_there", id=question.id, url=url)
+
+
 def withdrawal(question: Question) -> str:
+    if question.reason == "unfit":
+        return labelled(t("laptop.asked_again"), question.why)
     if question.reason in ("changed", "blocked"):  # only an edit blocks a run at a question
         return t("verdict.changed")
     if question.reason == "cancelled":
@@ -185,8 +201,11 @@ def _value(question: Question, step: AskUser[Any] | None, given: Json, comment: 
     if len(json.dumps(given, ensure_ascii=False)) + len(comment) > LONGEST:
         raise questions.Misfit({"": t("verdict.too_long", limit=LONGEST)})
     value = questions.read(question.shown["control"], given)
-    if step is None:
-        return value
+    return value if step is None else validated(step, value)
+
+
+def validated(step: AskUser[Any], value: Json) -> Json:
+    """The value as the step's type stores it. Raises `Misfit`."""
     try:
         return values.encode(
             values.adapter(step.schema).validate_json(json.dumps(value)), step.schema
