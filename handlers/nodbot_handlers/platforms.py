@@ -8,7 +8,7 @@ A package is imported only when the settings use one of its kinds of conversatio
 and, if it listens, either or both of these, for `serve`:
 
     connect(app, router) -> function            starts listening, and gives what stops it
-    routes(app, router) -> list[Route]          for the one HTTP server, which runs if any has some
+    routes(app, router) -> list[Route]          for the one HTTP server
 """
 
 import importlib
@@ -19,6 +19,7 @@ from pathlib import Path
 from types import ModuleType
 
 from nodbot.app import App, ChannelMaker
+from nodbot.people import WEB
 from nodbot.runtime.outbox import Channel
 from nodbot.store.disk import Busy
 
@@ -28,6 +29,7 @@ KINDS = {
     "wecom-webhook": "notify",
     "webhook": "notify",
     "email": "notify",
+    WEB: "web.pages",
 }
 
 
@@ -43,7 +45,8 @@ def _package(kind: str) -> ModuleType:
 
 
 def configured(app: App) -> dict[str, ModuleType]:
-    return {name: _package(kind) for kind, name in KINDS.items() if _in_use(app, kind)}
+    """Those that the settings ask for. The web chat is always there, and has nothing to check."""
+    return {n: _package(kind) for kind, n in KINDS.items() if kind != WEB and _in_use(app, kind)}
 
 
 def serving(app: App) -> bool:

@@ -8,6 +8,8 @@ from typing import Literal
 from nodbot.cards import Card
 from nodbot.people import Conversation, Person
 
+LARGEST_UPLOAD_MB = 50
+
 
 @dataclass(frozen=True)
 class Upload:
@@ -22,6 +24,7 @@ class Request:
     """`key` is the platform's id for this delivery: a second one with the same key does nothing.
 
     `in_thread` is set when it was typed inside `conversation.thread`, not as that thread's root.
+    `direct` is set in a chat platform's direct message, where nobody else sees the reply.
     """
 
     person: Person
@@ -30,6 +33,7 @@ class Request:
     in_thread: bool = False
     cwd: Path | None = None
     uploads: Sequence[Upload] = ()
+    direct: bool = False
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -10,17 +11,21 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from nodbot import log
 from nodbot.app import App
-from nodbot.errors import Refused
+from nodbot.errors import Refused, StoreError
 from nodbot.i18n import speaking, t
 from nodbot.masking import mask_shapes
 from nodbot.runtime.execution import in_thread
 from nodbot.runtime.scheduler import Scheduler
 from nodbot.store.disk import Busy
-from nodbot_handlers import platforms
+from nodbot_handlers import platforms, signing_in
 from nodbot_handlers.router import Router
+
+if TYPE_CHECKING:
+    from starlette.routing import BaseRoute
 
 ECHO = 1.0  # make and some supervisors pass on a signal that has reached us already
 
@@ -50,6 +55,9 @@ def _start(app: App, stack: ExitStack) -> None:
     except Busy:
         raise Refused(t("serve.running", path=app.store.root)) from None
     stack.enter_context(app.store.lock("bot", "serving"))
+    signing_in.make_token(app)
+    for warning in signing_in.warnings(app):
+        log.get().warning(warning)
     workflows = ", ".join(workflow.name for workflow in app.setup().workflows.commands())
     scheduler, router = Scheduler(app.engine, app.outbox), Router(app)
     scheduler.start()
@@ -57,23 +65,43 @@ def _start(app: App, stack: ExitStack) -> None:
     found = platforms.configured(app)
     connections = stack.enter_context(ExitStack())
     address = _serve_http(app, router, found.values(), stack)
+    _welcome(app, app.settings.web.url or address)
     _connect(app, router, found.values(), connections)
     if not found:
-        log.get().warning(t("serve.no_platform", path=app.config))
+        log.get().info(t("serve.no_platform", path=app.config))
     about = {"platforms": ", ".join(found), "address": address, "workflows": workflows}
     log.get().info("ready", **about, state=app.store.root)
 
 
 def _serve_http(app: App, router: Router, found: Iterable[ModuleType], stack: ExitStack) -> str:
-    routes = [route for p in found if hasattr(p, "routes") for route in p.routes(app, router)]
-    if not routes:
-        return ""
+    from nodbot_handlers.web import guard
     from nodbot_handlers.web.server import Server
 
-    server = Server(app.settings.web, routes)
+    settings = app.settings.web
+    server = Server(settings, _routes(app, router, found), guard.unrouted(app))
     stack.callback(server.stop)
+    if settings.port not in (0, server.port):
+        log.get().warning(t("web.other_port", usual=settings.port, port=server.port))
+    with suppress(StoreError):  # on a full disk, the rest may still be of use
+        signing_in.listening(app, server.address)
     log.get().info("listening", address=server.address)  # `ready` waits for every platform
     return server.address
+
+
+def _routes(app: App, router: Router, found: Iterable[ModuleType]) -> "list[BaseRoute]":
+    from nodbot_handlers.web import login, pages
+
+    parts = [*found, login, pages]
+    return [route for p in parts if hasattr(p, "routes") for route in p.routes(app, router)]
+
+
+def _welcome(app: App, address: str) -> None:
+    """Anything but a terminal may be a log, which must not have a sign-in link."""
+    if sys.stdout.isatty():
+        link = signing_in.link(app, app.setup().access.operator(), address)
+        print(t("serve.open_link", link=link, minutes=signing_in.LINK_LASTS // 60), flush=True)
+    else:
+        print(t("serve.open", address=address), flush=True)
 
 
 def _connect(app: App, router: Router, found: Iterable[ModuleType], stack: ExitStack) -> None:

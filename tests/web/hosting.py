@@ -3,11 +3,22 @@
 import re
 import textwrap
 from contextlib import ExitStack
+from types import SimpleNamespace
 
-from nodbot_handlers import platforms, serve
+import httpx
+
+from nodbot_handlers import platforms, serve, signing_in
 from tests.support import eventually
 
 ANY_PORT = "[web]\nport = 0\n"
+OPERATOR, MEI, LEAD = (f"{name}-0123456789abcdef" for name in ("operator", "mei", "lead"))
+PEOPLE = f"""
+[people.mei]
+token = "{MEI}"
+[people.lead]
+token = "{LEAD}"
+groups = ["leads"]
+"""
 
 
 def address(process, event="ready"):
@@ -66,3 +77,57 @@ class Served:
         eventually(
             lambda: not any(r.status == "running" or any(r.undelivered()) for r in self.runs)
         )
+
+
+class Web(Served):
+    """A served bot with no platform. `extra(app, router)` gives more routes to mount.
+
+    with Web(site, monkeypatch) as web:
+        web(source, settings)
+        web.client(token).get("/api/runs")
+    """
+
+    def __init__(self, site, monkeypatch, extra=None):
+        super().__init__(site, SimpleNamespace(settings=""), monkeypatch)
+        self._clients = ExitStack()
+        if extra:
+            mounted = serve._routes
+            monkeypatch.setattr(serve, "_routes", lambda a, r, f: extra(a, r) + mounted(a, r, f))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._clients.close()
+        self.stop()
+
+    def __call__(self, source="", settings=PEOPLE):
+        """`settings` follow `[web]`, so they may begin with more of its keys."""
+        super().__call__(source, f'token = "{OPERATOR}"\n' + textwrap.dedent(settings))
+        return self
+
+    def edit(self, settings, token=OPERATOR):
+        self.site.settings(f'{ANY_PORT}token = "{token}"\n' + textwrap.dedent(settings))
+
+    @property
+    def url(self):
+        return self.fake.bot_url
+
+    def client(self, token=OPERATOR):
+        """With `None`, a stranger's. It keeps cookies, and follows no redirect."""
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        # Its usual TLS context costs more to make than a whole test.
+        made = httpx.Client(base_url=self.url, headers=headers, verify=False, timeout=30)
+        return self._clients.enter_context(made)
+
+    def browser(self, token=OPERATOR):
+        """A client with a session. Its `csrf` is what its forms must send."""
+        client = self.client(None)
+        assert client.post("/login", data={"token": token}).status_code == 303
+        [session] = client.cookies.values()
+        client.csrf = signing_in.csrf(session)
+        return client
+
+    def link(self, id="login:tester"):
+        """A one-time sign-in link for this person."""
+        return signing_in.link(self.app, self.app.setup().access.person(id), self.url)

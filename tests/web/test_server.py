@@ -149,7 +149,6 @@ def test_a_platform_that_is_down_holds_up_no_other_and_all_are_stopped(app, monk
         "sends only": SimpleNamespace(),
     }
     monkeypatch.setattr(platforms, "configured", lambda app: found)
-    monkeypatch.setattr(Server, "__init__", lambda *_: pytest.fail("nothing has a route"))
     with ExitStack() as stack, ThreadPoolExecutor() as pool:
         starting = pool.submit(serve._start, app, stack)
         assert eventually(lambda: seen) == ["up"]

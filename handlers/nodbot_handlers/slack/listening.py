@@ -216,6 +216,7 @@ class Inbox:
                 Upload(file["name"], partial(api.download, file))
                 for file in map(api.described, origin.files)
             ],
+            direct=origin.channel.startswith("D"),
         )
 
     def _reply(self, origin: Origin, card: Card | None) -> None:

@@ -9,7 +9,7 @@ import hmac
 import re
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -34,7 +34,7 @@ QUIET = 60.0
 
 
 class Rejection(NodbotError):
-    """The reason is for the log. The caller learns only the status."""
+    """Whoever calls a hook learns only the status, and the reason is for the log."""
 
     def __init__(self, status: int, reason: str) -> None:
         super().__init__(reason)
@@ -68,7 +68,7 @@ class Hook(Route):
     async def _answer(self, request: Request) -> Response:
         with speaking(self._bot.settings.language):
             try:
-                body = await _read(request)
+                body = await read(request)
                 delivery = Delivery(request.method, request.query_params, request.headers, body)
                 async with self._threads:
                     work = in_thread(lambda: self._handle(delivery))
@@ -90,20 +90,30 @@ class Hook(Route):
             log.get().warning(reason, path=self.path)
 
 
-async def _read(request: Request) -> bytes:
-    too_large = Rejection(413, t("web.too_large", limit=LARGEST >> 20))
-    if int(request.headers.get("content-length", 0)) > LARGEST:
+async def read(request: Request) -> bytes:
+    return b"".join([chunk async for chunk in bounded(request, LARGEST >> 20, READ_WITHIN)])
+
+
+async def bounded(
+    request: Request, megabytes: int, seconds: float, spare: int = 0
+) -> AsyncGenerator[bytes, None]:
+    """The body. `spare` is room for the wrapping around a file of just that size."""
+    left = (megabytes << 20) + spare
+    too_large = Rejection(413, t("web.too_large", limit=megabytes))
+    if int(request.headers.get("content-length", 0)) > left:
         raise too_large
-    body = bytearray()
-    try:
-        async with asyncio.timeout(READ_WITHIN):
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > LARGEST:
-                    raise too_large
-    except TimeoutError:
-        raise Rejection(408, t("web.too_slow", seconds=f"{READ_WITHIN:g}")) from None
-    return bytes(body)
+    chunks, deadline = request.stream(), asyncio.get_running_loop().time() + seconds
+    while True:
+        try:
+            async with asyncio.timeout_at(deadline):
+                chunk = await anext(chunks, None)
+        except TimeoutError:
+            raise Rejection(408, t("web.too_slow", seconds=f"{seconds:g}")) from None
+        if chunk is None:
+            return
+        if (left := left - len(chunk)) < 0:
+            raise too_large
+        yield chunk
 
 
 def verify(given: str, expected: str, timestamp: str, setting: str) -> None:

@@ -79,7 +79,8 @@ class Inbox:
             here = Conversation("wecom", event.chat, event.mode)
             card: Card | None
             try:
-                card = work(Request(person, here, key=f"wecom:{event.mode}:{event.key}"))
+                key = f"wecom:{event.mode}:{event.key}"
+                card = work(Request(person, here, key, direct=event.chat == event.user))
             except NodbotError as error:
                 card = Card(text=self._app.masker.text(str(error)), tone="warning")
             except Exception:
