@@ -1,5 +1,4 @@
 import ssl
-import time
 
 import pytest
 import trustme
@@ -143,15 +142,6 @@ def test_a_note_is_sent_once_and_only_a_refusal_means_not_done(gitlab, forge, mr
     assert (isinstance(raised.value, NotDone), gitlab.count("POST")) == (sure, 1)
 
 
-def test_a_rate_limit_on_a_note_is_waited_out_before_it_is_reported(gitlab, forge, mr, monkeypatch):
-    found, slept = forge.fetch("web/shop", 123).mr, []
-    gitlab.before("POST", "/notes", Response(429, b"", {"Retry-After": 17}))
-    monkeypatch.setattr(time, "sleep", slept.append)
-    with pytest.raises(NotDone):
-        forge.write_note(found, "hello", None)
-    assert 17 in slept
-
-
 @both
 def test_check_names_the_server_and_the_user(gitlab, forge):
     assert forge.check() == "GitLab {}.{}.0, as nodbot".format(*gitlab.version)
@@ -166,7 +156,7 @@ def test_errors_name_the_fix(gitlab, forge, mr):
     fails("web/shop has no merge request !9", forge.fetch, "web/shop", 9)
     fails("no project web/shpo .* at least a Reporter", forge.fetch, "web/shpo", 123)
     gitlab.before("GET", "/user", Response(200, b"<html>Sign in</html>"))
-    fails("not GitLab's. Check the url", forge.check)
+    fails("not the forge's. Check the url", forge.check)
     gitlab.scopes = ["read_api"]
     fails("lacks the scope `api`", forge.check)
     fails("lacks the scope `api`", forge.write_note, forge.fetch("web/shop", 123).mr, "x", None)

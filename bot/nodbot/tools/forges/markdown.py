@@ -47,6 +47,12 @@ def code(words: str) -> str:
     return f"{fence} {words} {fence}" if "`" in words else f"`{words}`"
 
 
+def fenced(lines: str, tag: str) -> str:
+    """A block that holds exactly these lines, since none of them can close its fence."""
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", lines)), default=0))
+    return "\n".join([fence + tag, *[lines.removesuffix("\n")] * bool(lines), fence])
+
+
 def _escaped(words: str) -> str:
     words = re.sub(r"@|[#!&%$~](?=[\w\"])", rf"\g<0>{_JOINER}", words)
     return re.sub("[&<>]", lambda sign: _ENTITIES[sign[0]], _SIGNS.sub(r"\\\g<0>", words))

@@ -8,8 +8,9 @@ from nodbot.errors import ServiceError
 from nodbot.i18n import t
 from nodbot.network import Network, retrying
 from nodbot.settings.repos import ForgeSettings
+from nodbot.tools.forges.api import Forbidden, Json, Missing, understood
 from nodbot.tools.forges.base import MergeRequest, Note, Proposal
-from nodbot.tools.forges.gitlab.api import Api, Forbidden, Json, Missing, understood
+from nodbot.tools.forges.gitlab.api import GitLabApi, mr_path, project_path
 from nodbot.tools.forges.gitlab.files import read_files
 
 _PAGE = re.compile(r"/([\w./-]+?)(?:/-)?/merge_requests/(\d{1,10})(?![\w-]).*", re.I | re.A | re.S)
@@ -21,7 +22,7 @@ class _Unsettled(ServiceError):
 
 class GitLab:
     def __init__(self, name: str, settings: ForgeSettings, network: Network) -> None:
-        self._name, self._api = name, Api(name, settings, network)
+        self._name, self._api = name, GitLabApi(name, settings, network)
 
     def close(self) -> None:
         self._api.close()
@@ -39,7 +40,7 @@ class GitLab:
     @understood
     def check_project(self, project: str) -> str:
         path = str(self._project(project)["path_with_namespace"])
-        self._api.get(f"{_path(project)}/merge_requests", per_page=1)
+        self._api.get(f"{project_path(project)}/merge_requests", per_page=1)
         if project.isdigit() or path.casefold() == project.casefold():
             return path
         return t("gitlab.moved", project=project, path=path)
@@ -66,7 +67,7 @@ class GitLab:
         mr = MergeRequest(self._name, project, number, found["sha"] or "", found["web_url"])
         refs = found.get("diff_refs") or {}
         if refs.get("head_sha") == mr.head and found.get("changes_count"):
-            files, complete = read_files(self._api, _path(mr.project), found)
+            files, complete = read_files(self._api, project_path(mr.project), found)
         elif self._has_no_commits(mr):
             files, complete = [], True
         else:
@@ -79,7 +80,7 @@ class GitLab:
     def _has_no_commits(self, mr: MergeRequest) -> bool:
         """Such a merge request has no count of changes, just like one that is not ready."""
         with suppress(Missing):
-            newest = self._api.get(f"{_mr_path(mr)}/versions", per_page=1)[:1]
+            newest = self._api.get(f"{mr_path(mr)}/versions", per_page=1)[:1]
             return any(
                 (v["head_commit_sha"] or "") == mr.head
                 and (v.get("state") == "empty" or v.get("base_commit_sha") == mr.head)
@@ -96,7 +97,7 @@ class GitLab:
         me = self._api.get("user")["id"]
         # Oldest first, so that a note which someone adds meanwhile shifts no page.
         notes = self._api.pages(
-            f"{_mr_path(mr)}/notes", per_page=100, sort="asc", order_by="created_at"
+            f"{mr_path(mr)}/notes", per_page=100, sort="asc", order_by="created_at"
         )
         return [_note(mr, n) for n in notes if n["author"]["id"] == me and not n.get("system")]
 
@@ -104,32 +105,23 @@ class GitLab:
     def write_note(self, mr: MergeRequest, body: str, replacing: Note | None) -> Note:
         # GitLab deletes each CR, then runs any line that starts with a slash as a quick action.
         body = re.sub(r"^([ \t]*)/", r"\1\\/", body.replace("\r", ""), flags=re.M)
-        path = f"{_mr_path(mr)}/notes"
+        path = f"{mr_path(mr)}/notes"
         method, path = ("PUT", f"{path}/{replacing.id}") if replacing else ("POST", path)
         return _note(mr, self._api.write(method, path, {"body": body}))
 
     def _merge_request(self, project: str, number: int) -> Json:
         try:
-            return self._api.get(f"{_path(project)}/merge_requests/{number}")
-        except Missing:
+            return self._api.get(f"{project_path(project)}/merge_requests/{number}")
+        except Missing as error:
             path = self._project(project)["path_with_namespace"]
-            raise Missing(t("gitlab.no_mr", project=path, number=number)) from None
+            raise Missing(t("gitlab.no_mr", project=path, number=number), error.reply) from None
 
     def _project(self, project: str) -> Json:
         try:
-            return self._api.get(_path(project))
-        except Missing:
-            raise Missing(
-                t("gitlab.no_project", url=self._api.shown, project=project, name=self._name)
-            ) from None
-
-
-def _path(project: str) -> str:
-    return f"projects/{quote(project, safe='')}"
-
-
-def _mr_path(mr: MergeRequest) -> str:
-    return f"{_path(mr.project)}/merge_requests/{mr.number}"
+            return self._api.get(project_path(project))
+        except Missing as error:
+            why = t("gitlab.no_project", url=self._api.shown, project=project, name=self._name)
+            raise Missing(why, error.reply) from None
 
 
 def _note(mr: MergeRequest, found: Json) -> Note:

@@ -12,7 +12,7 @@ from urllib.parse import quote
 from nodbot.errors import Refused, ServiceError
 from nodbot.tools import patches
 from nodbot.tools.diffs import FileDiff, require_size
-from nodbot.tools.forges.gitlab.api import Api, Forbidden, Json, Missing, TooLarge
+from nodbot.tools.forges.api import Api, Forbidden, Json, Missing, TooLarge
 from nodbot.tools.git import compare
 
 DOWNLOADS = 200  # files whose two versions are fetched and compared here
