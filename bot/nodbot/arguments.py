@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from os import PathLike
 from pathlib import Path, PurePath
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
@@ -183,8 +184,8 @@ def _convert(kind: Any, value: Any, scope: Scope) -> Any:
         return resolver.resolve(str(value), scope)
     if (
         not scope.person.operator
-        and isinstance(value, str | dict)
-        and values.holds(kind, (PurePath, Resolvable))
+        and isinstance(value, str | dict | list)  # all that JSON can carry a name in
+        and values.holds(kind, (PathLike, Resolvable))
     ):
         raise Refused(t("usage.unchecked_path"))
     if isinstance(value, str) and bare is Path and scope.cwd:

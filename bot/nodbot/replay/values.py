@@ -60,8 +60,13 @@ def _json_schema(codec: TypeAdapter[Any]) -> dict[str, Any]:
 
 def holds(kind: Any, wanted: tuple[type, ...], seen: tuple[Any, ...] = ()) -> bool:
     """Whether a value of this type can have one of the `wanted` classes somewhere inside it."""
-    parts = list(get_args(kind))
-    if isinstance(kind, type) and kind not in seen:
+    if any(kind is other for other in seen):
+        return False
+    # What stands behind a generic class, a NewType, a type alias or a type variable counts too.
+    behind = ("__origin__", "__supertype__", "__value__", "__bound__")
+    parts = [*get_args(kind), *getattr(kind, "__constraints__", ())]
+    parts += filter(None, (getattr(kind, name, None) for name in behind))
+    if isinstance(kind, type):
         if issubclass(kind, wanted):
             return True
         if issubclass(kind, BaseModel):
