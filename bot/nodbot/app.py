@@ -4,10 +4,12 @@ import os
 import threading
 import time
 from collections.abc import Callable, Mapping, Set
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import platformdirs
+from pydantic import SecretStr
 
 from nodbot import bundled, loader, settings
 from nodbot.access import Access
@@ -15,11 +17,13 @@ from nodbot.errors import SettingsError, WorkflowError
 from nodbot.i18n import speak, speaking, t
 from nodbot.masking import Masker
 from nodbot.models import Models
-from nodbot.network import Network
+from nodbot.network import Network, Note
+from nodbot.runtime import standin
 from nodbot.runtime.engine import Engine
 from nodbot.runtime.outbox import Channel, Outbox
 from nodbot.runtime.setup import Setup
 from nodbot.settings import Settings
+from nodbot.settings.web import MADE_TOKEN
 from nodbot.store import Store
 from nodbot.tools.box import Toolbox
 
@@ -29,7 +33,8 @@ ChannelMaker = Callable[["App"], Channel | None]
 
 @cache
 def built_in_workflows() -> loader.Library:
-    return loader.load([bundled.WORKFLOWS])
+    hidden = loader.Library({standin.WORKFLOW.name: standin.WORKFLOW})
+    return hidden.over(loader.load([bundled.WORKFLOWS]))
 
 
 def state_folder(found: Settings) -> Path:
@@ -41,10 +46,22 @@ def state_folder(found: Settings) -> Path:
     )
 
 
+def _with_made_token(found: Settings, state: Path) -> Settings:
+    """The token that `serve` made stands in for `[web] token`, so it is masked like any other."""
+    with suppress(OSError, ValueError):
+        if not found.web.token and (token := (state / MADE_TOKEN).read_text("ascii").strip()):
+            web = found.web.model_copy(update={"token": SecretStr(token)})
+            return found.model_copy(update={"web": web})
+    return found
+
+
 def make_setup(
-    found: Settings, workflows: loader.Library, members: Callable[[str], Set[str]]
+    found: Settings,
+    workflows: loader.Library,
+    members: Callable[[str], Set[str]],
+    note: Note | None = None,
 ) -> Setup:
-    masker, network = Masker(found.secret_values()), Network(found.network)
+    masker, network = Masker(found.secret_values()), Network(found.network, note)
     return Setup(
         found,
         workflows,
@@ -67,13 +84,15 @@ class App:
         self.config, self.report = settings.locate(config), report
         self._makers = channels
         self._channels: dict[str, Channel | None] = {}
+        self.noted: dict[str, tuple[str, float]] = {}  # by connection: its trouble, and since when
         self._lock = threading.RLock()
         self._settings_stamp = self._stamp()
-        self.settings = settings.load(self.config)
-        speak(self.settings.language)
-        self.masker = Masker(self.settings.secret_values())
+        self._written = settings.load(self.config)
+        self._state = state_folder(self._written)
+        self._token_stamp = loader.stamp_files([self._state / MADE_TOKEN])
+        self._adopt()
         self._loaded: tuple[Settings, loader.Stamp, Setup] | None = None
-        self.store = Store(state_folder(self.settings), time.time, report)
+        self.store = Store(self._state, time.time, report)
         self.engine = Engine(self.store, self.setup, time.time)
         self.outbox = Outbox(self.engine, self.channel)
 
@@ -92,7 +111,7 @@ class App:
                 self._loaded = (
                     self.settings,
                     stamp,
-                    make_setup(self.settings, workflows, self._members),
+                    make_setup(self.settings, workflows, self._members, self.note),
                 )
                 for problem in workflows.problems:
                     self.report(self.masker.text(problem.text))
@@ -104,6 +123,12 @@ class App:
                 self._channels[kind] = self._channels.get(kind) or self._makers[kind](self)
         return self._channels.get(kind)
 
+    def note(self, connection: str, trouble: str = "") -> None:
+        """A connection has just worked, or has had this trouble."""
+        before, since = self.noted.get(connection, ("", 0))
+        changed = not since or bool(before) != bool(trouble)
+        self.noted[connection] = (trouble, self.engine.clock() if changed else since)
+
     def _members(self, group: str) -> Set[str]:
         if channel := self.channel("slack"):
             return channel.members(group)
@@ -113,15 +138,21 @@ class App:
         return loader.stamp_files([self.config, self.config.with_name(".env")])
 
     def _reload_settings(self) -> None:
-        if (stamp := self._stamp()) == self._settings_stamp:
+        stamps = self._stamp(), loader.stamp_files([self._state / MADE_TOKEN])
+        if stamps == (self._settings_stamp, self._token_stamp):
             return
-        self._settings_stamp = stamp
+        edited = stamps[0] != self._settings_stamp
+        self._settings_stamp, self._token_stamp = stamps
         try:
             # An editor may remove or empty the file for a moment. No settings would mean no limits.
-            if not self.config.exists() or not self.config.stat().st_size:
+            if edited and not (self.config.exists() and self.config.stat().st_size):
                 raise SettingsError(t("settings.gone", path=self.config))
-            self.settings = settings.load(self.config)
-            speak(self.settings.language)
-            self.masker = Masker(self.settings.secret_values())
+            self._written = settings.load(self.config) if edited else self._written
         except SettingsError as error:
             self.report(t("settings.kept", error=error))
+        self._adopt()
+
+    def _adopt(self) -> None:
+        self.settings = _with_made_token(self._written, self._state)
+        speak(self.settings.language)
+        self.masker = Masker(self.settings.secret_values())

@@ -2,8 +2,22 @@
 
 import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
+
+_run: ContextVar[str] = ContextVar("run", default="")
+
+
+@contextmanager
+def about(run: str) -> Iterator[None]:
+    """Meanwhile, every line that this thread logs names the run, whichever logger it uses."""
+    token = _run.set(run)
+    try:
+        yield
+    finally:
+        _run.reset(token)
 
 
 def get() -> Any:
@@ -16,6 +30,11 @@ def get() -> Any:
     )
 
 
+def _wanted(record: logging.LogRecord) -> bool:
+    """Notes are kept if they are ours or a run's. Those of idle libraries are noise."""
+    return record.levelno != logging.INFO or record.name == "nodbot" or bool(_run.get())
+
+
 def configure(mask: Callable[[str], str]) -> None:
     """Write logfmt to standard error: one line for each event, whatever text it holds."""
     import structlog
@@ -23,6 +42,7 @@ def configure(mask: Callable[[str], str]) -> None:
     logfmt = structlog.processors.LogfmtRenderer(key_order=["timestamp", "level", "event"])
 
     def render(logger: Any, method: str, event: Any) -> str:
+        event = {"run": _run.get(), **event}
         masked = {name: mask(str(value)) for name, value in event.items() if value != ""}
         return "".join(c if c.isprintable() else " " for c in logfmt(logger, method, masked))
 
@@ -38,8 +58,8 @@ def configure(mask: Callable[[str], str]) -> None:
             ]
         )
     )
-    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    handler.addFilter(_wanted)
+    logging.basicConfig(handlers=[handler], level=logging.INFO, force=True)
     logging.captureWarnings(True)
-    logging.getLogger("nodbot").setLevel(logging.INFO)
-    # It would log each address, and some are secrets, if a workflow turned the root logger up.
+    # It would log each address, and some are secrets.
     logging.getLogger("httpx").setLevel(logging.WARNING)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import socket
 import ssl
 import time
@@ -26,15 +27,25 @@ if TYPE_CHECKING:
     from nodbot.settings.schema import NetworkSettings
 
 E = TypeVar("E", bound=BaseException)
+Note = Callable[[str, str], None]  # is told a connection's name, and its trouble or nothing
 
 
 class Network:
-    def __init__(self, settings: NetworkSettings) -> None:
-        self._settings = settings
+    def __init__(self, settings: NetworkSettings, note: Note | None = None) -> None:
+        self._settings, self._note = settings, note
+        self._whole, self._table = self, ""
+
+    def watching(self, table: str) -> Network:
+        """The same, with clients that note how the service in this table of settings answers."""
+        watching = copy.copy(self)
+        watching._table = table
+        return watching
 
     @cached_property
     def tls(self) -> ssl.SSLContext:
         """Trusts the system's authorities, certifi's and `ca_file`. It always verifies."""
+        if self._whole is not self:
+            return self._whole.tls
         import certifi
 
         context = ssl.create_default_context()
@@ -73,9 +84,28 @@ class Network:
         import httpx
 
         options.setdefault("timeout", httpx.Timeout(60, connect=10))
-        return httpx.Client(
+        kind = self._watched(url, self._note) if self._table and self._note else httpx.Client
+        return kind(
             base_url=url, verify=self.tls, proxy=self._proxy(url), trust_env=False, **options
         )
+
+    def _watched(self, url: str, note: Note) -> type[httpx.Client]:
+        import httpx
+
+        table, explain = self._table, self.explain
+
+        class Watched(httpx.Client):
+            def send(self, *args: Any, **options: Any) -> httpx.Response:
+                try:
+                    response = super().send(*args, **options)
+                except httpx.TransportError as error:
+                    note(table, explain(error, url, f"[{table}] url"))
+                    raise
+                failed = response.is_server_error or response.status_code == 401
+                note(table, t("web.answered", status=response.status_code) if failed else "")
+                return response
+
+        return Watched
 
     def _proxy(self, url: str) -> httpx.Proxy | None:
         import httpx

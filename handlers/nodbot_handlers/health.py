@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
-from weakref import WeakKeyDictionary
 
 from nodbot.app import App
 from nodbot.i18n import t
@@ -20,21 +19,18 @@ class Connection:
     since: float | None = None
 
 
-_NOTED: WeakKeyDictionary[App, dict[str, Connection]] = WeakKeyDictionary()
-
-
-def note(app: App, name: str, trouble: str = "") -> None:
-    """A connection has just worked, or has had this trouble."""
-    noted = _NOTED.setdefault(app, {})
-    state: Literal["up", "down"] = "down" if trouble else "up"
-    last = noted.get(name)
-    since = last.since if last and last.state == state else app.engine.clock()
-    noted[name] = Connection(name, state, app.masker.text(trouble), since)
-
-
 def connections(app: App) -> list[Connection]:
-    noted = _NOTED.get(app, {})
-    return [noted.get(name) or Connection(name, "idle", t("web.unused")) for name in _names(app)]
+    return [_connection(app, name) for name in _names(app)]
+
+
+def _connection(app: App, name: str) -> Connection:
+    parts = [app.noted[part] for part in (f"{name} socket", name) if part in app.noted]
+    for trouble, since in parts:
+        if trouble:
+            return Connection(name, "down", app.masker.text(trouble), since)
+    if parts:
+        return Connection(name, "up", since=max(since for _, since in parts))
+    return Connection(name, "idle", t("web.unused"))
 
 
 def _names(app: App) -> Iterator[str]:

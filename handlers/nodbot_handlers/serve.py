@@ -89,9 +89,9 @@ def _serve_http(app: App, router: Router, found: Iterable[ModuleType], stack: Ex
 
 
 def _routes(app: App, router: Router, found: Iterable[ModuleType]) -> "list[BaseRoute]":
-    from nodbot_handlers.web import login, pages
+    from nodbot_handlers.web import api, login, metrics, pages
 
-    parts = [*found, login, pages]
+    parts = [*found, login, api, metrics, pages]
     return [route for p in parts if hasattr(p, "routes") for route in p.routes(app, router)]
 
 

@@ -53,7 +53,8 @@ class Models:
             raise ServiceError(t("model.unknown", name=name, hint=suggestion(name or "", models)))
         from nodbot.models.openai import OpenAI
 
-        return {"openai": OpenAI}[models[name].kind](name, models[name], self._network)
+        network = self._network.watching(f"models.{name}")
+        return {"openai": OpenAI}[models[name].kind](name, models[name], network)
 
     def ask(self, prompt: Prompt[Any], language: str, usage: Counter[str]) -> Any:
         """A value of the prompt's schema. Tokens are added to `usage`, also when it fails."""

@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic_core import to_jsonable_python
 
-from nodbot import arguments, unyielded
+from nodbot import arguments, log, unyielded
 from nodbot.cards import Card, card_to_json
 from nodbot.context import Context
 from nodbot.errors import NodbotError, NotDone, WorkflowError
@@ -49,7 +49,7 @@ class Session:
     def active(self) -> Iterator[None]:
         token = locate_stored.set(self.store.files.locate)
         try:
-            with speaking(self.history.language):
+            with speaking(self.history.language), log.about(self.history.id):
                 yield
         finally:
             self.replay.close()

@@ -255,6 +255,10 @@ class Index:
             "status = 'running' OR (status = 'waiting' AND instr(shown, ?))", _place(conversation)
         )
 
+    def count_asking(self) -> int:
+        """How many runs wait at a question."""
+        return len(self._ids("status = 'waiting' AND shown IS NOT NULL"))
+
     def unsent(self) -> list[str]:
         return self._ids("unsent")
 

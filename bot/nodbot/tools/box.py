@@ -33,4 +33,4 @@ class Toolbox(Tool):
         """The forge configured as `name`, for a `with` block."""
         from nodbot.tools import forges
 
-        return forges.connect(self.settings, name, self.network)
+        return forges.connect(self.settings, name, self.network.watching(f"forges.{name}"))

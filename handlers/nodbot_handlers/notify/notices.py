@@ -109,13 +109,17 @@ class Notifier(ABC, Generic[S]):
             if before == settings and (wait := until - clock()) > 0:
                 raise type(why)(str(why), wait)
         try:
-            return self.deliver(notice, settings, left)
+            left = self.deliver(notice, settings, left)
         except Undelivered as error:
+            if not isinstance(error, Later):
+                self.app.note(f"channels.{notice.channel}", str(error))
             text = self.app.masker.text(f"channels.{notice.channel}: {error}")
             why = (Later if isinstance(error, Later) else Undelivered)(text, error.retry_after)
             if error.retry_after:
                 self._resting[notice.channel] = (settings, clock() + error.retry_after, why)
             raise why from None
+        self.app.note(f"channels.{notice.channel}")
+        return left
 
     def _notice(
         self, post: Post, to: Conversation, receipt: Json, anchor: Json, setup: Setup

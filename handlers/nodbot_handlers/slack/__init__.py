@@ -18,7 +18,7 @@ __all__ = ["channel", "checks", "connect", "manifest", "routes"]
 
 def channel(app: App, kind: str) -> SlackChannel:
     assert app.settings.slack is not None
-    api = Api(app.settings.slack, Network(app.settings.network))
+    api = Api(app.settings.slack, Network(app.settings.network), app.note)
     return SlackChannel(api, lambda text: app.masker.text(text), app.report)
 
 

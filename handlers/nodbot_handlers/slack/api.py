@@ -17,15 +17,16 @@ from urllib.parse import urlsplit
 
 from nodbot.errors import ServiceError, UsageError
 from nodbot.i18n import t
-from nodbot.network import Network, retry_after
+from nodbot.network import Network, Note, retry_after
 from nodbot.replay.history import Json
 from nodbot.runtime.outbox import Undelivered
 from nodbot.settings.platforms import SlackSettings
+from nodbot_handlers.requests import LARGEST_UPLOAD_MB
 
 if TYPE_CHECKING:
     import httpx
 
-LARGEST_MB = 50
+LARGEST_MB = LARGEST_UPLOAD_MB
 LARGEST = LARGEST_MB * 2**20
 OPEN_SOCKET = "apps.connections.open"
 _PASSING = {"fatal_error", "internal_error", "request_timeout", "service_unavailable"}
@@ -56,8 +57,10 @@ class Identity(NamedTuple):
 
 
 class Api:
-    def __init__(self, settings: SlackSettings, network: Network) -> None:
-        self.settings, self.network = settings, network
+    def __init__(
+        self, settings: SlackSettings, network: Network, note: Note = lambda *_: None
+    ) -> None:
+        self.settings, self.network, self.note = settings, network, note
         self._clients: dict[str, httpx.Client] = {}
         self._paused: dict[str, float] = {}  # method: until when, as Slack limits each by itself
 
@@ -82,6 +85,19 @@ class Api:
         return self._call(method, {k: v for k, v in arguments.items() if v not in (None, "")})[0]
 
     def _call(self, method: str, arguments: Json) -> tuple[Json, httpx.Headers]:
+        try:
+            found = self._request(method, arguments)
+        except Undelivered as error:
+            # Neither a rate limit nor the refusal of one message is an outage.
+            fine = (
+                error.code not in _BAD_TOKEN if isinstance(error, Rejected) else error.retry_after
+            )
+            self.note("slack", "" if fine else str(error))
+            raise
+        self.note("slack", "")
+        return found
+
+    def _request(self, method: str, arguments: Json) -> tuple[Json, httpx.Headers]:
         if (pause := self._paused.get(method, 0) - time.monotonic()) > 0:
             raise Undelivered(t("slack.busy", method=method), pause)
         token = self.settings.app_token if method == OPEN_SOCKET else self.settings.bot_token

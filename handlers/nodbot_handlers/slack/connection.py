@@ -28,6 +28,7 @@ from nodbot_handlers.slack.api import OPEN_SOCKET, Api, Rejected
 T = TypeVar("T")
 PING, PONG_WITHIN = 10.0, 8.0
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 30.0
+SOCKET = "slack socket"  # `health` shows it with the API, as one connection
 ACKERS = 32  # more than can wait for work at once, so some are always free
 
 
@@ -109,6 +110,7 @@ class Client(SocketModeClient):
             leftovers.callback(session.sock.shutdown)  # the library forgets to, after a close frame
             self._renew.clear()
             self.current_session = session
+            self._api.note(SOCKET, "")
             outcome.put(None)
 
         def run(options: dict[str, Any]) -> None:
@@ -117,6 +119,7 @@ class Client(SocketModeClient):
             finally:
                 outcome.put(ConnectionAbortedError())
                 if session is self.current_session:
+                    self._api.note(SOCKET, t("web.socket_closed"))
                     self._renew.set()
                 leftovers.close()
 
@@ -128,7 +131,9 @@ class Client(SocketModeClient):
         )
         threading.Thread(target=run, args=(self._route(url),), daemon=True).start()
         if error := outcome.get():
-            raise self._api.unreachable(url, error)
+            trouble = self._api.unreachable(url, error)
+            self._api.note(SOCKET, str(trouble))
+            raise trouble
         if leaving := old and old.sock:
             with suppress(OSError, websocket.WebSocketException):
                 leaving.send_close()  # unlike `close`, it still reads what is on its way

@@ -132,7 +132,9 @@ class Guarded(Door):
             session = request.cookies.get(cookie_name(self.bot), "")
             person = await self.off_loop(partial(signing_in.signed_in, self.bot, session))
             csrf = signing_in.csrf(session) if person else ""
-        return person and Visit(
+        if person is None:
+            return None
+        return Visit(
             person,
             "GET" if request.method == "HEAD" else request.method,
             request.scope["path"],

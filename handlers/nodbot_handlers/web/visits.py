@@ -71,7 +71,7 @@ async def with_body(visit: Visit, request: Request, files: ExitStack) -> Visit:
             if name := (part.filename or "").replace("\\", "/").rpartition("/")[2]:
                 uploads.append(Upload(name[-200:], partial(_chunks, part.file)))
     fields = [(name, part) for name, part in parts if isinstance(part, str)]
-    return replace(visit, form=QueryParams(fields), uploads=tuple(uploads))  # type: ignore[arg-type]
+    return replace(visit, form=QueryParams(fields), uploads=tuple(uploads))
 
 
 def form_of(body: bytes) -> QueryParams:

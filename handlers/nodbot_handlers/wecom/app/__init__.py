@@ -69,4 +69,4 @@ def _recipients(app: App) -> dict[str, str]:
 
 def _api(app: App) -> Api:
     assert app.settings.wecom is not None and app.settings.wecom.app is not None
-    return Api(app.settings.wecom.app, Network(app.settings.network))
+    return Api(app.settings.wecom.app, Network(app.settings.network), app.note)

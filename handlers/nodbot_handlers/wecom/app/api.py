@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from nodbot.errors import ServiceError
 from nodbot.i18n import t
-from nodbot.network import Network
+from nodbot.network import Network, Note
 from nodbot.replay.history import Json
 from nodbot.runtime.outbox import Undelivered
 from nodbot.settings.platforms import AppSettings
@@ -26,6 +26,7 @@ STALE_TOKEN = {40001, 40014, 42001}  # a call gives 40001 once the secret has be
 PAUSES: dict[int | None, float | None] = {-1: None, 45009: 60.0, 45033: None}
 NOBODY = 81013
 REFUSAL_LASTS = 30.0  # WeCom blocks an app that asks for tokens too often
+_BAD_SETTINGS = (40001, 40091, 40013, 40056, 301002, 60020)
 LARGEST_IN = 20 * 2**20
 
 
@@ -42,8 +43,10 @@ class Unanswered(Undelivered):
 
 
 class Api:
-    def __init__(self, settings: AppSettings, network: Network) -> None:
-        self.settings, self._network = settings, network
+    def __init__(
+        self, settings: AppSettings, network: Network, note: Note = lambda *_: None
+    ) -> None:
+        self.settings, self._network, self._note = settings, network, note
         self._lock = threading.Lock()
         self._token: str | Rejected = ""
         self._until = 0.0
@@ -66,6 +69,17 @@ class Api:
         return bytes(self._call("GET", "media/get", {"media_id": media})["content"])
 
     def _call(self, method: str, path: str, query: Json, **options: Any) -> Json:
+        try:
+            found = self._with_token(method, path, query, **options)
+        except Undelivered as error:
+            # A refusal of one message says nothing against the connection.
+            one_only = isinstance(error, Rejected) and error.code not in _BAD_SETTINGS
+            self._note("wecom.app", "" if one_only else str(error))
+            raise
+        self._note("wecom.app", "")
+        return found
+
+    def _with_token(self, method: str, path: str, query: Json, **options: Any) -> Json:
         token = self._current()
         try:
             return self._request(method, path, query | {"access_token": token}, **options)

@@ -54,6 +54,7 @@ def connect(app: App, inbox: Inbox) -> Callable[[], None]:
             inbox.take(event)
 
     def note(trouble: str) -> None:
+        app.note("wecom.robot", trouble)
         with suppress(StoreError):
             app.store.memory.set(_NOTE, {"trouble": trouble, "at": app.engine.clock()})
 
