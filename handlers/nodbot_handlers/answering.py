@@ -30,7 +30,7 @@ class Answering:
     def decide(self, request: Request, id: str, yes: bool, comment: str = "") -> Reply:
         _, question = self._engine.question(id)
         control, word = question.shown["control"], "yes" if yes else "no"
-        if word not in control and question.open:
+        if word not in control and question.open and not question.handed:
             raise UsageError(
                 t("usage.not_yes_or_no", id=id, how=replies.how_to_answer(id, control))
             )

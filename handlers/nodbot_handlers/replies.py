@@ -19,7 +19,7 @@ from nodbot.replay.history import ENDED, History, Json, Question, Slot
 from nodbot.replay.report import status_word, step_status, tokens
 from nodbot.runtime import posts
 from nodbot.runtime.engine import Engine
-from nodbot.runtime.judge import withdrawal
+from nodbot.runtime.judge import elsewhere, withdrawal
 from nodbot.runtime.setup import Setup
 
 STATUSES = ("running", "waiting", *ENDED)
@@ -268,7 +268,8 @@ def _question(question: Question, zone: str | None, setup: Setup) -> Section:
             + (t("common.labelled", name="", value=answer["comment"]) if answer["comment"] else "")
         )
     if question.open:
-        lines.append(how_to_answer(question.id, control))
+        away = question.handed and elsewhere(setup, question)
+        lines.append(away or how_to_answer(question.id, control))
     elif question.state != "settled":
         lines.append(t("card.expired") if question.state == "expired" else withdrawal(question))
     return Section(f"{question.shown['text'][:200]} ({question.id})", "\n".join(lines))

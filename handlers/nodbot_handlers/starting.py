@@ -42,6 +42,9 @@ def start(
     setup, files = app.setup(), app.store.files
     setup.access.require_start(request.person, workflow)
     if to and setup.settings.server and request.conversation.kind == TERMINAL:
+        from nodbot_handlers import laptop
+
+        laptop.check_places(app, to)
         notes, to = {**(notes or {}), "server": list(to)}, ()  # only the server knows these names
     also = places(app, request, to)
     scope = app.engine.scope(request.person, request.conversation, request.cwd)
@@ -77,19 +80,22 @@ def start(
 
 def places(app: App, request: Request, names: Sequence[str]) -> list[Conversation]:
     """Where to reach these channels, people and groups. "me" is whoever asks."""
+    reach = app.setup().access.conversations
+    try:
+        return [found for name in names for found in reach(place(app, request, name))]
+    except WorkflowError as error:
+        raise UsageError(str(error)) from None
+
+
+def place(app: App, request: Request, name: str) -> str:
+    """A name that was typed, as the settings spell it."""
     setup = app.setup()
-    access, known = setup.access, {*setup.settings.channels, *setup.settings.names}
-    spelt = {ME: access.key(request.person.id)} | {name.casefold(): name for name in known}
-    found = []
-    for name in names:
-        place = name if name in known else spelt.get(name.casefold().lstrip("#"), name)
-        if place not in known and name.casefold() != ME and not request.person.operator:
-            hint = suggestion(name, known)  # an id would let anyone write to anyone
-            raise UsageError(t("access.unknown_place", name=name[:60], hint=hint))
-        try:
-            found += access.conversations(place)
-        except WorkflowError as error:
-            raise UsageError(str(error)) from None
+    known = {*setup.settings.channels, *setup.settings.names}
+    spelt = {ME: setup.access.key(request.person.id)} | {one.casefold(): one for one in known}
+    found = name if name in known else spelt.get(name.casefold().lstrip("#"), name)
+    if found not in known and name.casefold() != ME and not request.person.operator:
+        hint = suggestion(name, known)  # an id would let anyone write to anyone
+        raise UsageError(t("access.unknown_place", name=name[:60], hint=hint))
     return found
 
 

@@ -14,7 +14,7 @@ from nodbot.people import Person
 from nodbot.replay import questions
 from nodbot.replay.history import History, Json, Message, Question
 from nodbot.replay.report import status_word
-from nodbot.runtime.judge import owners, withdrawal
+from nodbot.runtime.judge import elsewhere, owners, withdrawal
 from nodbot.runtime.setup import Setup
 from nodbot.settings.schema import EVERYONE
 
@@ -92,7 +92,9 @@ def post_for(history: History, message: Message, setup: Setup) -> Post | None:
 def question_post(history: History, question: Question, setup: Setup) -> Post:
     shown = question.shown
     lines = [_answer_line(question, answer, setup) for answer in question.answers]
-    if question.open:
+    if question.open and question.handed:
+        lines.append((elsewhere(setup, question),))
+    elif question.open:
         lines.append(_open_line(history, question, setup))
     elif question.state == "expired":
         lines.append((t("card.expired"),))
@@ -101,9 +103,16 @@ def question_post(history: History, question: Question, setup: Setup) -> Post:
         lines = [(withdrawal(question),), *void]
     asked = Asked(question.id, shown["text"], shown["control"], question.open)
     card = card_from_json(shown["details"])
-    return Post(
-        "question", history.id, history.starter, card, asked, _mentions(card, setup) + lines
-    )
+    lines = _origin(history) + _mentions(card, setup) + lines
+    return Post("question", history.id, history.starter, card, asked, lines)
+
+
+def _origin(history: History) -> list[Line]:
+    """Whose machine asks. It stands outside the card, all of which that machine wrote."""
+    if not (laptop := history.start.get("laptop")):
+        return []
+    about = {name: laptop[name].replace(_WHO, "")[:200] for name in ("host", "run", "command")}
+    return [_line(t("laptop.from_machine", who=_WHO, **about), [history.starter])]
 
 
 def _mentions(card: Card, setup: Setup) -> list[Line]:

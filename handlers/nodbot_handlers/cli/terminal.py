@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from nodbot.errors import NodbotError, StoreError
 from nodbot.i18n import speaking, t
 from nodbot.inputs import locate_stored
-from nodbot.people import TERMINAL, Conversation
+from nodbot.people import SERVER, TERMINAL, Conversation
 from nodbot.replay.history import History, Json, Question
 from nodbot.replay.report import report
 from nodbot.runtime import posts
@@ -170,11 +170,21 @@ class Terminal(Listener):
             history = journal.history
             self._send_to_chat(journal)
             with speaking(history.language):
-                if history.question:
-                    if not self._ask(history, history.question):
-                        return history
-                elif not self._sit_through(history):
+                if not self._attend(journal):
                     return history
+
+    def _attend(self, journal: Journal) -> bool:
+        """Do what a terminal can about whatever the run waits for. True if it may have moved."""
+        history, question = journal.history, journal.history.question
+        if history.status == "running":  # an answer came while its messages went out
+            return True
+        if question and question.away:
+            from nodbot_handlers.cli import collecting
+
+            return collecting.attend(self, journal, question)
+        if question and not question.handed:
+            return self._ask(history, question)
+        return self._sit_through(history)
 
     def _sit_through(self, history: History) -> bool:
         """A pause between tries is part of the work. A `Sleep` is a wait, unless it is watched."""
@@ -189,14 +199,17 @@ class Terminal(Listener):
         time.sleep(max(0, left))
         return True
 
-    def _ask(self, history: History, question: Question) -> bool:
-        """True if the run may have moved."""
+    def show_question(self, history: History, question: Question) -> posts.Post:
         post = posts.question_post(history, question, self.app.setup())
         if question.id not in self._shown:
             token = locate_stored.set(self.app.store.files.locate)
             self.send(post, self.conversation, None, None)
             locate_stored.reset(token)
-        request = self.request
+        return post
+
+    def _ask(self, history: History, question: Question) -> bool:
+        """True if the run may have moved."""
+        post, request = self.show_question(history, question), self.request
         if self.options.interactive and self.engine.awaits(history, question, request.person):
             from nodbot_handlers.cli import controls
 
@@ -219,7 +232,9 @@ class Terminal(Listener):
         return False
 
     def _send_to_chat(self, journal: Journal) -> None:
-        for error in self.app.outbox.flush(journal, lambda kind: kind != TERMINAL):
+        question = journal.history.question
+        others = (TERMINAL, SERVER) if question and question.away else (TERMINAL,)  # see `_attend`
+        for error in self.app.outbox.flush(journal, lambda kind: kind not in others):
             if isinstance(error, Later) and platforms.serving(self.app):
                 continue
             self.options.complain(t("terminal.undelivered", error=self.app.masker.text(str(error))))
