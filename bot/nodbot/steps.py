@@ -30,6 +30,8 @@ from nodbot.unyielded import Tracked
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
+    from nodbot.people import Person
+
 T = TypeVar("T")
 R = TypeVar("R")
 T_co = TypeVar("T_co", covariant=True)
@@ -388,6 +390,8 @@ class Start(Step[str]):
     """Start another run, and get its id. There is at most one run of a workflow for each `key`."""
 
     kind = "start"
+    _starter: Person | None = None  # in place of this run's
+    _quiet = False  # its failure is told by someone else
 
     def __init__(
         self,

@@ -149,8 +149,9 @@ def _start(session: Session, task: Task, step: Start) -> None:
         scope = engine.scope(history.starter, history.conversation)
         args = arguments.bind(workflow, step.args, step.kwargs, scope)
         key = own if step.key is None else f"workflow:{workflow.name}:{step.key}"
+        starter, notes = step._starter or history.starter, {"quiet": True} if step._quiet else None
         child = engine.start(
-            workflow, args, history.starter, history.conversation, key=key, parent=history
+            workflow, args, starter, history.conversation, key=key, parent=history, notes=notes
         )
     except StoreError:
         raise

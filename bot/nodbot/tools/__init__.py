@@ -8,10 +8,21 @@ from typing import Any
 
 from nodbot.cards import Tone
 from nodbot.context import Context
+from nodbot.errors import Refused
 from nodbot.i18n import aside, labelled, sentences, series, t
 from nodbot.prompts import render as prompt_text
 
-__all__ = ["Tone", "aside", "labelled", "prompt_text", "sentences", "series", "setting", "t"]
+__all__ = [
+    "Refused",
+    "Tone",
+    "aside",
+    "labelled",
+    "prompt_text",
+    "sentences",
+    "series",
+    "setting",
+    "t",
+]
 
 
 def setting(ctx: Context, section: str) -> Any:
