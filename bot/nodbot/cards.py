@@ -4,23 +4,29 @@ Every string is plain text. Each channel lays a card out and escapes it, so no t
 mention a person, hide a link or move a terminal's cursor.
 """
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from nodbot.inputs import File
 
 Tone = Literal["plain", "good", "warning", "bad"]
+_ADDRESS = re.compile(r"https?://[!-;=?-{}~]{1,500}", re.I | re.A)  # ASCII, but for <, > and |
 
 
 @dataclass(frozen=True)
 class Section:
-    """A titled paragraph of a card. `code` keeps its spacing."""
+    """A titled paragraph of a card. `code` keeps its spacing.
+
+    `links` gives words of `text` an address, where a channel can show one: `{"shop!12": url}`.
+    """
 
     title: str = ""
     text: str = ""
     code: str = ""
     tone: Tone = "plain"
+    links: Mapping[str, str] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
@@ -57,12 +63,17 @@ def card_to_json(content: Card | str) -> dict[str, Any]:
     data = {
         **vars(card),
         "fields": [[str(name), str(value)] for name, value in card.fields.items()],
-        "sections": [_texts(vars(section)) for section in card.sections],
+        "sections": [_section_to_json(section) for section in card.sections],
         "buttons": [_texts(vars(button)) for button in card.buttons],
         "files": [asdict(file) for file in card.files],
         "mention": [card.mention] if isinstance(card.mention, str) else [*map(str, card.mention)],
     }
     return _texts(data, keep=("fields", "sections", "buttons", "files", "mention"))
+
+
+def _section_to_json(section: Section) -> dict[str, Any]:
+    links = [[str(words), str(url)] for words, url in section.links.items()]  # keys go unmasked
+    return _texts({**vars(section), "links": links}, keep=("links",))
 
 
 def _texts(data: dict[str, Any], keep: tuple[str, ...] = ()) -> dict[str, Any]:
@@ -76,7 +87,9 @@ def _texts(data: dict[str, Any], keep: tuple[str, ...] = ()) -> dict[str, Any]:
 def card_from_json(data: Mapping[str, Any]) -> Card:
     parts: dict[str, Any] = {
         "fields": dict(data.get("fields", ())),
-        "sections": tuple(Section(**section) for section in data.get("sections", ())),
+        "sections": tuple(
+            Section(**{**s, "links": dict(s.get("links", ()))}) for s in data.get("sections", ())
+        ),
         "buttons": tuple(
             Button(**{"label": "", "command": "", **b}) for b in data.get("buttons", ())
         ),
@@ -84,6 +97,14 @@ def card_from_json(data: Mapping[str, Any]) -> Card:
         "mention": tuple(data.get("mention", ())),
     }
     return Card(**{**data, **parts})
+
+
+def linked(text: str, links: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """The text in stretches, each with its web address, or with none."""
+    usable = [words for words, url in links.items() if words.strip() and _ADDRESS.fullmatch(url)]
+    choice = "|".join(map(re.escape, sorted(usable, key=len, reverse=True)))
+    parts = re.split(rf"(?<!\w)({choice})(?!\w)", text, flags=re.A) if usable else [text]
+    return ((part, links[part] if at % 2 else "") for at, part in enumerate(parts) if part)
 
 
 def card_text(card: Card) -> str:

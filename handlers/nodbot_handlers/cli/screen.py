@@ -6,9 +6,10 @@ from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.panel import Panel
 from rich.status import Status
+from rich.style import Style
 from rich.text import Text
 
-from nodbot.cards import Card, Tone
+from nodbot.cards import Card, Section, Tone, linked
 from nodbot.i18n import labelled, t
 from nodbot.runtime.posts import Post, plain
 from nodbot_handlers.cli.output import printable
@@ -95,7 +96,7 @@ class Screen:
             if section.title:
                 yield _text(section.title, f"bold {_COLOURS[section.tone]}")
             if section.text:
-                yield _text(section.text, "" if section.title else _COLOURS[section.tone])
+                yield _prose(section)
             if section.code:
                 yield Padding(_text(section.code.rstrip("\n"), "cyan"), (0, 0, 0, 2), expand=False)
         if card.diff:
@@ -117,6 +118,13 @@ class Screen:
 
 def _text(text: str, style: str = "") -> Text:
     return Text(printable(text), style.strip(), overflow="fold")
+
+
+def _prose(section: Section) -> Text:
+    text = _text("", "" if section.title else _COLOURS[section.tone])
+    for words, url in linked(section.text, section.links):
+        text.append(printable(words), Style(link=url or None))
+    return text
 
 
 def _flat(part: Text | Padding) -> RenderableType:

@@ -19,7 +19,7 @@ from functools import cache
 from typing import Any
 
 from nodbot.bundled import DATA
-from nodbot.cards import Card, card_text
+from nodbot.cards import Card, card_text, linked
 from nodbot.i18n import t
 from nodbot.runtime.posts import plain
 from nodbot.settings.platforms import Email, mailbox
@@ -36,6 +36,7 @@ def compose(notice: Notice, card: Card, files: Sequence[Attachment], settings: E
     footer = t("notify.about", workflow=notice.post.workflow, run=notice.post.run)
     html = _template().render(
         card=card,
+        linked=linked,
         link=card.url if re.fullmatch(r"https?://\S+", card.url, re.I) else "",
         images=images,
         notes=[note(file) for file in others],
