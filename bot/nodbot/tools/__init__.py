@@ -9,7 +9,7 @@ from typing import Any
 from nodbot.cards import Tone
 from nodbot.context import Context
 from nodbot.errors import Refused
-from nodbot.i18n import aside, labelled, sentences, series, t
+from nodbot.i18n import aside, labelled, sentences, series, speaking, t
 from nodbot.prompts import render as prompt_text
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "sentences",
     "series",
     "setting",
+    "speaking",
     "t",
 ]
 

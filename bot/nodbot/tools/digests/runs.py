@@ -1,0 +1,121 @@
+"""The bot's own figures, from the runs that the digest's starter may see."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache
+
+from nodbot.context import Context
+from nodbot.errors import StoreError
+from nodbot.replay.history import History
+from nodbot.tools.digests.findings import Serious, reviews_since, serious
+from nodbot.tools.digests.items import line
+from nodbot.tools.digests.window import Plan
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """An open question, and the names of those whom it waits for."""
+
+    id: str
+    run: str
+    command: str
+    text: str
+    people: list[str]
+    asked: datetime
+
+
+@dataclass(frozen=True)
+class Failed:
+    """The runs of one workflow that are failed or blocked, newest first, and the newest's error."""
+
+    workflow: str
+    runs: list[str]
+    error: str
+
+
+@dataclass(frozen=True)
+class Tokens:
+    input: int
+    output: int
+    workflows: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Own:
+    findings: list[Serious]
+    questions: list[Waiting]
+    failed: list[Failed]
+    tokens: Tokens
+
+
+def read_runs(ctx: Context, plan: Plan) -> Own:
+    ctx._session.store.catch_up()
+    reviews = reviews_since(ctx, plan.start)
+    return Own(
+        serious(ctx, plan, reviews),
+        sorted(_questions(ctx), key=lambda question: question.asked),
+        _failed(ctx, plan, {review.name: review.at for review in reviews}),
+        _tokens(ctx, plan),
+    )
+
+
+def _questions(ctx: Context) -> Iterator[Waiting]:
+    engine, masker = ctx._session.engine, ctx.tools.masker
+    for history in engine.runs(ctx.starter, status="waiting"):
+        if (asked := history.question) and (asked.expires or float("inf")) > engine.clock():
+            yield Waiting(
+                asked.id,
+                history.id,
+                line(masker, history.start["command"]),
+                line(masker, asked.shown["text"].strip().partition("\n")[0]),
+                [line(masker, name) for name in engine.awaited(history, asked)],
+                datetime.fromtimestamp(asked.asked, UTC),
+            )
+
+
+def _failed(ctx: Context, plan: Plan, reviewed: dict[str, float]) -> list[Failed]:
+    """A run counts where it last ended. A review is also made good by a later run of its own."""
+    index, start, end = ctx._session.store.index, plan.start.timestamp(), plan.end.timestamp()
+    endings = index.figures("failed", start, end) + index.figures("blocked", start, end)
+    groups: dict[str, Failed] = {}
+    for run, at, _ in sorted(dict.fromkeys(endings), key=lambda ending: -ending[1]):
+        history = _visible(ctx, run)
+        if not history or history.status not in ("failed", "blocked") or history.end["at"] != at:
+            continue
+        target = history.start["args"].get("target") if history.workflow == "review" else None
+        if isinstance(target, dict) and reviewed.get(target.get("name", ""), 0) >= at:
+            continue
+        error = line(ctx.tools.masker, (history.end["error"] or "").strip().partition("\n")[0])
+        groups.setdefault(history.workflow, Failed(history.workflow, [], error)).runs.append(run)
+    return sorted(groups.values(), key=lambda group: -len(group.runs))
+
+
+def _tokens(ctx: Context, plan: Plan) -> Tokens:
+    index, start, end = ctx._session.store.index, plan.start.timestamp(), plan.end.timestamp()
+
+    @cache
+    def workflow(run: str) -> str | None:
+        return history.workflow if (history := _visible(ctx, run)) else None
+
+    def spent(kind: str) -> Counter[str]:
+        if ctx.starter.operator or ctx.starter.unattended:
+            return Counter({w: int(n) for w, (_, n) in index.totals(kind, start, end).items()})
+        found: Counter[str] = Counter()
+        for run, _, amount in index.figures(kind, start, end):
+            if name := workflow(run):
+                found[name] += int(amount)
+        return found
+
+    read, written = spent("input"), spent("output")
+    return Tokens(read.total(), written.total(), dict((read + written).most_common()))
+
+
+def _visible(ctx: Context, run: str) -> History | None:
+    with suppress(StoreError):
+        history = ctx._session.store.open(run).history
+        if ctx._session.engine.visible(history, ctx.starter):
+            return history
+    return None
