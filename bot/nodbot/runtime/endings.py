@@ -11,6 +11,7 @@ from nodbot.i18n import aside, labelled, series, t
 from nodbot.replay.history import History, Json
 from nodbot.replay.replayer import Differ, Finish
 from nodbot.runtime.session import Session
+from nodbot.runtime.streaks import note_ending
 from nodbot.unyielded import place
 
 MOST_DIFFERENCES = 3
@@ -37,6 +38,8 @@ def finish(session: Session, outcome: Finish) -> None:
 
 
 def end(session: Session, status: str, *, error: str | None = None, **fields: Json) -> None:
+    result = fields.get("result")
+    fields |= note_ending(session.store, session.history, status, result, session.clock())
     session.decide(
         "end", status=status, error=error and session.setup.masker.text(error[:6000]), **fields
     )

@@ -123,6 +123,22 @@ def _mentions(card: Card, setup: Setup) -> list[Line]:
 
 
 def ending(history: History, end: Json, setup: Setup) -> Card | None:
+    card, name = _outcome(history, end, setup), history.starter.name
+    if card and history.start.get("unstartable"):
+        card = Card(t("schedule.cannot_start", name=name), card.text, tone="bad")
+    if card and end.get("failing"):
+        return replace(card, footer=t("schedule.failing_note", name=name))
+    if streak := end.get("recovered"):
+        since = clock_time(streak["since"], history.start["timezone"])
+        return replace(
+            card or Card(tone="good"),
+            title=t("schedule.recovered", name=name),
+            footer=t("schedule.recovered_note", count=streak["failures"], time=since),
+        )
+    return card
+
+
+def _outcome(history: History, end: Json, setup: Setup) -> Card | None:
     status, result, error = end["status"], end.get("result"), end.get("error") or ""
     if status == "cancelled":
         return Card(t("card.cancelled", workflow=history.workflow), error)

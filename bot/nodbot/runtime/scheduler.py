@@ -8,16 +8,19 @@ import select
 import socket
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from nodbot import log
 from nodbot.errors import NodbotError
-from nodbot.people import TERMINAL
+from nodbot.people import SCHEDULE, TERMINAL
+from nodbot.replay.history import History
 from nodbot.runtime.engine import Engine
 from nodbot.runtime.outbox import Later, Outbox
 from nodbot.runtime.pool import Pool
 from nodbot.runtime.setup import Listener
+from nodbot.runtime.streaks import recurring
 from nodbot.store import Journal
 from nodbot.store.disk import Busy
 from nodbot.store.journal import Missing, Unreadable
@@ -37,6 +40,16 @@ def wake_server(state: Path) -> None:
         sender.sendto(b".", ("127.0.0.1", int((state / "wake").read_text())))
 
 
+def _log(history: History) -> None:
+    about, end = {"run": history.id, "workflow": history.workflow}, history.end
+    if end.get("failing"):
+        log.get().warning("failing", **about, starter=history.starter.id, error=end["error"])
+    elif end.get("recovered"):
+        log.get().info("recovered", **about, starter=history.starter.id)
+    elif not recurring(history) or history.question or (end and not end.get("quiet")):
+        log.get().info(history.status, **about)
+
+
 class Scheduler(Listener):
     def __init__(self, engine: Engine, outbox: Outbox) -> None:
         self._engine, self._outbox = engine, outbox
@@ -45,6 +58,7 @@ class Scheduler(Listener):
         self._failures: dict[str, int] = {}
         self._troubles: dict[tuple[str, str], set[str]] = {}
         self._undelivered: dict[str, str] = {}
+        self._job: Callable[[], float] | None = None
         self._alarm = 0.0
         self._socket = socket.socket(type=socket.SOCK_DGRAM)
         self._thread = threading.Thread(target=self._loop, name="scheduler", daemon=True)
@@ -79,6 +93,10 @@ class Scheduler(Listener):
         if any(to.kind != TERMINAL for _, to in journal.history.undelivered()):
             self._senders.submit(journal.history.id)
 
+    def keep_time(self, job: Callable[[], float] | None) -> None:
+        self._job = job
+        self._wake()
+
     def undelivered(self) -> dict[str, str]:
         mask = self._engine.setup().masker.text
         return {run: mask(why) for run, why in self._undelivered.copy().items()}
@@ -95,6 +113,8 @@ class Scheduler(Listener):
             alarm = self._engine.clock() + LONGEST_SLEEP
             try:
                 alarm = min(alarm, self._look())
+                if job := self._job:
+                    alarm = min(alarm, job())
                 if time.monotonic() - tidied > HOUSEKEEPING:
                     tidied = time.monotonic()
                     threading.Thread(target=self._tidy, daemon=True).start()
@@ -129,11 +149,15 @@ class Scheduler(Listener):
             history = self._engine.advance(run, wait=False).history
         except Busy:
             return None  # a command is driving it, and wakes us when it is done
+        except Missing:
+            return None  # it was idle, and has been deleted since it was queued
         except NodbotError as error:
             return self._report("advance", run, error)
         self._troubles.pop(("advance", run), None)
         if next(e["at"] for e in reversed(history.entries) if e["type"] != "sent") >= began:
-            log.get().info(history.status, run=run, workflow=history.workflow)
+            _log(history)
+        if history.conversation.kind == SCHEDULE and recurring(history):
+            self._wake()  # it may have held up a tick
         if (
             history.due is not None
             and history.due <= self._engine.clock()

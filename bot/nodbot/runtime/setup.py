@@ -1,5 +1,6 @@
 """What the engine is given."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from nodbot.access import Access
@@ -37,6 +38,9 @@ class Listener:
 
     def progress(self, step: str, done: int, total: int) -> None:
         """Slow work has begun, or part of it has ended."""
+
+    def keep_time(self, job: Callable[[], float] | None) -> None:
+        """A server calls `job` whenever it wakes, and wakes by the time that the job gives."""
 
     def undelivered(self) -> dict[str, str]:
         """By run, why its messages did not arrive at the last try. Only a server knows."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import unquote, urlsplit
+from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import (
     AfterValidator,
@@ -48,6 +49,18 @@ def _secret_address(value: Any) -> str:
 
 def _duration(value: Any) -> float:
     return seconds(value if isinstance(value, int | float) else str(value))
+
+
+def real_zone(name: str) -> str:
+    try:
+        return ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        zones = {zone.casefold(): zone for zone in available_timezones()}
+        if name.casefold() in zones:
+            return zones[name.casefold()]
+        raise ValueError(
+            t("settings.bad_zone", name=name, hint=suggestion(name, zones.values()))
+        ) from None
 
 
 Word = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)

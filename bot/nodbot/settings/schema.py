@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
-from zoneinfo import ZoneInfo
 
 from pydantic import (
     AfterValidator,
@@ -24,6 +23,7 @@ from nodbot.settings.fields import (
     Token,
     Url,
     Word,
+    real_zone,
 )
 from nodbot.settings.platforms import ChannelSettings, ChatChannel, SlackSettings, WeComSettings
 from nodbot.settings.repos import ForgeSettings, RepoSettings, ReviewSettings
@@ -123,17 +123,7 @@ class Settings(Table):
     @field_validator("timezone")
     @classmethod
     def _real_zone(cls, name: str) -> str:
-        try:
-            return ZoneInfo(name).key
-        except (KeyError, ValueError, OSError):
-            from zoneinfo import available_timezones
-
-            zones = {zone.casefold(): zone for zone in available_timezones()}
-            if name.casefold() in zones:
-                return zones[name.casefold()]
-            raise ValueError(
-                t("settings.bad_zone", name=name, hint=suggestion(name, zones.values()))
-            ) from None
+        return real_zone(name)
 
     @field_validator("access", "approvals")
     @classmethod

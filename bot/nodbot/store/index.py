@@ -226,6 +226,10 @@ class Index:
         self._query("DELETE FROM figures WHERE run = ?", run)
         self._query("DELETE FROM runs WHERE id = ?", run)
 
+    def release(self, run: str) -> None:
+        """Free the id of a forgotten run, which no message has named."""
+        self._query("DELETE FROM ids WHERE id = ?", run)
+
     # Reading
 
     def _ids(self, condition: str, *values: object) -> list[str]:

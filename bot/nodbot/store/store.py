@@ -125,6 +125,25 @@ class Store:
             with suppress(Missing, Unreadable, disk.Busy), self.lock(run, "drive", wait=False):
                 self.open(run).delete(self.files.delete)
 
+    def erase(self, run: str, wanted: Callable[[History], bool]) -> bool:
+        """Delete an ended run that is not `wanted`, and free its id. False if it is too soon."""
+        try:
+            with self.lock(run, "drive", wait=False):
+                journal = self.open(run)
+                if wanted(journal.history):
+                    return True
+                journal.delete(self.files.delete)
+                if not journal.history.ended:
+                    return False
+        except disk.Busy:
+            return False
+        except Unreadable:
+            return True
+        except Missing:  # a kill cut this short
+            pass
+        self.index.release(run)
+        return True
+
     def damaged(self) -> list[Path]:
         return sorted(self.root.glob("damaged/*"))
 

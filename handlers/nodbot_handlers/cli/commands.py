@@ -184,6 +184,20 @@ def cancel(ctx: typer.Context, run: RunId) -> None:
     _exit(_terminal(ctx).cancel(run))
 
 
+@command(help=t("schedule.help"))
+def schedules(
+    ctx: typer.Context,
+    words: Annotated[list[str] | None, _argument(metavar="[pause|resume|fire NAME]")] = None,
+    after: Annotated[
+        str | None, typer.Option(metavar="TIME", help=t("schedule.help_after"))
+    ] = None,
+    count: Annotated[int | None, typer.Option(metavar="N", help=t("schedule.help_count"))] = None,
+) -> None:
+    from nodbot_handlers.cli import schedules
+
+    _exit(schedules.run(_terminal(ctx), words or [], after, count))
+
+
 @command(help=t("cli.whoami"))
 def whoami(ctx: typer.Context) -> None:
     _exit(_terminal(ctx).command("whoami", []))

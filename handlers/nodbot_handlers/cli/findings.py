@@ -6,8 +6,9 @@ from typing import Literal
 
 from nodbot.app import App
 from nodbot.i18n import phrase, suggestion, t
-from nodbot_handlers.cli.output import DONE, FAILED, Options
+from nodbot_handlers.cli.output import BAD_USAGE, DONE, FAILED, Options
 from nodbot_handlers.cli.screen import Screen
+from nodbot_handlers.schedules.schedule import every_schedule
 
 _LOOKS = {"ok": ("✓", "green"), "note": ("•", "yellow"), "problem": ("✗", "red")}
 
@@ -20,7 +21,7 @@ class Finding:
 
 
 def publish(options: Options, app: App, findings: Iterable[Finding]) -> int:
-    """Print each as it comes. The exit code is 1 if any is a problem."""
+    """Print each as it comes. The exit code is 1 if any is a problem, or 2 for a bad schedule."""
     screen, seen = Screen(options.prefix, stderr=options.json), []
     for finding in findings:
         text = app.masker.text(finding.text)
@@ -29,7 +30,10 @@ def publish(options: Options, app: App, findings: Iterable[Finding]) -> int:
         seen.append(asdict(finding) | {"text": text})
     if options.json:
         options.emit(seen)
-    return FAILED if any(finding["status"] == "problem" for finding in seen) else DONE
+    problems = [finding["name"] for finding in seen if finding["status"] == "problem"]
+    if any(name.startswith("schedules.") for name in problems):
+        return BAD_USAGE  # settings, though they stop nothing else
+    return FAILED if problems else DONE
 
 
 def of_settings_and_workflows(app: App) -> Iterator[Finding]:
@@ -48,3 +52,7 @@ def of_settings_and_workflows(app: App) -> Iterator[Finding]:
                 "problem",
                 t("doctor.no_such_workflow", name=name, hint=suggestion(name, known)),
             )
+    for schedule in every_schedule(app):
+        problem = schedule.problem()
+        text = problem or f"{schedule.command} · {schedule.rule().words}"
+        yield Finding(f"schedules.{schedule.name}", "problem" if problem else "ok", text)
