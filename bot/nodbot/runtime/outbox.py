@@ -4,6 +4,7 @@ from collections.abc import Callable, Set
 from dataclasses import asdict, replace
 from typing import NamedTuple, Protocol
 
+from nodbot import log
 from nodbot.errors import ServiceError
 from nodbot.i18n import speaking, t
 from nodbot.inputs import locate_stored
@@ -70,7 +71,11 @@ class Outbox:
             return []
         token = locate_stored.set(self._engine.store.files.locate)
         try:
-            with self._engine.store.lock(history.id, "send"), speaking(history.language):
+            with (
+                self._engine.store.lock(history.id, "send"),
+                speaking(history.language),
+                log.about(history.id),
+            ):
                 journal.refresh()
                 while batch := owed():
                     for message, to in sorted(batch, key=lambda pair: _order(*pair)):
