@@ -72,7 +72,7 @@ def gather(ctx: Context, plan: Plan) -> Flow[tuple[Digest, dict[str, str]]]:
         failed=own.failed,
         tokens=own.tokens,
     )
-    past = {name: parts.get("merged", parts.get("commits")) for name, parts in read.items()}
+    past = {name: parts.get("merged") or parts["commits"] for name, parts in read.items()}
     return digest, {n: got.head for n, got in past.items() if not isinstance(got, StepFailed)}
 
 
