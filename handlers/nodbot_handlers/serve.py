@@ -21,7 +21,7 @@ from nodbot.masking import mask_shapes
 from nodbot.runtime.execution import in_thread
 from nodbot.runtime.scheduler import Scheduler
 from nodbot.store.disk import Busy
-from nodbot_handlers import platforms, signing_in
+from nodbot_handlers import platforms, schedules, signing_in
 from nodbot_handlers.router import Router
 
 if TYPE_CHECKING:
@@ -62,6 +62,11 @@ def _start(app: App, stack: ExitStack) -> None:
     scheduler, router = Scheduler(app.engine, app.outbox), Router(app)
     scheduler.start()
     stack.callback(_finish, app, scheduler)
+    stack.callback(schedules.start(app))
+    if app.settings.server:
+        from nodbot_handlers import laptop
+
+        stack.callback(laptop.start(app))
     found = platforms.configured(app)
     connections = stack.enter_context(ExitStack())
     address = _serve_http(app, router, found.values(), stack)
@@ -78,7 +83,9 @@ def _serve_http(app: App, router: Router, found: Iterable[ModuleType], stack: Ex
     from nodbot_handlers.web.server import Server
 
     settings = app.settings.web
-    server = Server(settings, _routes(app, router, found), guard.unrouted(app))
+    server = Server(
+        settings, _routes(app, router, found), guard.unrouted(app), called=_is_called(app)
+    )
     stack.callback(server.stop)
     if settings.port not in (0, server.port):
         log.get().warning(t("web.other_port", usual=settings.port, port=server.port))
@@ -88,10 +95,20 @@ def _serve_http(app: App, router: Router, found: Iterable[ModuleType], stack: Ex
     return server.address
 
 
-def _routes(app: App, router: Router, found: Iterable[ModuleType]) -> "list[BaseRoute]":
-    from nodbot_handlers.web import api, login, metrics, pages
+def _is_called(app: App) -> bool:
+    """Whether a platform or a forge has been given this server's address."""
+    slack, wecom, forges = app.settings.slack, app.settings.wecom, app.settings.forges.values()
+    return bool(
+        (slack and not slack.app_token)
+        or (wecom and wecom.app)
+        or any(forge.webhook_secret for forge in forges)
+    )
 
-    parts = [*found, login, api, metrics, pages]
+
+def _routes(app: App, router: Router, found: Iterable[ModuleType]) -> "list[BaseRoute]":
+    from nodbot_handlers.web import api, forges, login, metrics, pages, relay
+
+    parts = [*found, login, api, metrics, relay, forges, pages]
     return [route for p in parts if hasattr(p, "routes") for route in p.routes(app, router)]
 
 

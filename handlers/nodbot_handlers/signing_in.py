@@ -1,7 +1,7 @@
 """Who is at the web server: tokens, one-time sign-in links, and sessions.
 
 A link or a session is stored under the hash of its secret, with a proof of what admitted its
-person. So it ends as soon as that person is removed from the settings, or their token changes.
+person. So it ends as soon as that person is removed from the settings, or the token changes.
 """
 
 import hashlib
@@ -133,14 +133,14 @@ def _person(app: App, kind: str, secret: str) -> Person | None:
 
 
 def _proof(app: App, secret: str, person: Person) -> str:
-    """Keyed with a secret that is not stored, so it is no help in guessing a token."""
-    setup = app.setup()
-    own = [
-        token
-        for _, token, who in _tokens(setup)
-        if who.id == person.id or (who.operator and person.operator)
-    ]
-    return _signed(secret, "\n".join([setup.access.key(person.id), *own]))
+    """Keyed with a secret that is not stored, so it is no help in guessing a token.
+
+    Whoever came without a token of their own depends on the operator's, who can so end them all.
+    """
+    setup, table = app.setup(), person.id.replace(f"{WEB}:", "people.", 1)
+    tokens = {name: token for name, token, _ in _tokens(setup)}
+    token = tokens.get(table if person.id.startswith(f"{WEB}:") else "web", "")
+    return _signed(secret, f"{setup.access.key(person.id)}\n{token}")
 
 
 def _key(kind: str, secret: str) -> str:

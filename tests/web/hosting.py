@@ -44,8 +44,10 @@ class Served:
 
     def _telling(self, start):
         def told(*arguments):
-            self.fake.bot_url = start(*arguments)
-            return self.fake.bot_url
+            self.url = start(*arguments)
+            if getattr(self.fake, "http", True):  # Slack by socket calls nobody
+                self.fake.bot_url = self.url
+            return self.url
 
         return told
 
@@ -108,10 +110,6 @@ class Web(Served):
 
     def edit(self, settings, token=OPERATOR):
         self.site.settings(f'{ANY_PORT}token = "{token}"\n' + textwrap.dedent(settings))
-
-    @property
-    def url(self):
-        return self.fake.bot_url
 
     def client(self, token=OPERATOR):
         """With `None`, a stranger's. It keeps cookies, and follows no redirect."""

@@ -39,7 +39,7 @@ _ON_THIS_MACHINE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 class Server:
     """It listens from the moment that it is made, and answers until `stop`.
 
-    If the usual port is taken, and neither the settings nor a hook rely on it, it takes another.
+    If the usual port is taken, and neither the settings nor a caller rely on it, it takes another.
     """
 
     def __init__(
@@ -47,6 +47,8 @@ class Server:
         settings: WebSettings,
         routes: Sequence[BaseRoute],
         unrouted: Callable[[Request, Any], Awaitable[Response]] | None = None,
+        *,
+        called: bool = False,
     ) -> None:
         self._routes = routes
         application = Starlette(
@@ -70,9 +72,7 @@ class Server:
         )
         config.load()
         logging.getLogger("uvicorn.access").disabled = True  # a query may hold a token
-        relied_on = {"port", "url"} & settings.model_fields_set or any(
-            isinstance(route, Hook) for route in routes
-        )
+        relied_on = called or {"port", "url"} & settings.model_fields_set
         listener = _listen(settings.host.strip("[]"), settings.port, or_any=not relied_on)
         host, self.port = listener.getsockname()[:2]
         self.address = f"http://{_joined(_ON_THIS_MACHINE.get(host, host), self.port)}"
