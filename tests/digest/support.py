@@ -53,7 +53,7 @@ class Bot(Harness):
         """A schedule fires for that time; late, if the clock is past it."""
         if at(hours).timestamp() > self._now:
             self.until(hours)
-        notes = {"schedule": {"name": name, "tick": at(hours).isoformat(), "timezone": "UTC"}}
+        notes = {"schedule": {"name": name, "tick": at(hours).timestamp(), "timezone": "UTC"}}
         where = Conversation(SCHEDULE, name)
         return self.begin(
             *words, by=f"schedule:{name}", where=where, also=to, notes=notes, **options

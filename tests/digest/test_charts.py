@@ -6,7 +6,7 @@ from nodbot.errors import ServiceError
 from nodbot.tools import charts
 from nodbot.tools.charts import Chart, draw
 
-NO_FONT = "\U0010fffd"  # for private use, so it is what Chinese is to a machine without a CJK font
+NO_FONT = "\U00018b00"  # Khitan: to this machine, what Chinese is to one without a CJK font
 
 
 def test_labels_are_text_and_never_boxes_and_only_a_cache_is_left(

@@ -54,7 +54,8 @@ def test_with_no_settings_it_is_the_operators_folder_and_nobody_elses(checkout, 
     monkeypatch.chdir(checkout.path)
     with Bot() as bot:
         assert titles(bot.start("digest")) == ["Here"]
-        assert bot.start("digest", by="slack:U1").result["repos"] == []
+        for other in ("slack:U1", "schedule:morning"):
+            assert bot.start("digest", by=other).result["repos"] == []
 
 
 def test_periods_and_repositories_are_read_as_people_write_them(bot):
@@ -73,16 +74,17 @@ def test_a_channel_with_a_repository_gets_only_that(local, tmp_path):
     channels = {"team": {"kind": "slack", "id": "C1", "repo": "api"}}
     slack = {"bot_token": "xoxb-not-real", "app_token": "xapp-not-real"}
     team, other = Conversation("slack", "C1"), Conversation("slack", "C2")
-    with Bot(local | {"channels": channels, "slack": slack}) as bot:
+    schedules = {"morning": {"run": "digest", "every": "1d", "to": "team"}}
+    with Bot(local | {"channels": channels, "slack": slack, "schedules": schedules}) as bot:
         runs = [
             bot.begin(by="slack:U1", where=team),
             bot.begin("24h", "shop", by="slack:U1", where=team),
             bot.begin(by="slack:U1", where=other),
-            bot.tick(0, to=[team]),
-            bot.tick(0, name="both", to=[team, other]),
+            bot.begin(also=[team]),
+            bot.tick(0, to=[team, other]),  # fired by hand, from the other
         ]
         covered = [" ".join(repo["name"] for repo in run.result["repos"]) for run in runs]
-    assert covered == ["api", "shop", "shop api", "api", "shop api"]
+    assert covered == ["api", "shop", "shop api", "api", "api"]
 
 
 def test_a_week_has_a_chart_by_day_in_the_bots_zone(local, checkout):

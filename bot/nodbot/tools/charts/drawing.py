@@ -84,7 +84,7 @@ def _plot(axes: Axes, chart: Chart) -> list[Any]:
 
 def _frame(axes: Axes, chart: Chart, labels: list[str]) -> None:
     crowded = len(labels) * (1 + max(map(_width, labels), default=0)) / 64
-    slanted = crowded > 1 and len(labels) <= MOST_LABELS
+    slanted = crowded > 1 and len(labels) <= MOST_LABELS and "\n" not in "".join(labels)
     every = 1 if slanted else max(1, math.ceil(crowded * 1.2 if crowded > 1 else 1))
     slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if slanted else {}
     axes.set_xticks(range(0, len(labels), every), labels[::every], **slant)

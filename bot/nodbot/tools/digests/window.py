@@ -82,7 +82,7 @@ def plan_digest(ctx: Context, period: Period, named: list[Repo]) -> Plan:
         start = _time(end - period.seconds)
         return Plan(start, _time(end), entry["timezone"], [Source(repo, start) for repo in repos])
 
-    tick = datetime.fromisoformat(schedule["tick"])
+    tick = _time(schedule["tick"])
     first = {"end": tick.timestamp() - period.seconds, "repos": {}, "told": []}
     kept = session.store.memory.update(  # even a first digest that fails leaves its time owed
         _key(schedule["name"]), lambda kept: kept or {"version": 0, "marks": first, "runs": []}
@@ -93,8 +93,7 @@ def plan_digest(ctx: Context, period: Period, named: list[Repo]) -> Plan:
         for repo in repos
         for at, head in [marks["repos"].get(repo.name, (marks["end"], ""))]
     ]
-    zone = schedule.get("timezone") or entry["timezone"]
-    start = _time(marks["end"])
+    start, zone = _time(marks["end"]), entry["timezone"]
     return Plan(start, tick, zone, sources, schedule["name"], kept["version"], marks["told"])
 
 
@@ -127,19 +126,26 @@ def _unsaid(ctx: Context, run: str) -> bool:
 
 
 def _repos(ctx: Context, period: Period, named: list[Repo]) -> list[Repo]:
-    """Those named; else those of the channels that it goes to, if each has one; else all."""
+    """Those named; else those of its channels, if they have any; else all."""
     if named := [period.repo, *named] if period.repo else named:
         return _distinct(named)
-    session = ctx._session
-    history, setup = session.history, session.setup
-    asked_in = setup.access.channel_repo(history.conversation)
-    theirs = [asked_in] if asked_in else [*map(setup.access.channel_repo, history.audience)]
+    theirs = _channels_repos(ctx)
     repos = [
         Repo(name, repo.path, repo.forge, repo.project)
-        for name, repo in setup.settings.repos.items()
-        if name in theirs or not (theirs and all(theirs))
+        for name, repo in ctx.tools.settings.repos.items()
+        if name in theirs or not theirs
     ]
-    return _distinct(repos or ([period.checkout] if period.checkout else []))
+    return repos or ([period.checkout] if period.checkout and ctx.starter.operator else [])
+
+
+def _channels_repos(ctx: Context) -> set[str]:
+    """A schedule's own channels decide, wherever it was fired from."""
+    history, settings = ctx._session.history, ctx.tools.settings
+    if schedule := settings.schedules.get(history.start.get("schedule", {}).get("name")):
+        found = [getattr(settings.channels.get(name), "repo", None) for name in schedule.to]
+    else:
+        found = [*map(ctx._session.setup.access.channel_repo, history.audience)]
+    return set(filter(None, found))
 
 
 def _distinct(repos: list[Repo]) -> list[Repo]:
