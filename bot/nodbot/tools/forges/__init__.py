@@ -9,11 +9,15 @@ from nodbot.network import Network
 from nodbot.settings import Settings
 from nodbot.settings.repos import ForgeSettings
 from nodbot.tools.forges.base import Busy, Forge, MergeRequest
+from nodbot.tools.forges.github import GitHub
 from nodbot.tools.forges.gitlab import GitLab
 
 __all__ = ["Busy", "Forge", "MergeRequest", "connect"]
 
-_KINDS: dict[str, Callable[[str, ForgeSettings, Network], Forge]] = {"gitlab": GitLab}
+_KINDS: dict[str, Callable[[str, ForgeSettings, Network], Forge]] = {
+    "gitlab": GitLab,
+    "github": GitHub,
+}
 
 
 def connect(settings: Settings, name: str, network: Network) -> AbstractContextManager[Forge]:

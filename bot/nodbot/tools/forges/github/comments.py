@@ -1,0 +1,113 @@
+"""Comments on a pull request and on its lines. Only GraphQL knows of resolved threads."""
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+
+from nodbot.tools.forges import markdown
+from nodbot.tools.forges.api import Declined, Json, require_length
+from nodbot.tools.forges.base import Anchor, Busy, Comment, MergeRequest, Note, Unanchored
+from nodbot.tools.forges.github.api import GitHubApi, pull_path, repo_path
+
+LONGEST = 65_535
+_THREADS = """query($id: ID!, $after: String) {
+  node(id: $id) {
+    ... on PullRequest {
+      reviewThreads(first: 100, after: $after) {
+        pageInfo { hasNextPage endCursor }
+        nodes { id isResolved resolvedBy { login } comments(first: 1) { nodes { id } } }
+      }
+    }
+  }
+}"""
+_RESOLVE = "mutation($id: ID!) { resolveReviewThread(input: {threadId: $id}) { thread { id } } }"
+# GitHub runs no commands itself, but bots such as Prow do, even inside a fence.
+_COMMAND = re.compile(r"^/\w", re.M)
+
+
+def own_notes(api: GitHubApi, mr: MergeRequest) -> list[Note]:
+    found = api.pages(f"{repo_path(mr.project)}/issues/{mr.number}/comments", per_page=100)
+    return [_note(note) for note in found if api.is_me(note["user"])]
+
+
+def write_note(api: GitHubApi, mr: MergeRequest, body: str, replacing: Note | None) -> Note:
+    method, path = ("POST", f"{mr.number}/comments")
+    if replacing:
+        method, path = ("PATCH", f"comments/{replacing.id}")
+    return _note(api.write(method, f"{repo_path(mr.project)}/issues/{path}", {"body": _safe(body)}))
+
+
+def own_comments(api: GitHubApi, mr: MergeRequest) -> list[Comment]:
+    found = api.pages(f"{pull_path(mr)}/comments", sort="created", direction="asc", per_page=100)
+    own = [_comment(c) for c in found if not c.get("in_reply_to_id") and api.is_me(c["user"])]
+    threads = {}
+    with suppress(Busy):  # GraphQL has limits of its own, and a review can do without it
+        threads = _threads(api, mr) if own else {}
+    return [_with_state(api, comment, threads.get(comment.thread)) for comment in own]
+
+
+def comment(
+    api: GitHubApi, mr: MergeRequest, anchor: Anchor, body: str, suggestion: str | None
+) -> Comment:
+    """Not as part of a review, which one bad line would fail and a kill could leave pending."""
+    body = _safe(body)
+    if anchor.new and (block := _offered(suggestion)) and len(body) + len(block) + 2 <= LONGEST:
+        body += f"\n\n{block}"
+    side, line = ("RIGHT", anchor.new) if anchor.new else ("LEFT", anchor.old)
+    content = {"body": body, "commit_id": mr.head, "path": anchor.path, "side": side, "line": line}
+    try:
+        return _comment(api.write("POST", f"{pull_path(mr)}/comments", content))
+    except Declined as error:
+        if error.reply.status == 422:
+            raise Unanchored(str(error)) from None
+        raise
+
+
+def edit_comment(api: GitHubApi, mr: MergeRequest, comment: Comment, body: str) -> Comment:
+    path = f"{repo_path(mr.project)}/pulls/comments/{comment.id}"
+    return replace(comment, body=api.write("PATCH", path, {"body": _safe(body)})["body"])
+
+
+def resolve(api: GitHubApi, mr: MergeRequest, comment: Comment) -> bool:
+    thread = _threads(api, mr).get(comment.thread)
+    return bool(thread and (thread["isResolved"] or api.graphql(_RESOLVE, id=thread["id"])))
+
+
+def _threads(api: GitHubApi, mr: MergeRequest) -> dict[str, Json]:
+    """By their first comments. The pull request is named by its id, which survives a rename."""
+    threads: dict[str, Json] = {}
+    id, after = api.pull(mr.project, mr.number).get("node_id"), None
+    while id and (found := api.graphql(_THREADS, id=id, after=after)):
+        page = found["node"]["reviewThreads"]
+        threads |= {first["id"]: t for t in page["nodes"] for first in t["comments"]["nodes"]}
+        if not page["pageInfo"]["hasNextPage"]:
+            break
+        after = page["pageInfo"]["endCursor"]
+    return threads
+
+
+def _with_state(api: GitHubApi, comment: Comment, thread: Json) -> Comment:
+    if not (thread and thread["isResolved"]):
+        return comment
+    # `resolvedBy` can only be a user, so it may be null for an App.
+    ours = api.is_me(by) if (by := thread["resolvedBy"]) else api.me.endswith("[bot]")
+    return replace(comment, resolved=True, dismissed=not ours)
+
+
+def _offered(code: str | None) -> str:
+    if code is None or _COMMAND.search(code) or not markdown.is_plain(code):
+        return ""
+    return markdown.fenced(code.replace("\r", ""), "suggestion")
+
+
+def _safe(body: str) -> str:
+    body = re.sub(r"^([ \t]*)/", r"\1\\/", body.replace("\r", ""), flags=re.M)
+    return require_length(body, LONGEST)
+
+
+def _note(found: Json) -> Note:
+    return Note(str(found["id"]), found["body"] or "", found["html_url"])
+
+
+def _comment(found: Json) -> Comment:
+    return Comment(*_note(found), thread=str(found.get("node_id") or found["id"]))

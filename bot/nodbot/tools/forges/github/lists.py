@@ -1,0 +1,168 @@
+"""A repository's pull requests, and where its CI has failed."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
+from itertools import islice, takewhile
+from typing import NamedTuple
+from urllib.parse import quote
+
+from nodbot.tools.forges.api import Declined, Forbidden, Json, Missing, moment
+from nodbot.tools.forges.base import Busy, Failure, Listed
+from nodbot.tools.forges.github.api import GitHubApi, repo_path
+
+_FAILED = ("failure", "error", "timed_out", "startup_failure")
+_ROLLUPS = """query($owner: String!, $name: String!, $after: String) {
+  repository(owner: $owner, name: $name) {
+    pullRequests(states: OPEN, first: 100, after: $after) {
+      pageInfo { hasNextPage endCursor }
+      nodes { commits(last: 1) { nodes { commit { oid statusCheckRollup { state } } } } }
+    }
+  }
+}"""
+
+
+class _Result(NamedTuple):
+    """Of a check run, a run of Actions or a commit status. Times are as GitHub writes them."""
+
+    name: object
+    outcome: str | None
+    url: str | None
+    started: str
+    ended: str
+
+
+def open_requests(api: GitHubApi, project: str) -> list[Listed]:
+    # Oldest first: a new pull request shifts no page, and a push changes only one page's ETag.
+    pulls = api.pages(
+        f"{repo_path(project)}/pulls", state="open", sort="created", direction="asc", per_page=100
+    )
+    found = {pull["number"]: _listed(pull) for pull in pulls}
+    return [found[number] for number in sorted(found)]
+
+
+def merged(api: GitHubApi, project: str, start: datetime, end: datetime) -> list[Listed]:
+    def recent() -> Iterator[Listed]:
+        query = {"state": "closed", "sort": "updated", "direction": "desc"}
+        pulls = map(_listed, api.pages(f"{repo_path(project)}/pulls", per_page=100, **query))
+        return takewhile(lambda pull: pull.updated >= start, pulls)
+
+    found = {pull.number: pull for pull in recent()}
+    if len(found) >= 100:  # one that was touched meanwhile has jumped to the first page
+        found |= {pull.number: pull for pull in islice(recent(), 100)}
+    within = [(p.merged, p.number) for p in found.values() if p.merged and start <= p.merged < end]
+    return [found[number] for _, number in sorted(within)]
+
+
+def author(pull: Json) -> str:
+    return str((pull.get("user") or {}).get("login", "ghost"))  # as GitHub shows a deleted user
+
+
+def _listed(pull: Json) -> Listed:
+    return Listed(
+        pull["number"],
+        pull["head"]["sha"] or "",
+        pull["title"],
+        author(pull),
+        pull["html_url"],
+        bool(pull.get("draft")),
+        tuple(label["name"] for label in pull.get("labels") or ()),
+        pull["head"]["ref"],
+        pull["base"]["ref"],
+        moment(pull["created_at"]),
+        moment(pull["updated_at"]),
+        moment(pull["merged_at"]) if pull.get("merged_at") else None,
+    )
+
+
+class Checks:
+    """GraphQL says which heads are red, a hundred at a time. Only those are looked at closely."""
+
+    def __init__(self, api: GitHubApi, project: str) -> None:
+        self._api, self._project, self._path = api, project, repo_path(project)
+        self._reads_checks = True
+
+    def failing(self, requests: Sequence[Listed]) -> list[Failure]:
+        repository = self._api.repository(self._project)
+        branch, found = repository["default_branch"], []
+        if bad := self._failure(branch, branch=branch):
+            url = bad.url or f"{self._api.url}/{self._project}/commits/{quote(branch)}"
+            found.append(Failure(branch, None, url, moment(bad.ended)))
+        red = self._rollups(repository["full_name"]) if requests else {}
+        for pull in requests:
+            if not (pull.head and red.get(pull.head, True)):
+                continue
+            if bad := self._failure(pull.head, head_sha=pull.head):
+                url = bad.url or f"{pull.url}/checks"
+                found.append(Failure(pull.source, pull.number, url, moment(bad.ended)))
+            elif pull.head in red and not self._reads_checks:  # another App's check
+                found.append(Failure(pull.source, pull.number, f"{pull.url}/checks", pull.updated))
+        return found
+
+    def _rollups(self, project: str) -> dict[str, bool]:
+        (owner, _, name), red, after = project.partition("/"), {}, None
+        with suppress(Busy):
+            while found := self._api.graphql(_ROLLUPS, owner=owner, name=name, after=after):
+                page = found["repository"]["pullRequests"]
+                for node in (node for pull in page["nodes"] for node in pull["commits"]["nodes"]):
+                    state = (node["commit"]["statusCheckRollup"] or {}).get("state", "")
+                    red[node["commit"]["oid"]] = state.lower() in _FAILED
+                if not page["pageInfo"]["hasNextPage"]:
+                    break
+                after = page["pageInfo"]["endCursor"]
+        return red
+
+    def _failure(self, ref: str, **runs_of: str) -> _Result | None:
+        """The latest one that has not been run again since."""
+        results = [*self._runs(ref, runs_of), *self._statuses(ref)]
+        failures = [
+            bad
+            for bad in results
+            if bad.outcome in _FAILED
+            and not any(r.name == bad.name and r.started > bad.ended for r in results)
+        ]
+        return max(failures, key=lambda bad: bad.ended, default=None)
+
+    def _runs(self, ref: str, runs_of: dict[str, str]) -> list[_Result]:
+        if self._reads_checks:
+            try:
+                path = f"{self._path}/commits/{quote(ref)}/check-runs"
+                return [*map(_check, self._api.pages(path, inside="check_runs", per_page=100))]
+            except Declined as error:  # a fine-grained token can never read them
+                self._reads_checks = not isinstance(error, Forbidden)
+        with suppress(Missing):  # a server without Actions
+            runs = self._api.get(f"{self._path}/actions/runs", per_page=100, **runs_of)
+            return [
+                _run(run)
+                for run in runs["workflow_runs"]
+                # A fork's branch may be called what the default branch is.
+                if "branch" not in runs_of or not run["event"].startswith("pull_request")
+            ]
+        return []
+
+    def _statuses(self, ref: str) -> list[_Result]:
+        path = f"{self._path}/commits/{quote(ref)}/status"
+        try:
+            return [*map(_status, self._api.pages(path, inside="statuses", per_page=100))]
+        except Declined as error:
+            if error.reply.status in (404, 409, 422):  # no such commit, as in an empty repository
+                return []
+            raise
+
+
+def _check(run: Json) -> _Result:
+    name = (run.get("app") or {}).get("id"), run["name"]
+    started = run.get("started_at") or ""
+    return _Result(
+        name, run["conclusion"], run["html_url"], started, run["completed_at"] or started
+    )
+
+
+def _run(run: Json) -> _Result:
+    times = run["created_at"], run["updated_at"]
+    return _Result(run["workflow_id"], run["conclusion"], run["html_url"], *times)
+
+
+def _status(status: Json) -> _Result:
+    times = status["created_at"], status["updated_at"]
+    return _Result(status["context"], status["state"], status["target_url"], *times)
