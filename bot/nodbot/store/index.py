@@ -349,7 +349,11 @@ class Index:
 
     def counts(self) -> list[tuple[str, str, int]]:
         """How many runs are kept, by workflow and status."""
-        return self._query("SELECT workflow, status, count(*) FROM runs GROUP BY 1, 2")
+        # The inner groups are an index's own, which spares a sort of every run.
+        return self._query(
+            "SELECT workflow, status, sum(n) FROM (SELECT workflow, status, count(*) n FROM runs"
+            " GROUP BY workflow, starter, approvers, status) GROUP BY 1, 2"
+        )
 
     def figures(self, kind: str, start: float, end: float) -> list[tuple[str, float, float]]:
         """The run, time and amount of each `Figure` of this kind, from `start` to before `end`."""
