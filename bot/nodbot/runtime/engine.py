@@ -245,9 +245,11 @@ class Engine:
         before: tuple[float, str] | None = None,
     ) -> Iterator[History]:
         """Those that `person` may see, newest first. See `Index.rows` for the filters."""
-        rows = self.store.rows(workflow=workflow, status=status, starters=starters, before=before)
-        if not (person.operator or person.unattended):
-            rows = filter(self._may_concern(person, could_start=True), rows)
+        sees_all = person.operator or person.unattended
+        keep = None if sees_all else self._may_concern(person, could_start=True)
+        rows = self.store.rows(
+            workflow=workflow, status=status, starters=starters, before=before, keep=keep
+        )
         return (h for h in self.store.opened(rows, status) if self.visible(h, person))
 
     def _may_concern(self, person: Person, *, could_start: bool) -> Callable[[Row], bool]:
@@ -294,12 +296,21 @@ class Engine:
 
     def awaits(self, history: History, question: Question, person: Person) -> bool:
         """Whether it is open to `person`, who has not answered it yet."""
+        late = question.expires is not None and question.expires <= self.clock()
+        return question.open and not late and self._has_a_say(history, question, person)
+
+    def _has_a_say(self, history: History, question: Question, person: Person) -> bool:
         same = self.setup().access.same
         answered = any(same(person, Person(**answer["by"])) for answer in question.answers)
-        late = question.expires is not None and question.expires <= self.clock()
-        return (
-            question.open and not (answered or late) and self.may_answer(history, question, person)
-        )
+        return not answered and self.may_answer(history, question, person)
+
+    def audiences(self, person: Person) -> Iterator[tuple[Row, int, bool]]:
+        """As `Index.audiences`, with whether they await `person`. One journal speaks for each."""
+        concerns = self._may_concern(person, could_start=False)
+        for row, number in self.store.index.audiences():
+            sample = self.store.opened([row] if concerns(row) else [])
+            mine = any(h.question and self._has_a_say(h, h.question, person) for h in sample)
+            yield row, number, mine
 
     def awaited(self, history: History, question: Question) -> list[str]:
         """The names of those whom it waits for, as its card gives them."""
