@@ -17,7 +17,7 @@ from nodbot.runtime.execution import in_thread
 from nodbot.settings.repos import RepoSettings
 from nodbot.tools import rules
 from nodbot.tools.git import git
-from nodbot_handlers import platforms
+from nodbot_handlers import platforms, signing_in
 from nodbot_handlers.cli.findings import Finding, of_settings_and_workflows, publish
 from nodbot_handlers.cli.output import Options
 
@@ -39,6 +39,8 @@ def _findings(app: App) -> Iterator[Finding]:
     yield from (attempt.result() for attempt in tries)
     if not app.settings.models:
         yield Finding("models", "note", t("doctor.no_model"))
+    for warning in signing_in.warnings(app):
+        yield Finding("secrets", "note", warning)
     for path in (app.config, app.config.with_name(".env")):
         if _exposes_secret(app, path):
             yield Finding("secrets", "note", t("doctor.readable", path=path))
