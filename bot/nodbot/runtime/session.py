@@ -17,6 +17,7 @@ from pydantic_core import to_jsonable_python
 from nodbot import arguments, log, unyielded
 from nodbot.cards import Card, card_to_json
 from nodbot.context import Context
+from nodbot.definition import AnyWorkflow, Workflow
 from nodbot.errors import NodbotError, NotDone, WorkflowError
 from nodbot.i18n import speaking, t
 from nodbot.inputs import File, locate_stored
@@ -24,10 +25,23 @@ from nodbot.people import distinct
 from nodbot.replay.history import Entry, Json
 from nodbot.replay.replayer import Differ, Next, Replay, Task
 from nodbot.replay.report import report
+from nodbot.steps import Flow
 from nodbot.store import Journal
 
 if TYPE_CHECKING:
     from nodbot.runtime.engine import Engine
+
+
+def stand_in(name: str, error: str) -> AnyWorkflow:
+    """For a run that exists only to say why the workflow of this name could not be started."""
+
+    def unstartable() -> Flow[None]:
+        yield from ()
+        raise NodbotError(error)
+
+    workflow = Workflow(unstartable, open=False, exclusive=None)
+    workflow.name = name
+    return workflow
 
 
 class Session:
@@ -36,7 +50,9 @@ class Session:
     def __init__(self, engine: Engine, journal: Journal, *, dry: bool = False) -> None:
         self.engine, self.journal, self.history = engine, journal, journal.history
         self.store, self.clock, self.setup = engine.store, engine.clock, engine.setup()
-        self.workflow = workflow = self.setup.workflows.for_run(self.history.workflow)
+        name, error = self.history.workflow, self.history.start.get("unstartable")
+        workflow = stand_in(name, error) if error else self.setup.workflows.for_run(name)
+        self.workflow = workflow
         self.seen = len(self.history.entries)  # the length at which the last decision was made
         self._dry, self._fresh = dry, True
         self._names: dict[str, str] = {}  # steps' names, masked once

@@ -8,15 +8,15 @@ from typing import Any
 
 from nodbot import arguments
 from nodbot.app import App
-from nodbot.definition import AnyWorkflow, Workflow, command_name
+from nodbot.definition import AnyWorkflow, command_name
 from nodbot.errors import NodbotError, UsageError, WorkflowError
 from nodbot.i18n import t
 from nodbot.people import SCHEDULE, Conversation, Person
 from nodbot.replay.history import History, Json
 from nodbot.runtime.endings import explain
+from nodbot.runtime.session import stand_in
 from nodbot.runtime.setup import Setup
 from nodbot.runtime.streaks import recurring
-from nodbot.steps import Flow
 from nodbot.store import Store
 from nodbot_handlers import words
 from nodbot_handlers.schedules.rules import Rule, rule_of
@@ -103,9 +103,8 @@ class Schedule:
 
     def fail(self, tick: float, key: str, error: NodbotError) -> None:
         """Record a run that fails at once, so that it is reported as any failure is."""
-        stand_in: AnyWorkflow = Workflow(_nothing, open=False, exclusive=None)
-        stand_in.name = self.workflow or stand_in.name
-        self._record(stand_in, {}, tick, key, unstartable=self._setup.masker.text(str(error)))
+        text = self._setup.masker.text(str(error))
+        self._record(stand_in(self.workflow, text), {}, tick, key, unstartable=text)
 
     def _record(
         self,
@@ -170,7 +169,3 @@ def _word(value: Any) -> str:
     if isinstance(value, bool | dict | list):
         return json.dumps(value, ensure_ascii=False, default=str)
     return str(value)
-
-
-def _nothing() -> Flow[None]:
-    yield from ()
