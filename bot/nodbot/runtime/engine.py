@@ -164,6 +164,8 @@ class Engine:
                         )
                     )
                 raise Refused(t("run.not_ended", run=history.id))
+            if history.start.get("unstartable"):
+                raise Refused(t("schedule.never_began", run=history.id, name=history.starter.name))
             if effect := history.effect_from(history.end.get("after", history.reach)):
                 raise Refused(
                     t("run.effect_since", run=history.id, effect=effect.name, command=command)
