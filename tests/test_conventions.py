@@ -6,6 +6,7 @@ import sys
 import tomllib
 from pathlib import Path
 
+import jinja2
 import pytest
 
 from nodbot import __all__ as PUBLIC
@@ -22,17 +23,22 @@ CATALOGUE = {
     for path in ROOT.glob("data/text/en/*.toml")
     for name, text in tomllib.loads(path.read_text("utf-8")).items()
 }
+# Each call of `t`, in code and in the web's templates, as its key and the names that it gives.
 USES = [
-    node
+    (node.args[0].value, {keyword.arg for keyword in node.keywords})
     for tree in SOURCES.values()
     for node in ast.walk(tree)
     if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "t"
+] + [
+    (node.args[0].value, {keyword.key for keyword in node.kwargs})
+    for path in ROOT.glob("data/web/*.html")
+    for node in jinja2.Environment().parse(path.read_text("utf-8")).find_all(jinja2.nodes.Call)
+    if getattr(node.node, "name", "") == "t"
 ]
 
 
 def test_every_text_is_in_the_catalogue_and_is_given_its_placeholders():
-    for use in USES:
-        key, given = use.args[0].value, {keyword.arg for keyword in use.keywords}
+    for key, given in USES:
         for text in (CATALOGUE[key], CATALOGUE.get(f"{key}_one", "")):
             assert (
                 None in given
@@ -41,7 +47,7 @@ def test_every_text_is_in_the_catalogue_and_is_given_its_placeholders():
 
 
 def test_every_text_in_the_catalogue_is_used():
-    used = {use.args[0].value for use in USES}
+    used = {key for key, _ in USES}
     assert {
         key for key in CATALOGUE if key not in used and key.removesuffix("_one") not in used
     } == set()

@@ -1,29 +1,105 @@
 """Jinja, and what every page is given."""
 
+import hashlib
+import re
+import secrets
+from contextlib import suppress
+from datetime import UTC, datetime
 from functools import cache
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import jinja2
+from markupsafe import Markup
 from starlette.responses import HTMLResponse, Response
 
 from nodbot.app import App
 from nodbot.bundled import DATA
-from nodbot.i18n import t
+from nodbot.cards import linked
+from nodbot.durations import spell
+from nodbot.errors import NodbotError
+from nodbot.i18n import phrase, t
+from nodbot.replay.report import status_word
+from nodbot_handlers.web.guard import Visit
+from nodbot_handlers.web.pages import live, text
+
+STATIC = {"app.css": "text/css", "app.js": "text/javascript", "icon.svg": "image/svg+xml"}
+
+
+@cache
+def static(name: str) -> bytes:
+    return (DATA / "web" / "static" / name).read_bytes()
+
+
+@cache
+def _asset(name: str) -> str:
+    return f"/static/{name}?{hashlib.sha256(static(name)).hexdigest()[:10]}"
+
+
+def _finish(value: object) -> object:
+    """Whatever a template prints is legible, unless it has asked for `marked` or `exact`."""
+    return text.legible(value) if type(value) is str else value
+
+
+def _place(kind: str) -> str:
+    own = {"web": t("page.web"), "api": "API", "schedule": t("page.schedule"), "hook": "Webhook"}
+    names = {"slack": "Slack", "wecom": t("page.wecom"), "terminal": t("page.terminal")}
+    return (own | names).get(kind) or phrase(kind)
 
 
 @cache
 def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(DATA / "web"), autoescape=True, auto_reload=False
+        loader=jinja2.FileSystemLoader(DATA / "web"),
+        autoescape=True,
+        auto_reload=False,
+        finalize=_finish,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
-    environment.globals["t"] = t
+    environment.globals.update(t=t, asset=_asset, linked=linked)
+    environment.filters.update(
+        marked=text.marked,
+        legible=text.legible,
+        exact=Markup.escape,
+        phrase=phrase,
+        place=_place,
+        spell=spell,
+        status=status_word,
+        thousands="{:,.0f}".format,
+    )
     return environment
 
 
+class Clock:
+    """Times as the bot's zone has them."""
+
+    def __init__(self, app: App) -> None:
+        name = app.settings.timezone
+        self.now, self.zone = app.engine.clock(), ZoneInfo(name) if name else None
+
+    def at(self, timestamp: float) -> datetime:
+        return datetime.fromtimestamp(timestamp, UTC).astimezone(self.zone)
+
+    def short(self, timestamp: float) -> str:
+        moment = self.at(timestamp)
+        today = moment.date() == self.at(self.now).date()
+        return moment.strftime("%H:%M" if today else "%Y-%m-%d %H:%M")
+
+    def ago(self, timestamp: float) -> str:
+        if (seconds := self.now - timestamp) < 60:
+            return t("page.just_now")
+        return t("reply.ago", time=re.sub(r"\.\d", "", spell(seconds)))
+
+
 def render(
-    app: App, visit: Any, template: str, /, status_code: int = 200, **values: Any
+    app: App, visit: Visit | None, template: str, /, status_code: int = 200, **values: Any
 ) -> Response:
-    page = _templates().get_template(template)
-    return HTMLResponse(
-        page.render(values, visit=visit, language=app.settings.language), status_code
+    if visit and "pulse" not in values:
+        with suppress(NodbotError):  # this may be the page that reports it
+            values["pulse"] = live.pulse(app, visit.person)
+    shared = {"visit": visit, "clock": Clock(app), "once": secrets.token_hex(8)}
+    page = (
+        _templates().get_template(template).render(shared | values, language=app.settings.language)
     )
+    return HTMLResponse(page.encode(errors="replace"), status_code)

@@ -1,0 +1,95 @@
+"""The chat page."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from nodbot import arguments
+from nodbot.cards import card_from_json
+from nodbot.definition import AnyWorkflow
+from nodbot.errors import ServiceError
+from nodbot.i18n import t
+from nodbot.replay.history import History, Json
+from nodbot_handlers.web.pages import cards
+from nodbot_handlers.web.pages.acting import DEMO
+from nodbot_handlers.web.pages.looking import Look, Page
+from nodbot_handlers.web.pages.transcript import Transcript
+
+PAGE, MOST_OFFERS = 40, 8
+
+
+class Item(NamedTuple):
+    """`run` is there only if they may open it. A message can be sent to someone who may not."""
+
+    stored: Json
+    shown: cards.Shown | None
+    run: History | None = None
+    header: str = ""
+    source: str = ""  # names the run, where the message before was not from it too
+
+
+class Offer(NamedTuple):
+    """One that is not `ready` needs more words, so it is only put in the box."""
+
+    command: str
+    usage: str
+    about: str
+    ready: bool = True
+
+
+def show(look: Look) -> Page:
+    stored = Transcript(look.app, look.conversation).read()["items"]
+    ids = [item["id"] for item in stored]
+    # A page that is open keeps its first item, so that nothing vanishes while it is being read.
+    first = look.visit.query.get("from", "")
+    start = ids.index(first) if first in ids else max(0, len(ids) - PAGE)
+    pairs = itertools.pairwise([{}, *stored[start:]])
+    items = [item for before, one in pairs if (item := _item(look, one, before))]
+    runs = {item.run.id: item.run for item in items if item.run}
+    working = [run for run in runs.values() if run.status == "running"]
+    return Page(
+        "chat.html",
+        {
+            "items": items,
+            "working": working,
+            "earlier": start and f"/chat?from={ids[max(0, start - PAGE)]}#m-{ids[start - 1]}",
+            "offers": [] if items else list(_offers(look))[:MOST_OFFERS],
+            "draft": look.visit.query.get("text", ""),
+            "follows": "chat",
+            "busy": bool(working),
+            "refresh": f"/chat?from={ids[start]}" if ids else "/chat",
+        },
+    )
+
+
+def _item(look: Look, stored: Json, before: Json) -> Item | None:
+    if "typed" in stored:
+        reply = stored.get("reply")
+        return Item(stored, reply and cards.fitted(card_from_json(reply), look.masker, cards.LARGE))
+    history = look.history(stored["run"])
+    if not history or not (shown := cards.message(look, history, stored["message"])):
+        return None  # it is past its retention, or a reminder of what has been answered
+    item = Item(stored, shown, look.visible(history.id))
+    if stored["message"] == "run":
+        return item._replace(header=t("card.header", run=history.id, who=history.starter.name))
+    follows = before.get("run") == history.id
+    return item._replace(source="" if follows else f"{history.workflow} {history.id}")
+
+
+def _offers(look: Look) -> Iterator[Offer]:
+    if look.person.operator:
+        yield Offer(DEMO, DEMO, t("page.offer_demo"))
+    found = []
+    for workflow in look.setup.workflows.commands():
+        with suppress(ServiceError):
+            if look.setup.access.may_start(look.person, workflow.name, workflow):
+                usage, ready = arguments.usage(workflow), _needs_nothing(workflow)
+                found.append(Offer(workflow.name, usage, workflow.summary, ready))
+    yield from (offer for offer in found if offer.ready)
+    yield Offer("help", "help", t("page.offer_help"))
+    yield from (offer for offer in found if not offer.ready)
+
+
+def _needs_nothing(workflow: AnyWorkflow) -> bool:
+    return not any(parameter.required for parameter in workflow.parameters)
