@@ -1,184 +1,91 @@
-"""A strict GitLab on loopback, as version 15.0 or as the newest. Its diffs come from real git.
+"""A strict GitLab on loopback, as version 15.0 or as the newest. `forge.py` says how to drive it.
 
-    with FakeGitLab() as gitlab:
-        checkout.commit("base", {"app.py": "a = 1\\n"})
-        mr = gitlab.open_mr(checkout, {"app.py": "a = 2\\n"})      # web/shop!123
-        site.settings(gitlab.toml)
-        mr.push({"app.py": "a = 3\\n"})
-        gitlab.after("POST", "/notes", bot.kill)                  # made, and not yet answered
-        assert [note.body for note in mr.notes] == [...]
-
-`mr.actions` lists the quick actions that notes ran, and `mr.mentioned` whom they notified.
+with FakeGitLab() as gitlab:
+    checkout.commit("base", {"app.py": "a = 1\\n"})
+    mr = gitlab.open_mr(checkout, {"app.py": "a = 2\\n"})      # web/shop!123
+    site.settings(gitlab.toml)
+    gitlab.after("POST", "/notes", bot.kill)                  # made, and not yet answered
+    assert [note.body for note in mr.notes] == [...]
 """
 
-import itertools
-import os
+import base64
+import hashlib
+import hmac
+import json
 import re
-import subprocess
-import threading
-from dataclasses import dataclass
-from urllib.parse import unquote
+import time
+from datetime import UTC, datetime
+from urllib.parse import unquote, urlencode
 
-from markdown_it import MarkdownIt
+from tests.fakes.forge import BOT, SECRET, SOMEONE, FakeForge, Refusal, lines_of, mentions
+from tests.fakes.http import Response
 
-from tests.fakes.http import Response, Server
+__all__ = ["BOT", "NEWEST", "OLDEST", "SECRET", "SOMEONE", "TOKEN", "FakeGitLab", "Refusal"]
 
 OLDEST, NEWEST = (15, 0), (18, 6)
 TOKEN = "glpat" + "-" + "fAkE7tOkEn4tEsTs0nLy"
-BOT = {"id": 7, "username": "nodbot"}
-SOMEONE = {"id": 8, "username": "mei"}
 
 _QUICK_ACTION = re.compile(
     r"^```.+?\n```$|^/(merge|approve|close|reopen|label|assign|title|draft|lock)(?: [^\n]*)?\s*?$",
     re.I | re.M | re.S,
 )
+_BAD_LINE = """Bad request - Note {:line_code=>["can't be blank", "must be a valid line code"]}"""
 
 
-class Refusal(Exception):
-    def __init__(self, status, message, headers=None):
-        body = message if isinstance(message, dict) else {"message": f"{status} {message}"}
-        self.response = Response(status, body, headers or {})
+class FakeGitLab(FakeForge):
+    """Its limits are GitLab's defaults, and a test may lower them."""
 
-
-@dataclass
-class Note:
-    id: int
-    body: str
-    author: dict
-
-    def json(self):
-        return {"id": self.id, "body": self.body, "author": self.author, "system": False}
-
-
-class MergeRequest:
-    """`preparing` is how many more times it is read before its diff is ready."""
-
-    def __init__(self, gitlab, checkout, iid, branch, title, description):
-        self.gitlab, self.checkout, self.iid, self.branch = gitlab, checkout, iid, branch
-        self.title, self.description, self.state = title, description, "opened"
-        self.notes, self.actions, self.mentioned = [], [], []
-        self.preparing = 0
-
-    @property
-    def url(self):
-        return f"{self.gitlab.url}/{self.gitlab.project}/-/merge_requests/{self.iid}"
-
-    def push(self, files=None):
-        """Commit these files, if any, on its branch, and take the branch's head. Gives the head."""
-        git = self.checkout.git
-        if files:
-            git("checkout", "-q", self.branch)
-            self.checkout.commit("push", files)
-        self.head = git("rev-parse", self.branch)
-        self.base = git("merge-base", "main", self.head)
-        self.entries = list(self._entries())
-        return self.head
-
-    def comment(self, body, author=SOMEONE):
-        self.notes.append(Note(next(self.gitlab.ids), body, author))
-        return self.notes[-1]
-
-    def _entries(self):
-        git, ends = self.checkout.git, (self.base, self.head)
-        fields = iter(git("diff-tree", "-r", "-M", "-z", *ends).split("\0")[:-1])
-        patches = iter(re.split(r"(?:^|\n)diff --git ", git("diff-tree", "-p", "-M", *ends))[1:])
-        for field in fields:
-            a, b, _, _, status = (word.lstrip("0") or "0" for word in field[1:].split())
-            old = next(fields)
-            new = next(fields) if status[0] == "R" else old
-            for a_mode, b_mode in [(a, "0"), ("0", b)] if status == "T" else [(a, b)]:
-                hunks = re.search(r"^(?:@@|Binary files) .*", next(patches), re.M | re.S)
-                yield {
-                    "old_path": old,
-                    "new_path": new,
-                    "a_mode": a_mode,
-                    "b_mode": b_mode,
-                    "new_file": a_mode == "0",
-                    "deleted_file": b_mode == "0",
-                    "renamed_file": old != new,
-                    "diff": os.fsencode(hunks[0] + "\n").decode(errors="replace") if hunks else "",
-                }
-
-
-class FakeGitLab(Server):
-    """One project. Its limits are GitLab's defaults, and a test may lower them."""
+    kind, token = "gitlab", TOKEN
 
     def __init__(self, version=NEWEST, *, project="web/shop", root="", tls=None):
-        super().__init__(tls)
-        self.version, self.project, self.root, self.url = version, project, root, self.url + root
-        self.token, self.scopes = TOKEN, ["api"]
+        super().__init__(project, tls)
+        self.version, self.root, self.url = version, root, self.url + root
+        self.scopes, self.builds = ["api"], "enabled"
         self.collapse_over, self.too_large_over, self.most_files = 20_480, 204_800, 1000
-        self.mrs, self.old_paths, self.ids = {}, [], itertools.count(1000)
-        self._hooks, self._lock = [], threading.RLock()
 
-    @property
-    def settings(self):
-        """For `Harness`."""
-        return {
-            "forges": {"work": {"kind": "gitlab", "url": self.url, "token": TOKEN}},
-            "repos": {"shop": {"forge": "work", "project": self.project}},
+    def page(self, mr):
+        return f"{self.url}/{self.project}/-/merge_requests/{mr.iid}"
+
+    def limited(self, seconds):
+        headers = {"Retry-After": seconds, "RateLimit-Reset": int(time.time() + seconds)}
+        return Response(429, b"Retry later\n", headers | {"RateLimit-Remaining": 0})
+
+    def delivery(self, mr, action, secret, body=None):
+        """A secret that starts with whsec_ is a signing token, and any other a secret token."""
+        ready = {"title": {"previous": f"Draft: {mr.title}", "current": mr.title}}
+        if self.version >= (16, 0):
+            ready["draft"] = {"previous": True, "current": False}
+        changes = {
+            "push": {},
+            "ready": ready,
+            "label": {"labels": {"previous": [], "current": [{"title": n} for n in mr.labels]}},
+            "reviewer": {"reviewers": {"previous": [], "current": [SOMEONE]}},
         }
-
-    @property
-    def toml(self):
-        """The same, for a settings file."""
-        return (
-            f'[forges.work]\nkind = "gitlab"\nurl = "{self.url}"\ntoken = "{TOKEN}"\n'
-            f'[repos.shop]\nforge = "work"\nproject = "{self.project}"\n'
+        about = {key: self._summary(mr)[key] for key in ("id", "iid", "title", "state", "draft")}
+        about |= {"action": "update" if action in changes else action, "url": mr.url}
+        about |= {"last_commit": {"id": mr.head}, "target_branch": mr.target}
+        about |= {"oldrev": mr.previous or mr.base} if action == "push" else {}
+        found = {"object_kind": "merge_request", "user": SOMEONE, "object_attributes": about}
+        found |= {"project": {"id": 42, "path_with_namespace": self.project}}
+        found |= {"changes": changes.get(action, {})}
+        if action == "note":
+            note = {"note": "Thanks", "action": "create"}
+            found |= {"object_kind": "note", "object_attributes": note, "merge_request": about}
+        body = json.dumps(found).encode() if body is None else body
+        key = f"delivery-{next(self.ids)}"
+        headers = {"X-Gitlab-Event": "Note Hook" if action == "note" else "Merge Request Hook"}
+        headers |= {"Content-Type": "application/json"}
+        headers |= {"Idempotency-Key": key} if self.version >= (17, 4) else {}
+        if not secret.startswith("whsec_"):
+            return headers | {"X-Gitlab-Token": secret}, body
+        sent = str(int(self.time().timestamp()))
+        digest = hmac.digest(
+            base64.b64decode(secret[6:]), f"{key}.{sent}.".encode() + body, "sha256"
         )
+        headers |= {"webhook-id": key, "webhook-timestamp": sent}
+        return headers | {"webhook-signature": f"v1,{base64.b64encode(digest).decode()}"}, body
 
-    def open_mr(
-        self, checkout, files=None, *, iid=123, branch=None, title="Refunds", description=""
-    ):
-        """Into main: from `branch`, or from a new branch with one commit of `files`."""
-        if branch is None:
-            checkout.git("branch", branch := f"mr-{iid}", "main")
-        self.mrs[iid] = MergeRequest(self, checkout, iid, branch, title, description)
-        self.mrs[iid].push(files)
-        return self.mrs[iid]
-
-    def move(self, project):
-        self.old_paths.append(self.project)
-        self.project = project
-
-    def before(self, method, ending, action, *, times=1):
-        """Act when a request whose path and query hold `ending` arrives.
-
-        `action` is a function, or a `Response` to give in place of carrying the request out.
-        """
-        self._hooks += [("before", method, ending, action)] * times
-
-    def after(self, method, ending, action, *, times=1):
-        """The same, once it is carried out and before it is answered. `Response(0)` hangs up."""
-        self._hooks += [("after", method, ending, action)] * times
-
-    def count(self, method, ending=""):
-        return sum(r.method == method and r.path.endswith(ending) for r in self.requests)
-
-    def respond(self, request):
-        if response := self._hook("before", request):
-            return response
-        try:
-            with self._lock:
-                response = self._route(request)
-        except Refusal as refusal:
-            response = refusal.response
-        return self._hook("after", request) or response
-
-    def _hook(self, when, request):
-        address = request.path + "?" + "&".join(f"{k}={v}" for k, v in request.query.items())
-        with self._lock:
-            hook = next(
-                (h for h in self._hooks if h[:2] == (when, request.method) and h[2] in address),
-                None,
-            )
-            if hook is None:
-                return None
-            self._hooks.remove(hook)
-        result = hook[3]() if callable(hook[3]) else hook[3]
-        return result if isinstance(result, Response) else None
-
-    def _route(self, request):
+    def route(self, request):
         if not request.path.startswith(api := f"{self.root}/api/v4/"):
             return Response(404, b"<html>Not found</html>")
         if request.headers["PRIVATE-TOKEN"] != self.token:
@@ -206,9 +113,16 @@ class FakeGitLab(Server):
             raise Refusal(404, "Project Not Found")
         match request.method, *rest:
             case ("GET",):
-                return Response(200, {"id": 42, "path_with_namespace": self.project})
+                found = {"id": 42, "path_with_namespace": self.project, "default_branch": "main"}
+                return Response(200, found | {"builds_access_level": self.builds})
             case "GET", "merge_requests":
-                return self._page(request, [self._summary(mr) for mr in self.mrs.values()])
+                return self._page(request, self._chosen(request.query), self._summary)
+            case "GET", "pipelines":
+                if self.builds == "disabled":
+                    raise Refusal(403, "Forbidden")
+                own = [self._pipeline(p) for p in self.pipelines[::-1] if not (p.mr and p.mr.fork)]
+                ref = request.query.get("ref")
+                return self._page(request, [p for p in own if ref in (None, p["ref"])])
             case "GET", "repository", "files", path, "raw":
                 return self._raw_file(unquote(path), request.query["ref"])
             case _, "merge_requests", iid, *rest if iid.isdigit() and int(iid) in self.mrs:
@@ -237,30 +151,100 @@ class FakeGitLab(Server):
                     stored = [self._limited(entry, self.too_large_over) for entry in entries]
                 changes = {"changes": stored, "overflow": len(stored) < len(entries)}
                 return Response(200, self._details(mr) | changes)
+            case "GET", "approvals":
+                return Response(200, _approvals(mr))
+            case "POST", "approve":
+                return self._approve(mr, request.json())
+            case "PUT", "merge":
+                return self._merge(mr, request.json())
+        return self._in_notes(request, mr, rest)
+
+    def _in_notes(self, request, mr, rest):
+        notes = sorted(mr.notes + mr.comments, key=lambda note: note.id)
+        match request.method, *rest:
             case "GET", "notes":
                 order = 1 if request.query.get("sort") == "asc" else -1
-                return self._page(request, [note.json() for note in mr.notes[::order]])
+                return self._page(request, notes[::order], _note)
             case "POST", "notes":
-                if not (body := self._taken(mr, request)):
+                if not (body := _taken(mr, request)):
                     return Response(202, {"commands_changes": {}, "summary": []})
-                return Response(201, mr.comment(body, BOT).json())
-            case "PUT", "notes", id if note := next((n for n in mr.notes if str(n.id) == id), None):
+                return Response(201, _note(mr.comment(body, BOT)))
+            case "PUT", "notes", id if note := next((n for n in notes if str(n.id) == id), None):
                 if note.author != BOT:
                     raise Refusal(403, "Forbidden")
-                note.body = self._taken(mr, request)
-                return Response(200, note.json())
+                note.body = _taken(mr, request)
+                return Response(200, _note(note))
+            case "GET", "discussions":
+                firsts = [note for note in notes if not note.thread]
+                return self._page(request, firsts, lambda note: _thread(mr, note))
+            case "POST", "discussions":
+                line = _line(mr, request.json()["position"])
+                note = mr.comment(_taken(mr, request), BOT, **line)
+                note.head = request.json()["position"]["head_sha"]
+                return Response(201, _thread(mr, note))
+            case "PUT", "discussions", id if found := [n for n in mr.comments if _hash(n) == id]:
+                if self.role == "reporter":
+                    raise Refusal(403, "Forbidden")
+                found[0].resolved_by = (
+                    (found[0].resolved_by or BOT) if request.json()["resolved"] else None
+                )
+                return Response(200, _thread(mr, found[0]))
         raise Refusal(404, {"error": "404 Not Found"})
+
+    def _approve(self, mr, given):
+        if self.role == "reporter":
+            raise Refusal(403, "Forbidden")
+        _require_head(mr, given)
+        if mr.state == "merged" or mr.author == "nodbot" or "nodbot" in dict(mr.approvals):
+            raise Refusal(401, "Unauthorized")
+        mr.approvals.append(("nodbot", mr.head))
+        return Response(201, _approvals(mr))
+
+    def _merge(self, mr, given):
+        if self.role != "maintainer":
+            raise Refusal(401, "Unauthorized")
+        if _merge_status(mr) != "mergeable":
+            raise Refusal(405, "Method Not Allowed")
+        _require_head(mr, given)
+        mr.merge()
+        return Response(200, self._details(mr))
+
+    def _chosen(self, query):
+        order = {"created_at": "created", "updated_at": "updated"}.get(
+            query.get("order_by", "created_at")
+        )
+        try:
+            since = datetime.fromisoformat(query.get("updated_after", "1970-01-01T00:00Z"))
+        except ValueError:
+            since = None
+        if not (order and since):
+            raise Refusal(400, {"error": "order_by or updated_after is invalid"})
+        state = query.get("state", "all")
+        found = [
+            mr for mr in self.mrs.values() if state in ("all", mr.state) and mr.updated >= since
+        ]
+        return sorted(
+            found, key=lambda mr: (getattr(mr, order), mr.iid), reverse=query.get("sort") != "asc"
+        )
 
     def _summary(self, mr):
         return {
             "id": 90_000 + mr.iid,
             "iid": mr.iid,
             "project_id": 42,
+            "source_project_id": 43 if mr.fork else 42,
             "sha": mr.head,
             "title": mr.title,
             "description": mr.description or None,
             "state": mr.state,
-            "author": SOMEONE,
+            "draft": mr.draft,
+            "labels": mr.labels,
+            "author": _user(mr.author),
+            "source_branch": mr.branch,
+            "target_branch": mr.target,
+            "created_at": _time(mr.created),
+            "updated_at": _time(mr.updated),
+            "merged_at": mr.merged and _time(mr.merged),
             "web_url": mr.url,
         }
 
@@ -268,9 +252,30 @@ class FakeGitLab(Server):
         count = min(len(mr.entries), self.most_files)
         refs = {"base_sha": mr.base, "start_sha": mr.base, "head_sha": mr.head}
         counted = not mr.preparing and mr.head != mr.base
-        return self._summary(mr) | {
-            "diff_refs": None if mr.preparing else refs,
-            "changes_count": f"{count}{'+' * (count < len(mr.entries))}" if counted else None,
+        latest = next((p for p in self.pipelines[::-1] if p.mr is mr), None)
+        detailed = {"detailed_merge_status": _merge_status(mr)} if self.version >= (15, 6) else {}
+        return (
+            self._summary(mr)
+            | detailed
+            | {
+                "diff_refs": None if mr.preparing else refs,
+                "changes_count": f"{count}{'+' * (count < len(mr.entries))}" if counted else None,
+                "head_pipeline": latest and self._pipeline(latest),
+                "merge_status": {"conflict": "cannot_be_merged", "checking": "checking"}.get(
+                    mr.blocked, "can_be_merged"
+                ),
+            }
+        )
+
+    def _pipeline(self, found):
+        merged_result = (found.ref or "").endswith("/merge")
+        return {
+            "id": found.id,
+            "sha": _hash(found) if merged_result else found.head,
+            "ref": found.ref or found.branch,
+            "status": found.status,
+            "updated_at": _time(found.at),
+            "web_url": f"{self.url}/{self.project}/-/pipelines/{found.id}",
         }
 
     def _limited(self, entry, most):
@@ -281,38 +286,92 @@ class FakeGitLab(Server):
         return entry | hidden | (flags if self.version >= (18, 4) else {})
 
     def _raw_file(self, path, ref):
-        for mr in self.mrs.values():
-            command = ["git", "cat-file", "blob", f"{ref}:{path}"]
-            done = subprocess.run(command, cwd=mr.checkout.path, capture_output=True)
-            if done.returncode == 0:
-                return Response(200, done.stdout)
-        raise Refusal(404, "File Not Found")
+        try:
+            content = self.blob(path, ref)
+        except KeyError:
+            raise Refusal(404, "Commit Not Found") from None
+        if content is None:
+            raise Refusal(404, "File Not Found")
+        return Response(200, content)
 
-    def _page(self, request, items):
-        page, size = (
-            int(request.query.get("page", 1)),
-            min(int(request.query.get("per_page", 20)), 100),
-        )
-        more = page * size < len(items)
-        headers = {"X-Page": page, "X-Per-Page": size, "X-Next-Page": page + 1 if more else ""}
-        return Response(200, items[(page - 1) * size : page * size], headers)
+    def _page(self, request, items, show=lambda item: item):
+        page = int(request.query.get("page", 1))
+        size = min(int(request.query.get("per_page", 20)), 100)
+        headers = {"X-Page": page, "X-Per-Page": size, "X-Next-Page": ""}
+        if page * size < len(items):
+            query = urlencode(request.query | {"page": page + 1})
+            link = f'<{self.url.removesuffix(self.root)}{request.path}?{query}>; rel="next"'
+            headers |= {"X-Next-Page": page + 1, "Link": link}
+        return Response(200, list(map(show, items[(page - 1) * size : page * size])), headers)
 
-    def _taken(self, mr, request):
-        """What is left of a note once its quick actions have run."""
-        body = request.json().get("body", "")
-        if not body.strip() or len(body) > 1_000_000:
-            raise Refusal(400, "Bad request - Note is blank or too long")
 
-        def run(match):
-            if not match[1]:
-                return match[0]
-            mr.actions.append(action := match[1].lower())
-            mr.state = {"merge": "merged", "close": "closed"}.get(action, mr.state)
-            return ""
+def _time(moment):
+    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
-        body = _QUICK_ACTION.sub(run, body.replace("\r", "")).rstrip()
-        # Mentions are looked for after rendering, outside code, so an escape does not stop one.
-        for block in MarkdownIt().parse(body):
-            text = "".join(c.content if c.type == "text" else " " for c in block.children or ())
-            mr.mentioned += re.findall(r"(?<!\w)@(\w[\w.-]*\w)", text)
-        return body
+
+def _hash(thing):
+    return hashlib.sha1(f"of {thing.id}".encode()).hexdigest()
+
+
+def _user(name):
+    return BOT if name == "nodbot" else SOMEONE | {"username": name}
+
+
+def _approvals(mr):
+    return {"approved_by": [{"user": _user(name)} for name, _ in mr.approvals]}
+
+
+def _merge_status(mr):
+    if mr.state != "opened":
+        return "not_open"
+    return "draft_status" if mr.draft else mr.blocked or "mergeable"
+
+
+def _require_head(mr, given):
+    if given.get("sha", mr.head) != mr.head:
+        raise Refusal(409, {"message": f"SHA does not match HEAD of source branch: {mr.head}"})
+
+
+def _note(note):
+    found = {"id": note.id, "body": note.body, "author": note.author, "system": False, "type": None}
+    if not note.path:
+        return found | {"resolvable": False}
+    position = {"new_path": note.path, "old_line": note.old, "new_line": note.new}
+    resolved = {"resolved": bool(note.resolved_by), "resolved_by": note.resolved_by}
+    return found | {"type": "DiffNote", "position": position, "resolvable": True} | resolved
+
+
+def _thread(mr, first):
+    notes = [first, *(note for note in mr.comments if note.thread == first.id)]
+    return {"id": _hash(first), "individual_note": not first.path, "notes": list(map(_note, notes))}
+
+
+def _line(mr, position):
+    """Any version of the diff will do, but both paths and both numbers must be its own."""
+    for key in ("base_sha", "start_sha", "head_sha", "position_type"):
+        if not position.get(key):
+            raise Refusal(400, {"error": f"position[{key}] is missing"})
+    paths = position.get("old_path"), position.get("new_path")
+    numbers = position.get("old_line"), position.get("new_line")
+    entries = mr.versions.get((position["base_sha"], position["head_sha"]), ())
+    if not any((e["old_path"], e["new_path"]) == paths and numbers in lines_of(e) for e in entries):
+        raise Refusal(400, _BAD_LINE)
+    return {"path": paths[1], "old": numbers[0], "new": numbers[1]}
+
+
+def _taken(mr, request):
+    """What is left of a note once its quick actions have run."""
+    body = request.json().get("body", "")
+    if not body.strip() or len(body) > 1_000_000:
+        raise Refusal(400, "Bad request - Note is blank or too long")
+
+    def run(match):
+        if not match[1]:
+            return match[0]
+        mr.actions.append(action := match[1].lower())
+        mr.state = {"merge": "merged", "close": "closed"}.get(action, mr.state)
+        return ""
+
+    body = _QUICK_ACTION.sub(run, body.replace("\r", "")).rstrip()
+    mr.mentioned += mentions(body)
+    return body

@@ -53,6 +53,11 @@ def fenced(lines: str, tag: str) -> str:
     return "\n".join([fence + tag, *[lines.removesuffix("\n")] * bool(lines), fence])
 
 
+def is_plain(lines: str) -> bool:
+    """Whether code holds no control that hides or reorders what a reader would apply."""
+    return not _CONTROLS.search(re.sub(r"\t|\r?\n|\r\Z", "", lines))
+
+
 def _escaped(words: str) -> str:
     words = re.sub(r"@|[#!&%$~](?=[\w\"])", rf"\g<0>{_JOINER}", words)
     return re.sub("[&<>]", lambda sign: _ENTITIES[sign[0]], _SIGNS.sub(r"\\\g<0>", words))

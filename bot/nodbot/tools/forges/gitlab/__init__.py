@@ -1,26 +1,48 @@
 """GitLab, from version 15.0 on."""
 
 import re
-from contextlib import suppress
-from urllib.parse import quote, unquote, urlsplit
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import datetime
+from functools import cached_property
+from urllib.parse import unquote, urlsplit
 
 from nodbot.errors import ServiceError
 from nodbot.i18n import t
 from nodbot.network import Network, retrying
 from nodbot.settings.repos import ForgeSettings
-from nodbot.tools.forges.api import Forbidden, Json, Missing, understood
-from nodbot.tools.forges.base import MergeRequest, Note, Proposal
-from nodbot.tools.forges.gitlab.api import GitLabApi, mr_path, project_path
-from nodbot.tools.forges.gitlab.files import read_files
+from nodbot.tools.forges.api import Declined, Forbidden, Json, Missing, understood
+from nodbot.tools.forges.base import (
+    Anchor,
+    Busy,
+    Comment,
+    Event,
+    Failure,
+    Listed,
+    MergeRequest,
+    Moved,
+    Note,
+    Proposal,
+    Rejected,
+    State,
+)
+from nodbot.tools.forges.gitlab import events, lists, notes
+from nodbot.tools.forges.gitlab.api import GitLabApi, lacks_scope, mr_path, project_path
+from nodbot.tools.forges.gitlab.files import raw_file, read_files
 
+_STATES: dict[str, State] = {"merged": "merged", "closed": "closed"}
+_UNDECIDED = ("checking", "unchecked", "preparing", "approvals_syncing")
 _PAGE = re.compile(r"/([\w./-]+?)(?:/-)?/merge_requests/(\d{1,10})(?![\w-]).*", re.I | re.A | re.S)
 
 
-class _Unsettled(ServiceError):
+class _Unsettled(Busy):
     """The diff is not ready, or a push came while it was being read."""
 
 
 class GitLab:
+    sign, longest = "!", notes.LONGEST
+
     def __init__(self, name: str, settings: ForgeSettings, network: Network) -> None:
         self._name, self._api = name, GitLabApi(name, settings, network)
 
@@ -54,6 +76,23 @@ class GitLab:
         page = path.casefold().startswith(root.casefold()) and _PAGE.fullmatch(path, len(root))
         return (page[1], int(page[2])) if page else None
 
+    def event(self, headers: Mapping[str, str], body: bytes, secret: str) -> Event | None:
+        return events.event(self._name, headers, body, secret)
+
+    @understood
+    def open_requests(self, project: str) -> list[Listed]:
+        with self._in(project) as path:
+            return lists.open_requests(self._api, path)
+
+    @understood
+    def merged(self, project: str, start: datetime, end: datetime) -> list[Listed]:
+        with self._in(project) as path:
+            return lists.merged(self._api, path, start, end)
+
+    @understood
+    def failing(self, project: str, requests: Sequence[Listed]) -> list[Failure]:
+        return lists.failing(self._api, project_path(project), self._project(project), requests)
+
     @understood
     def fetch(self, project: str, number: int) -> Proposal:
         for attempt in retrying(lambda error: isinstance(error, _Unsettled), attempts=8):
@@ -64,8 +103,9 @@ class GitLab:
     def _fetch(self, project: str, number: int) -> Proposal:
         found = self._merge_request(project, number)
         project = str(found.get("project_id") or self._project(project)["id"])
-        mr = MergeRequest(self._name, project, number, found["sha"] or "", found["web_url"])
         refs = found.get("diff_refs") or {}
+        ends = refs.get("base_sha") or "", refs.get("start_sha") or ""
+        mr = MergeRequest(self._name, project, number, found["sha"] or "", found["web_url"], *ends)
         if refs.get("head_sha") == mr.head and found.get("changes_count"):
             files, complete = read_files(self._api, project_path(mr.project), found)
         elif self._has_no_commits(mr):
@@ -75,7 +115,17 @@ class GitLab:
         now = self._merge_request(mr.project, number)
         if (now["sha"], now.get("diff_refs") or {}) != (found["sha"], refs):
             raise _Unsettled(t("gitlab.keeps_moving", number=number))
-        return Proposal(mr, found["title"], found.get("description") or "", files, complete)
+        return Proposal(
+            mr,
+            found["title"],
+            found.get("description") or "",
+            files,
+            complete,
+            author=lists.author(now),
+            target=now.get("target_branch") or "",
+            state=_STATES.get(now.get("state"), "open"),
+            draft=lists.is_draft(now),
+        )
 
     def _has_no_commits(self, mr: MergeRequest) -> bool:
         """Such a merge request has no count of changes, just like one that is not ready."""
@@ -88,26 +138,109 @@ class GitLab:
             )
         return False
 
+    def file(self, project: str, path: str, ref: str) -> bytes | None:
+        try:
+            return raw_file(self._api, project_path(project), path, ref)
+        except Missing as error:
+            said = error.reply.said.casefold()
+            if "file not found" in said:
+                return None
+            self.check_project(project)
+            if "commit not found" not in said:
+                raise
+            raise Missing(t("gitlab.no_ref", project=project, ref=ref), error.reply) from None
+
     @understood
     def head(self, mr: MergeRequest) -> str:
         return str(self._merge_request(mr.project, mr.number)["sha"] or "")
 
     @understood
     def own_notes(self, mr: MergeRequest) -> list[Note]:
-        me = self._api.get("user")["id"]
-        # Oldest first, so that a note which someone adds meanwhile shifts no page.
-        notes = self._api.pages(
-            f"{mr_path(mr)}/notes", per_page=100, sort="asc", order_by="created_at"
-        )
-        return [_note(mr, n) for n in notes if n["author"]["id"] == me and not n.get("system")]
+        return notes.own_notes(self._api, mr, self._me)
 
     @understood
     def write_note(self, mr: MergeRequest, body: str, replacing: Note | None) -> Note:
-        # GitLab deletes each CR, then runs any line that starts with a slash as a quick action.
-        body = re.sub(r"^([ \t]*)/", r"\1\\/", body.replace("\r", ""), flags=re.M)
-        path = f"{mr_path(mr)}/notes"
-        method, path = ("PUT", f"{path}/{replacing.id}") if replacing else ("POST", path)
-        return _note(mr, self._api.write(method, path, {"body": body}))
+        return notes.write_note(self._api, mr, body, replacing.id if replacing else None)
+
+    @understood
+    def own_comments(self, mr: MergeRequest) -> list[Comment]:
+        return notes.own_comments(self._api, mr, self._me)
+
+    @understood
+    def comment(
+        self, mr: MergeRequest, anchor: Anchor, body: str, suggestion: str | None = None
+    ) -> Comment:
+        return notes.comment(self._api, mr, anchor, body, suggestion)
+
+    @understood
+    def edit_comment(self, mr: MergeRequest, comment: Comment, body: str) -> Comment:
+        return replace(comment, body=notes.write_note(self._api, mr, body, comment.id).body)
+
+    @understood
+    def resolve(self, mr: MergeRequest, comment: Comment) -> bool:
+        with suppress(Forbidden):  # it takes a Developer
+            self._api.write(
+                "PUT", f"{mr_path(mr)}/discussions/{comment.thread}", {"resolved": True}
+            )
+            return True
+        return False
+
+    @understood
+    def approve(self, mr: MergeRequest) -> None:
+        try:
+            self._api.write("POST", f"{mr_path(mr)}/approve", {"sha": mr.head})
+        except Declined as error:
+            self._unmoved(mr)  # which a bad token cannot read either
+            if error.reply.status not in (304, 401, 403) or lacks_scope(error.reply):
+                raise
+            if not self.approved(mr):  # a second approval is refused, with 304 or 401
+                raise Rejected(t("gitlab.no_approval", number=mr.number, name=self._name)) from None
+
+    @understood
+    def approved(self, mr: MergeRequest) -> bool:
+        approvals = self._api.get(f"{mr_path(mr)}/approvals").get("approved_by") or ()
+        return any(one["user"]["id"] == self._me for one in approvals) and self.head(mr) == mr.head
+
+    @understood
+    def merge(self, mr: MergeRequest) -> None:
+        try:
+            found = self._api.write("PUT", f"{mr_path(mr)}/merge", {"sha": mr.head})
+        except Declined as error:
+            # Whether it can be merged is judged before the commit, so a push need not give 409.
+            if not _is_merged(found := self._unmoved(mr)):
+                raise self._why_not_merged(found, error) from None
+        if not _is_merged(found):
+            raise ServiceError(t("gitlab.merging", number=mr.number))
+
+    @understood
+    def is_merged(self, mr: MergeRequest) -> bool:
+        found = self._merge_request(mr.project, mr.number)
+        return bool(found["sha"] == mr.head) and _is_merged(found)
+
+    def _why_not_merged(self, found: Json, error: Declined) -> Rejected:
+        number = found["iid"]
+        if error.reply.status == 401:
+            branch = found["target_branch"]
+            return Rejected(t("gitlab.may_not_merge", branch=branch, name=self._name))
+        if error.reply.status not in (405, 406, 422):
+            return error
+        status = found.get("detailed_merge_status") or found.get("merge_status")  # before 15.6
+        if found["state"] == "closed":
+            status = "closed"
+        elif status in (None, "mergeable", "can_be_merged"):
+            status = "draft" if lists.is_draft(found) else error.reply.said
+        kind = Busy if status in _UNDECIDED else Rejected
+        return kind(t("gitlab.not_mergeable", number=number, status=status))
+
+    @cached_property
+    def _me(self) -> int:
+        return int(self._api.get("user")["id"])
+
+    def _unmoved(self, mr: MergeRequest) -> Json:
+        found = self._merge_request(mr.project, mr.number)
+        if (now := found["sha"] or "") != mr.head:
+            raise Moved(t("gitlab.head_moved", number=mr.number, old=mr.head[:8], new=now[:8]))
+        return found
 
     def _merge_request(self, project: str, number: int) -> Json:
         try:
@@ -117,12 +250,20 @@ class GitLab:
             raise Missing(t("gitlab.no_mr", project=path, number=number), error.reply) from None
 
     def _project(self, project: str) -> Json:
+        with self._in(project) as path:
+            return self._api.get(path)
+
+    @contextmanager
+    def _in(self, project: str) -> Iterator[str]:
+        """The project's path in the API, for requests whose 404 can only mean the project."""
         try:
-            return self._api.get(project_path(project))
+            yield project_path(project)
         except Missing as error:
             why = t("gitlab.no_project", url=self._api.shown, project=project, name=self._name)
             raise Missing(why, error.reply) from None
 
 
-def _note(mr: MergeRequest, found: Json) -> Note:
-    return Note(str(found["id"]), found["body"], f"{mr.url}#note_{found['id']}")
+def _is_merged(found: Json) -> bool:
+    if found["state"] == "locked":
+        raise ServiceError(t("gitlab.merging", number=found["iid"]))
+    return bool(found["state"] == "merged")

@@ -28,11 +28,15 @@ class GitLabApi(Api):
         names = {"name": self.name, "url": self.shown, "said": reply.said}
         if reply.status == 401:
             return t("gitlab.bad_token", **names)
-        if reply.status == 403 and b"insufficient_scope" in reply.body:
+        if lacks_scope(reply):
             return t("gitlab.scope", **names)
         if reply.status == 403:
             return t("gitlab.forbidden", **names)
         return t("gitlab.not_found", **names) if reply.status == 404 else None
+
+
+def lacks_scope(reply: Reply) -> bool:
+    return reply.status == 403 and b"insufficient_scope" in reply.body
 
 
 def project_path(project: str) -> str:

@@ -5,14 +5,13 @@ a pure rename. So three sources are tried in turn, and a file that none gives is
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import quote
 
 from nodbot.errors import Refused, ServiceError
 from nodbot.tools import patches
 from nodbot.tools.diffs import FileDiff, require_size
-from nodbot.tools.forges.api import Api, Forbidden, Json, Missing, TooLarge
+from nodbot.tools.forges.api import Api, Forbidden, Json, Limited, Missing, TooLarge
 from nodbot.tools.git import compare
 
 DOWNLOADS = 200  # files whose two versions are fetched and compared here
@@ -25,11 +24,21 @@ def read_files(api: Api, project: str, mr: Json) -> tuple[list[FileDiff], bool]:
     expected = int(count.rstrip("+")) + count.endswith("+")
     entries, overflow = _listed(api, path)
     if overflow or len(entries) < expected or any(map(_held_back, entries)):
-        with suppress(ServiceError):  # on a huge change it times out; what is known still holds
+        try:
             raw = api.get(f"{path}/changes", access_raw_diffs="true")
             entries, overflow = _together(entries, raw["changes"]), bool(raw.get("overflow"))
+        except Limited:
+            raise
+        except ServiceError:  # on a huge change it times out; what is known still holds
+            pass
     files = patches.combine(_files(api, project, mr["diff_refs"], entries))
     return files, not overflow and len(entries) >= expected
+
+
+def raw_file(api: Api, project: str, path: str, ref: str) -> bytes:
+    """A project also holds the commits of merge requests from its forks."""
+    name = quote(path, safe="", errors="replace")
+    return api.download(f"{project}/repository/files/{name}/raw", ref=ref)
 
 
 def _listed(api: Api, path: str) -> tuple[list[Json], bool]:
@@ -92,7 +101,7 @@ def _file(entry: Json) -> FileDiff:
 
 def _compared(api: Api, project: str, refs: Json, file: FileDiff) -> bytes | None:
     def version(path: str, commit: str) -> bytes:
-        return api.download(f"{project}/repository/files/{quote(path, safe='')}/raw", ref=commit)
+        return raw_file(api, project, path, commit)
 
     try:
         old = b"" if file.status == "A" else version(file.old_path or file.path, refs["base_sha"])
