@@ -142,6 +142,7 @@ class Router:
     # Runs
 
     def _run(self, request: Request, rest: list[str]) -> Reply:
+        rest, to = starting.take_places(rest)
         if not rest:
             raise UsageError(t("usage.run"))
         if (name := words.keyword(rest[0])) in self._own_commands:
@@ -151,8 +152,7 @@ class Router:
         )
         if "--help" in rest[1:]:
             return self._help(request, [workflow.name])
-        typed, to = starting.take_places(rest[1:])
-        return Reply(run=starting.start(self._app, request, workflow, typed, to).history.id)
+        return Reply(run=starting.start(self._app, request, workflow, rest[1:], to).history.id)
 
     def _runs(self, request: Request, rest: list[str]) -> Reply:
         return Reply(

@@ -1,6 +1,7 @@
 """From a request to a recorded run: who may, with which arguments and files, and where to."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 
 from nodbot import arguments
@@ -14,6 +15,7 @@ from nodbot.store import Journal
 from nodbot_handlers.requests import Request
 
 ME = "me"
+_COMMA = re.compile("[,，、]")
 
 
 def take_places(words: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -23,10 +25,14 @@ def take_places(words: Sequence[str]) -> tuple[list[str], list[str]]:
         flag, equals, value = (word := left.pop(0)).partition("=")
         if flag.casefold() != "--to":
             rest.append(word)
-        elif value := value if equals else (left.pop(0) if left else ""):
-            names += [name.strip() for name in value.split(",") if name.strip()]
-        else:
+            continue
+        value = value if equals else (left.pop(0) if left else "")
+        while _COMMA.fullmatch(value[-1:]) and left and not left[0].startswith("--"):
+            value += left.pop(0)  # --to ops, lead
+        given = [name.strip() for name in _COMMA.split(value) if name.strip()]
+        if not given or value.startswith("--"):
             raise UsageError(t("usage.needs_value", flag="--to"))
+        names += given
     return rest + left, names
 
 
@@ -92,7 +98,10 @@ def place(app: App, request: Request, name: str) -> str:
     setup = app.setup()
     known = {*setup.settings.channels, *setup.settings.names}
     spelt = {ME: setup.access.key(request.person.id)} | {one.casefold(): one for one in known}
-    found = name if name in known else spelt.get(name.casefold().lstrip("#"), name)
+    # Slack turns a typed @lead or #ops into an id.
+    channels = {f"#{getattr(c, 'id', one)}": one for one, c in setup.settings.channels.items()}
+    name = channels.get(name) or setup.access.key(name)
+    found = name if name in known else spelt.get(name.casefold().lstrip("#@"), name)
     if found not in known and name.casefold() != ME and not request.person.operator:
         hint = suggestion(name, known)  # an id would let anyone write to anyone
         raise UsageError(t("access.unknown_place", name=name[:60], hint=hint))

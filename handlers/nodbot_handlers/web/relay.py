@@ -141,17 +141,15 @@ def _policy(app: App, person: Person, question: Json) -> Json:
     setup, own, control = app.setup(), question["policy"], question["shown"]["control"]
     access, request = setup.access, Request(person, _NOWHERE)
 
-    def named(name: str) -> str:
-        return access.key(person.id if name == starting.ME else name)
-
     def reachable(names: list[str]) -> list[str]:
         """A Slack user group passes, and a stranger's id does not, as with `--to` in chat."""
-        return [n if n[0] == "@" else starting.place(app, request, named(n)) for n in names]
+        return [n if n[0] == "@" else starting.place(app, request, n) for n in names]
 
     own |= {name: reachable(own[name]) for name in ("to", "escalate_to")}
-    own["approvers"] = [named(name) for name in own["approvers"]]
+    own["approvers"] = [access.key(person.id if n == starting.ME else n) for n in own["approvers"]]
     policy = asking.under_settings(setup, own, question["workflows"], control)
-    policy["to"] = list(dict.fromkeys(reachable(question["to"]) + policy["to"]))
+    typed = [starting.place(app, request, name) for name in question["to"]]
+    policy["to"] = list(dict.fromkeys(typed + policy["to"]))
     try:
         asking.check_policy(access, person, policy, control)
         for name in policy["to"]:
