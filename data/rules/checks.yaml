@@ -100,6 +100,13 @@ rules:
     status: [A, C, D, M, R, T]
     paths: [/.gitlab-ci.yml, /.github/workflows/, /Jenkinsfile]
 
+  - id: review-settings
+    title: The repository's review rules change
+    advice: They take effect once this is merged. Check that they hide nothing from later reviews.
+    everywhere: true
+    status: [A, C, D, M, R, T]
+    paths: [/.nodbot.toml]
+
   - id: stray-file
     title: A file that is usually committed by accident
     advice: Remove it, and list it in .gitignore.

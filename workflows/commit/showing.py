@@ -63,6 +63,8 @@ def _findings(title: str, findings: Sequence[Finding], tone: Tone) -> Iterator[S
 def _by_rules_alone(change: Change) -> Iterator[Section]:
     if unread := [f for f in change.files if f.binary and not f.patch and f.status != "D"]:
         yield Section(t("commit.unread"), listing(unread, MOST_FINDINGS), tone="warning")
+    if change.problems:
+        yield Section(t("review.not_reviewed"), "\n".join(change.problems), tone="warning")
     lesser = [finding for finding in change.findings if finding.severity != "high"]
     yield from _findings(t("commit.findings"), lesser, "warning")
 

@@ -1,11 +1,15 @@
 """The settings of forges, repositories and their reviews."""
 
+import re
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import ValidationInfo, field_validator, model_validator
 
 from nodbot.i18n import t
-from nodbot.settings.fields import LocalPath, Names, Paths, Table, Token, Url, Word
+from nodbot.settings.fields import LocalPath, Names, Paths, Seconds, Table, Token, Url, Word
+
+Posting = Literal["ask", "auto", "never"]
 
 
 class ForgeSettings(Table):
@@ -19,6 +23,7 @@ class RepoSettings(Table):
     forge: str | None = None
     project: str | None = None
     path: LocalPath | None = None
+    post: Annotated[Posting, Word] | None = None
 
     @field_validator("project")
     @classmethod
@@ -32,6 +37,46 @@ class RepoSettings(Table):
         return self
 
 
+class CheckSettings(Table):
+    """It runs among the files under review, so its own files are given their whole paths."""
+
+    command: list[str] = []
+    function: str | None = None
+    paths: Names = []
+    severity: Annotated[Literal["high", "medium", "low"], Word] = "medium"
+    timeout: Seconds = 60
+
+    @field_validator("command")
+    @classmethod
+    def _own_files(cls, words: list[str], info: ValidationInfo) -> list[str]:
+        return [
+            _beside(word, info)
+            if re.match(r"(?:\.\.?|~)[/\\]" if at else r".*[/\\]", word)
+            else word
+            for at, word in enumerate(words)
+        ]
+
+    @field_validator("function")
+    @classmethod
+    def _own_file(cls, function: str, info: ValidationInfo) -> str:
+        file, _, name = function.rpartition(":")
+        if not (file.endswith(".py") and name.isidentifier()):
+            raise ValueError(t("rules.check_needs"))
+        return f"{_beside(file, info)}:{name}"
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if bool(self.command) == bool(self.function):
+            raise ValueError(t("rules.check_needs"))
+        return self
+
+
+def _beside(path: str, info: ValidationInfo) -> str:
+    folder: Path = (info.context or {}).get("folder", Path())
+    return str((folder / Path(path).expanduser()).absolute())
+
+
 class ReviewSettings(Table):
     rules: Paths = []
+    checks: dict[str, CheckSettings] = {}
     ignore: Names = []

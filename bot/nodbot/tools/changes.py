@@ -8,13 +8,15 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from nodbot.i18n import t
-from nodbot.tools import patches, rules, screening
+from nodbot.tools import linters, patches, rules, screening
 from nodbot.tools.box import Toolbox
 from nodbot.tools.diffs import LARGEST, FileDiff
-from nodbot.tools.git import commit_id, empty_tree, git
+from nodbot.tools.git import GitError, commit_id, empty_tree, git
+from nodbot.tools.patterns import TooSlow
 from nodbot.tools.rules import Finding
 
 MOST_UNHIDDEN = 100  # files; each takes a run of git
@@ -35,7 +37,8 @@ class Change:
     """`findings` are the rules', most severe first. The title and description are its author's.
 
     It is not `complete` if it has more files than its source would list. `only_staged` are the
-    paths whose change is in the index, and no longer in the working tree.
+    paths whose change is in the index, and no longer in the working tree. `problems` say which
+    rules did not run, and `guidelines` are the repository's, for a model.
     """
 
     files: list[FileDiff]
@@ -44,6 +47,8 @@ class Change:
     description: str = ""
     complete: bool = True
     only_staged: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    guidelines: str = ""
 
     @property
     def diff(self) -> str:
@@ -54,7 +59,9 @@ class Change:
 def between(tools: Toolbox, checkout: Path, old: str | None, new: str) -> Change:
     """From one tree or revision to another. `old` is None on an unborn branch."""
     trees = ("--end-of-options", old or empty_tree(checkout), new)
-    return from_files(tools, _read(checkout, ("diff-tree", *_OPTIONS, *trees)))
+    files = _read(checkout, ("diff-tree", *_OPTIONS, *trees))
+    own = _stored(checkout, old, rules.OWN_FILE) if old else None
+    return from_files(tools, files, own=own, contents=partial(_stored, checkout, new))
 
 
 def from_diff(tools: Toolbox, raw: bytes) -> Change:
@@ -65,9 +72,10 @@ def from_diff(tools: Toolbox, raw: bytes) -> Change:
 def uncommitted(tools: Toolbox, checkout: Path) -> Change:
     """From HEAD to the working tree, with what only the index has, since a commit takes that."""
     head = commit_id(checkout, "HEAD") or empty_tree(checkout)
-    working = from_files(tools, _working_files(checkout, head))
+    own, contents = _stored(checkout, head, rules.OWN_FILE), partial(_on_disk, checkout)
+    working = from_files(tools, _working_files(checkout, head), own=own, contents=contents)
     cached = ("--cached", "--ita-invisible-in-index", "--diff-filter=u")  # u: not the unmerged
-    staged = from_files(tools, _read(checkout, ("diff-index", *_OPTIONS, *cached, head)))
+    _, staged = _screened(tools, _read(checkout, ("diff-index", *_OPTIONS, *cached, head)), own)
 
     paths = {file.path for file in working.files}
     undone = [file for file in staged.files if file.path not in paths]
@@ -77,11 +85,27 @@ def uncommitted(tools: Toolbox, checkout: Path) -> Change:
         for f in staged.findings
         if (f.path, f.rule, f.quote) not in known
     ]
-    return Change(
-        working.files + undone,
-        ranked(working.findings + left_behind),
+    return replace(
+        working,
+        files=working.files + undone,
+        findings=ranked(working.findings + left_behind),
         only_staged=[file.path for file in undone],
     )
+
+
+def _stored(checkout: Path, tree: str, path: str) -> bytes | None:
+    try:
+        return git(checkout, "cat-file", "blob", f"{tree}:{path}")
+    except GitError:
+        return None
+
+
+def _on_disk(checkout: Path, path: str) -> bytes | None:
+    file = checkout / path
+    try:
+        return None if file.is_symlink() or not file.is_file() else file.read_bytes()
+    except OSError:
+        return None
 
 
 def _working_files(checkout: Path, head: str) -> list[FileDiff]:
@@ -108,16 +132,42 @@ def _working_files(checkout: Path, head: str) -> list[FileDiff]:
 
 
 def from_files(
-    tools: Toolbox, files: Iterable[FileDiff], title: str = "", description: str = ""
+    tools: Toolbox,
+    files: Sequence[FileDiff],
+    title: str = "",
+    description: str = "",
+    *,
+    own: bytes | None = None,
+    contents: linters.Contents | None = None,
 ) -> Change:
-    book = rules.load(tools.settings.review)
-    screened = [screening.screen(file, book, tools.masker) for file in files]
-    return Change(
-        [file for file, _ in screened],
-        ranked(finding for _, findings in screened for finding in findings),
-        screening.mask(title, book, tools.masker),
-        screening.mask(description, book, tools.masker),
+    """`own` is the repository's file of rules, from before the change."""
+    book, change = _screened(tools, files, own, title, description)
+    findings, problems = linters.run(tools, book, change.files, contents)
+    return replace(
+        change, findings=ranked(change.findings + findings), problems=change.problems + problems
     )
+
+
+def _screened(
+    tools: Toolbox, files: Sequence[FileDiff], own: bytes | None, title: str = "", about: str = ""
+) -> tuple[rules.Rulebook, Change]:
+    def by(book: rules.Rulebook) -> tuple[rules.Rulebook, Change]:
+        screened = [screening.screen(file, book, tools.masker) for file in files]
+        mask = partial(screening.mask, book=book, masker=tools.masker)
+        return book, Change(
+            [file for file, _ in screened],
+            ranked(finding for _, findings in screened for finding in findings),
+            mask(title),
+            mask(about),
+            problems=[mask(problem)[:500] for problem in book.problems[:10]],
+            guidelines=mask(book.guidelines)[: rules.LONGEST_GUIDELINES],
+        )
+
+    base = rules.load(tools.settings.review)
+    try:
+        return by(rules.with_own(base, own) if own else base)
+    except TooSlow as slow:
+        return by(rules.without_own(base, t("rules.own_too_slow", pattern=slow)))
 
 
 def ranked(findings: Iterable[Finding]) -> list[Finding]:

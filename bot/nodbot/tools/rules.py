@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
+import shutil
+import tomllib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
@@ -18,18 +20,26 @@ from nodbot.replay.values import explain
 from nodbot.settings.fields import OneOrMore, Table, Word
 from nodbot.settings.repos import ReviewSettings
 from nodbot.textfiles import decode
+from nodbot.tools import patterns
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
 Severity = Literal["high", "medium", "low"]
 SEVERITIES: tuple[Severity, ...] = ("high", "medium", "low")
+State = Literal["new", "posted", "dismissed", "fixed"]
+OWN_FILE = ".nodbot.toml"
+LARGEST_OWN, LONGEST_GUIDELINES = 64 * 1024, 4000
+OWN_SECONDS = 5.0  # for all of a repository's patterns, in one review
 _SUFFIXES = (".yaml", ".yml")
 
 
 @dataclass(frozen=True)
 class Finding:
-    """`line` counts in the new file, and is None for a file as a whole. `rule` is a rule's id."""
+    """`line` counts in the new file, and is None for a file as a whole. `rule` is a rule's id.
+
+    `suggestion` is the code to put in the line's place. `id` and `state` are given by `reviews`.
+    """
 
     path: str
     line: int | None
@@ -39,6 +49,9 @@ class Finding:
     detail: str = ""
     quote: str = ""
     rule: str | None = None
+    suggestion: str | None = None
+    id: str = ""
+    state: State = "new"
 
     @property
     def place(self) -> str:
@@ -115,14 +128,45 @@ class _RulesFile(Table):
     generated: Globs = ()
 
 
+class _OwnFile(_RulesFile):
+    ignore: Globs = ()
+    guidelines: str = ""
+
+
 @dataclass
 class Rulebook:
-    """The rules by id, switched off or not, and the paths that no model is to read."""
+    """The rules by id, switched off or not, and the paths that no model is to read.
+
+    `foreign` has the patterns and globs that a repository gave. They are matched against a clock.
+    """
 
     rules: dict[str, Rule] = field(default_factory=dict)
     lock: list[str] = field(default_factory=list)
     generated: list[str] = field(default_factory=list)
     ignore: list[str] = field(default_factory=list)
+    guidelines: str = ""
+    problems: list[str] = field(default_factory=list)
+    foreign: set[str] = field(default_factory=set)
+    allowance: patterns.Allowance = field(default_factory=lambda: patterns.Allowance(OWN_SECONDS))
+
+    def matches(self, path: str, globs: Sequence[str]) -> bool:
+        if self.foreign.isdisjoint(globs):
+            return matches(path, globs)
+        for glob in reversed(_spec(tuple(globs)).patterns):
+            source = getattr(glob, "regex", None)
+            if source and self.allowance.search(source.pattern, path):
+                return bool(glob.include)
+        return False
+
+    def searcher(self, pattern: str) -> Callable[[str], object]:
+        if pattern in self.foreign:
+            return partial(self.allowance.search, pattern)
+        return re.compile(pattern).search
+
+    def find_all(self, pattern: str, text: str) -> Iterable[re.Match[str]]:
+        if pattern in self.foreign:
+            return self.allowance.find_all(pattern, text)
+        return re.finditer(pattern, text, re.M)
 
 
 def load(settings: ReviewSettings) -> Rulebook:
@@ -131,6 +175,11 @@ def load(settings: ReviewSettings) -> Rulebook:
         book = Rulebook(ignore=_globs(settings.ignore))
     except ValueError as error:
         raise SettingsError(f"[review] ignore: {error}.") from None
+    for name, given in settings.checks.items():
+        try:
+            _globs(given.paths)
+        except ValueError as error:
+            raise SettingsError(f"[review.checks.{name}] paths: {error}.") from None
     for place in (DATA / "rules", *settings.rules):
         for path in _files(place):
             _add(book, path)
@@ -140,7 +189,61 @@ def load(settings: ReviewSettings) -> Rulebook:
 def check(settings: ReviewSettings) -> str:
     """A few words on the configured rules, for `doctor`. Raises as `load` does."""
     count = sum(rule.enabled for rule in load(settings).rules.values())
-    return t("rules.count", count=count)
+    for name, given in settings.checks.items():
+        file = (given.function or "").rpartition(":")[0]
+        if file and not Path(file).is_file():
+            raise SettingsError(f"[review.checks.{name}] {t('rules.no_function_file', path=file)}")
+        if not (file or shutil.which(program := given.command[0])):
+            raise SettingsError(f"[review.checks.{name}] {t('rules.no_program', name=program)}")
+    return t("rules.count", count=count + len(settings.checks))
+
+
+def with_own(base: Rulebook, raw: bytes) -> Rulebook:
+    """With a repository's own file. What is wrong in it is left out, and noted in `problems`."""
+    if len(raw) > LARGEST_OWN:
+        return without_own(base, t("rules.own_too_large", limit=LARGEST_OWN >> 10))
+    try:
+        own = _OwnFile.model_validate(tomllib.loads(decode(raw)))
+    except (ValueError, RecursionError) as error:
+        return without_own(base, _problem(error))
+    book = Rulebook(
+        dict(base.rules),
+        [*base.lock, *own.lock],
+        [*base.generated, *own.generated],
+        [*own.ignore, *base.ignore],  # the last word is the operator's
+        own.guidelines,
+        foreign={*own.lock, *own.generated, *own.ignore},
+    )
+    for number, given in enumerate(own.rules, 1):
+        try:
+            _add_own(base, book, {name.strip().lower(): value for name, value in given.items()})
+        except ValueError as error:
+            name, cause = given.get("id", number), _problem(error)
+            book.problems.append(t("rules.own_rule_unused", file=OWN_FILE, rule=name, cause=cause))
+    return book
+
+
+def without_own(base: Rulebook, cause: str) -> Rulebook:
+    return replace(base, problems=[t("rules.own_unused", file=OWN_FILE, cause=cause)])
+
+
+def _add_own(base: Rulebook, book: Rulebook, given: dict[str, Any]) -> None:
+    rule = _rule(book, given)
+    if (known := base.rules.get(rule.id)) and (known.secret or known.id == "review-settings"):
+        raise ValueError(t("rules.own_protected"))
+    expressions = [pattern for pattern in (rule.pattern, rule.unless) if pattern]
+    for pattern in expressions:
+        patterns.vet(pattern)
+    book.foreign |= {*expressions, *rule.paths, *rule.except_paths}
+    cut = {"title": rule.title[:200], "advice": rule.advice[:600]}
+    book.rules[rule.id] = rule.model_copy(update=cut)
+
+
+def _problem(error: Exception) -> str:
+    problem = explain(error) if isinstance(error, ValidationError) else phrase(error)
+    if problem.endswith((".", "?", "。", "？")):
+        return problem
+    return t("common.sentence", text=problem)
 
 
 def _files(place: Path) -> list[Path]:
@@ -171,8 +274,7 @@ def _add(book: Rulebook, path: Path) -> None:
             try:
                 rule = _rule(book, {name.strip().lower(): value for name, value in given.items()})
             except ValueError as error:
-                problem = explain(error) if isinstance(error, ValidationError) else str(error)
-                raise _bad(path, line, problem, str(given.get("id", ""))) from None
+                raise _bad(path, line, _problem(error), str(given.get("id", ""))) from None
             book.rules[rule.id] = rule
 
 

@@ -9,7 +9,7 @@ from itertools import accumulate, chain
 from nodbot.i18n import labelled, phrase, sentences, t
 from nodbot.masking import MASK, Found, Masker, hide, looks_encoded
 from nodbot.tools.diffs import FileDiff, Line, Skip
-from nodbot.tools.rules import Finding, Rule, Rulebook, matches
+from nodbot.tools.rules import Finding, Rule, Rulebook
 
 MOST = 20  # findings of one rule in one file
 WIDEST = 1000  # characters of a line that a pattern sees, so that a long line cannot stall it
@@ -28,7 +28,7 @@ def screen(file: FileDiff, book: Rulebook, masker: Masker) -> tuple[FileDiff, li
     if _KEY_FILE.search(file.path):  # elsewhere they are masked, and raise no alarm
         known += doubtful
     secrets = {
-        rule.id: list(_matches(rule, text)) if rule.pattern else known
+        rule.id: list(_matches(book, rule, text)) if rule.pattern else known
         for rule in book.rules.values()
         if rule.secret
     }
@@ -42,17 +42,18 @@ def screen(file: FileDiff, book: Rulebook, masker: Masker) -> tuple[FileDiff, li
     )
     findings: list[Finding] = []
     for rule in book.rules.values():
-        if not _applies(rule, safe):
+        if not _applies(book, rule, safe):
             continue
         if rule.secret or rule.pattern:
-            hits = _secret_hits(secrets[rule.id], lines) if rule.secret else _hits(rule, lines)
+            hits = (
+                _secret_hits(secrets[rule.id], lines) if rule.secret else _hits(book, rule, lines)
+            )
             if rule.unless:
-                unless = re.compile(rule.unless)
-                hits = {
-                    at: k for at, k in hits.items() if not unless.search(lines[at].text[:WIDEST])
-                }
+                unless = book.searcher(rule.unless)
+                hits = {at: k for at, k in hits.items() if not unless(lines[at].text[:WIDEST])}
             places = [(lines[at].number, hidden[at], kind) for at, kind in sorted(hits.items())]
-            findings += _on_lines(rule, safe.path, places)
+            found = [_finding(rule, safe.path, *place) for place in places[:MOST]]
+            findings += capped(found, len(places))
         else:
             findings.append(_finding(rule, safe.path))
     return safe, findings
@@ -60,7 +61,9 @@ def screen(file: FileDiff, book: Rulebook, masker: Masker) -> tuple[FileDiff, li
 
 def mask(text: str, book: Rulebook, masker: Masker) -> str:
     """Text that comes with a change, such as its title, without the secrets that rules know."""
-    own = (found for rule in book.rules.values() if rule.secret for found in _matches(rule, text))
+    own = (
+        found for rule in book.rules.values() if rule.secret for found in _matches(book, rule, text)
+    )
     return hide(text, [*masker.find(text), *own])
 
 
@@ -86,12 +89,11 @@ def _key_lines(file: FileDiff, text: str) -> Iterator[Found]:
                 yield Found(*match.span(1), "private key")
 
 
-def _matches(rule: Rule, text: str) -> Iterator[Found]:
+def _matches(book: Rulebook, rule: Rule, text: str) -> Iterator[Found]:
     """Where a pattern has a group called `secret`, only that is."""
     if rule.pattern:
-        pattern = re.compile(rule.pattern, re.M)
-        for match in pattern.finditer(text):
-            start, end = match.span(pattern.groupindex.get("secret", 0))
+        for match in book.find_all(rule.pattern, text):
+            start, end = match.span(match.re.groupindex.get("secret", 0))
             if start < end:
                 yield Found(start, end, "")
 
@@ -99,34 +101,38 @@ def _matches(rule: Rule, text: str) -> Iterator[Found]:
 def _skip(file: FileDiff, lines: list[Line], book: Rulebook) -> Skip | None:
     if file.skip == "missing":  # any other reason would imply that the rules had read it
         return "missing"
-    if matches(file.path, book.ignore):
+    if book.matches(file.path, book.ignore):
         return "ignored"
     if file.binary and not file.patch:
         return "binary"
-    if matches(file.path, book.lock):
+    if book.matches(file.path, book.lock):
         return "lock"
     # An existing file cannot be kept from the model by adding the comment to it.
     top = (x for x in lines[:12] if x.number <= 5 and (x.mark == " " or file.status in "AD"))
-    if matches(file.path, book.generated) or any(_GENERATED.match(x.text[:WIDEST]) for x in top):
+    if book.matches(file.path, book.generated) or any(
+        _GENERATED.match(x.text[:WIDEST]) for x in top
+    ):
         return "generated"
     return "binary" if file.binary else file.skip
 
 
-def _applies(rule: Rule, file: FileDiff) -> bool:
-    if not rule.enabled or matches(file.path, rule.except_paths):
+def _applies(book: Rulebook, rule: Rule, file: FileDiff) -> bool:
+    if not rule.enabled or book.matches(file.path, rule.except_paths):
         return False
     passed_over = file.skip == "ignored" or (file.skip == "generated" and rule.pattern)
     if passed_over and not (rule.secret or rule.everywhere):
         return False
+    # To a rule that minds a deletion, renaming a file away is one.
+    names = [file.path, *([file.old_path or ""] * (file.status == "R" and "d" in rule.status))]
     return (
         file.status.lower() in (rule.status or "acmrtx")
-        and (not rule.paths or matches(file.path, rule.paths))
+        and (not rule.paths or any(book.matches(name, rule.paths) for name in names))
         and (rule.added_over is None or (file.added > rule.added_over and not file.skip))
     )
 
 
-def _hits(rule: Rule, lines: list[Line]) -> dict[int, str]:
-    search = re.compile(rule.pattern or "").search
+def _hits(book: Rulebook, rule: Rule, lines: list[Line]) -> dict[int, str]:
+    search = book.searcher(rule.pattern or "")
     return {
         at: ""
         for at, line in enumerate(lines)
@@ -144,9 +150,10 @@ def _secret_hits(secrets: list[Found], lines: list[Line]) -> dict[int, str]:
     return {at: k for at, k in hits.items() if not k == hits.get(at - 1) == "private key"}
 
 
-def _on_lines(rule: Rule, path: str, places: list[tuple[int, str, str]]) -> list[Finding]:
-    found = [_finding(rule, path, *place) for place in places[:MOST]]
-    if more := len(places) - len(found):
+def capped(findings: list[Finding], count: int = 0) -> list[Finding]:
+    """The first of one rule's findings in one file. The last of them counts the rest."""
+    found = findings[:MOST]
+    if more := max(count, len(findings)) - len(found):
         rest = t("rules.more", count=more)
         found[-1] = replace(found[-1], detail=sentences([found[-1].detail, rest]).strip())
     return found

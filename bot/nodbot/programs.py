@@ -1,0 +1,93 @@
+"""Runs another program: no shell, none of the bot's secrets, limits, and nothing left over."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, NamedTuple
+
+from nodbot.durations import spell
+from nodbot.errors import ServiceError
+from nodbot.i18n import phrase, t
+from nodbot.masking import Masker
+from nodbot.textfiles import decode
+
+MOST_OUTPUT = 4 * 2**20
+# Only these are passed on, because the bot cannot know which of the others hold a secret.
+_PASSED = frozenset({
+    "APPDATA", "COMSPEC", "HOME", "LANG", "LC_ALL", "LC_CTYPE", "LOCALAPPDATA", "PATH", "PATHEXT",
+    "SYSTEMROOT", "TEMP", "TMP", "TMPDIR", "USERPROFILE",
+})  # fmt: skip
+
+
+class Ended(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+def run(command: Sequence[str], folder: Path, masker: Masker, timeout: float) -> Ended:
+    """Raises `ServiceError` if it cannot start or passes a limit. Its output is not masked."""
+    if not (program := shutil.which(command[0])):
+        raise ServiceError(t("rules.no_program", name=command[0]))
+    env = {k: v for k, v in os.environ.items() if k in _PASSED and not masker.first_known(v)}
+    # Or `python -m NAME` would prefer a NAME.py in the folder.
+    env |= {"PYTHONSAFEPATH": "1", "NO_COLOR": "1"}
+    with TemporaryFile() as out, TemporaryFile() as err:
+        try:
+            process = subprocess.Popen(
+                [Path(program).absolute(), *command[1:]],
+                cwd=folder,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise ServiceError(t("common.sentence", text=phrase(error.strerror))) from None
+        try:
+            status = _wait(process, timeout, (out, err))
+        finally:
+            _end_tree(process)
+        return Ended(status, _text(out), _text(err))
+
+
+def _wait(process: "subprocess.Popen[bytes]", timeout: float, outputs: Sequence[IO[bytes]]) -> int:
+    deadline = time.monotonic() + timeout
+    while True:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(0.05)
+        if sum(os.fstat(output.fileno()).st_size for output in outputs) > MOST_OUTPUT:
+            raise ServiceError(t("rules.too_much_output", limit=MOST_OUTPUT >> 20))
+        if process.returncode is not None:
+            return process.returncode
+        if time.monotonic() > deadline:
+            raise ServiceError(t("rules.timed_out", time=spell(timeout)))
+
+
+def _end_tree(process: "subprocess.Popen[bytes]") -> None:
+    """By parentage, for those in a session of their own; and by group, for orphans."""
+    if process.returncode is None:
+        import psutil
+
+        with suppress(psutil.Error):
+            for child in psutil.Process(process.pid).children(recursive=True):
+                with suppress(psutil.Error):
+                    child.kill()
+    if sys.platform != "win32":
+        with suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)
+    process.kill()
+    process.wait()
+
+
+def _text(output: IO[bytes]) -> str:
+    output.seek(0)
+    return decode(output.read(MOST_OUTPUT))
