@@ -141,6 +141,8 @@ def ending(history: History, end: Json, setup: Setup) -> Card | None:
 def _outcome(history: History, end: Json, setup: Setup) -> Card | None:
     status, result, error = end["status"], end.get("result"), end.get("error") or ""
     if status == "cancelled":
+        if _superseded(history) and not error:
+            return None
         return Card(t("card.cancelled", workflow=history.workflow), error)
     if status != "done":
         title = (
@@ -161,6 +163,13 @@ def _outcome(history: History, end: Json, setup: Setup) -> Card | None:
     if history.said:  # the workflow has put it in its own words
         return None
     return Card(sections=[Section(code=brief_json(result, setup))], tone="good")
+
+
+def _superseded(history: History) -> bool:
+    """Whether the bot itself cancelled it, and its question's card has said why."""
+    cancel = next((e for e in reversed(history.entries) if e["type"] == "cancel"), None)
+    told = any(question.why for question in history.questions.values())
+    return bool(cancel and told and Person(**cancel["by"]).unattended)
 
 
 def brief_json(value: Json, setup: Setup) -> str:
