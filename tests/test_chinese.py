@@ -121,7 +121,7 @@ def test_built_in_docstrings_rules_secrets_and_kinds_of_step_are_in_the_phrasebo
     assigned = masking.find_secrets('password = "hunter2!x"\napi_key = "k3Jd9k3Jd9k3Jd9k3Jd9"')
     own = masking.Masker({"deploy": "known-value"}).find("known-value")
     needed = {
-        *(workflow.help for workflow in built_in_workflows().workflows.values()),
+        *(workflow.help for workflow in built_in_workflows().commands()),
         *(rule[part] for rule in rules for part in ("title", "advice")),
         *masking._SHAPES,
         *(found.kind for found in [*assigned, *own]),
