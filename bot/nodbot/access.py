@@ -51,6 +51,8 @@ class Access:
         people = self._settings.people
         if found := {who for who, p in people.items() if name == who or name in p.groups}:
             return found
+        if name in self._owners:  # such as "web:lead", from `ctx.answers`
+            return {self._owners[name]}
         if not OUTSIDE_NAME.fullmatch(name):
             raise WorkflowError(
                 t("access.unknown_name", name=name, hint=suggestion(name, self._settings.names))
