@@ -1,10 +1,12 @@
 """`nodbot serve` as a real process."""
 
 import copy
+import json
 import signal
 
 import pytest
 
+from tests.fakes.http import call
 from tests.fakes.slack import (
     APP_TOKEN,
     BOT_TOKEN,
@@ -18,6 +20,7 @@ from tests.fakes.slack import (
 )
 from tests.slack.hosting import ECHO, PEOPLE, SHIP, flow
 from tests.support import eventually
+from tests.web.hosting import address
 
 TALLY = """
 from pathlib import Path
@@ -170,7 +173,14 @@ def test_without_a_platform_it_keeps_timers_alone_in_its_folder(site):
     assert "Another `nodbot serve` is using" in second.text
     assert site("run", "go", "--json").code == 3
     logged(process, "event=failed")
-    assert site("runs", "--json").json[0]["status"] == "failed"
+    token = (site.state / "web-token").read_text().strip()
+    link = site("login", env={"COLUMNS": "40"}).out.split()[-1]
+    assert (
+        link.startswith(f"{address(process)}/login?code=") and b"tester" in call("GET", link).body
+    )
+    runs = call("GET", f"{address(process)}/api/runs", b"", {"Authorization": f"Bearer {token}"})
+    assert json.loads(runs.body)[0]["status"] == "failed"
+    assert token not in process.log.read_text() and "code=" not in process.log.read_text()
 
 
 def test_changed_workflows_people_and_access_apply_without_a_restart(site, slack):

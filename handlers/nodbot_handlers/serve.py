@@ -1,4 +1,4 @@
-"""`nodbot serve`: keeps runs moving and listens to the chat platforms, until it is told to stop."""
+"""`nodbot serve`: keeps runs moving, and listens to chat and the web, until it is told to stop."""
 
 import os
 import signal
@@ -55,7 +55,8 @@ def _start(app: App, stack: ExitStack) -> None:
     except Busy:
         raise Refused(t("serve.running", path=app.store.root)) from None
     stack.enter_context(app.store.lock("bot", "serving"))
-    signing_in.make_token(app)
+    with suppress(StoreError):  # on a full disk, the rest may still be of use
+        signing_in.make_token(app)
     for warning in signing_in.warnings(app):
         log.get().warning(warning)
     workflows = ", ".join(workflow.name for workflow in app.setup().workflows.commands())
@@ -89,9 +90,10 @@ def _serve_http(app: App, router: Router, found: Iterable[ModuleType], stack: Ex
     stack.callback(server.stop)
     if settings.port not in (0, server.port):
         log.get().warning(t("web.other_port", usual=settings.port, port=server.port))
-    with suppress(StoreError):  # on a full disk, the rest may still be of use
+    with suppress(StoreError):
         signing_in.listening(app, server.address)
-    log.get().info("listening", address=server.address)  # `ready` waits for every platform
+    # `ready` waits for every platform.
+    log.get().info("listening", address=server.address, host=settings.host)
     return server.address
 
 
@@ -114,11 +116,12 @@ def _routes(app: App, router: Router, found: Iterable[ModuleType]) -> "list[Base
 
 def _welcome(app: App, address: str) -> None:
     """Anything but a terminal may be a log, which must not have a sign-in link."""
-    if sys.stdout.isatty():
-        link = signing_in.link(app, app.setup().access.operator(), address)
-        print(t("serve.open_link", link=link, minutes=signing_in.LINK_LASTS // 60), flush=True)
-    else:
-        print(t("serve.open", address=address), flush=True)
+    text = t("serve.open", address=address)
+    with suppress(StoreError):
+        if sys.stdout.isatty():
+            link = signing_in.link(app, app.setup().access.operator(), address)
+            text = t("serve.open_link", link=link, minutes=signing_in.LINK_LASTS // 60)
+    print(text, flush=True)
 
 
 def _connect(app: App, router: Router, found: Iterable[ModuleType], stack: ExitStack) -> None:

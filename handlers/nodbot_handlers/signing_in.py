@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from nodbot.app import App
 from nodbot.cards import Card
 from nodbot.errors import Refused, UsageError
-from nodbot.i18n import t
+from nodbot.i18n import sentences, t
 from nodbot.people import TERMINAL, WEB, Person
 from nodbot.runtime.setup import Setup
 from nodbot.settings.web import MADE_TOKEN, is_loopback
@@ -37,10 +37,12 @@ def command(app: App, request: Request, rest: list[str]) -> Reply:
     if not address:
         raise Refused(t("web.not_serving"))
     found = link(app, request.person, address)
-    lines = [t("web.link", name=request.person.name, minutes=LINK_LASTS // 60), found]
+    text = t("web.link", name=request.person.name, minutes=LINK_LASTS // 60)
     if not url and kind != TERMINAL and is_loopback(address):
-        lines.append(t("web.only_here"))
-    return Reply(Card(text="\n".join(lines)), private=True)
+        text = sentences([text, t("web.only_here")])
+    if kind in (TERMINAL, WEB):
+        return Reply(Card(text=f"{text}\n{found}"), private=True)
+    return Reply(Card(text=text, url=found), private=True)  # in Slack, only this can be clicked
 
 
 def listening(app: App, address: str) -> None:

@@ -226,7 +226,5 @@ def test_metrics_and_health_follow_runs_models_and_channels(web, monkeypatch):
         assert found["connection_up", "models.default"] == 0
         assert found["answer_wait_seconds_count", "go"] == 1
         assert found["runs_ended_total", "go", "failed"] == 1
-        web.app.store.prune(0)
-        found = scrape(client)
-        assert found["runs_ended_total", "go", "failed"] == 1
-        assert ("runs", "go", "failed") not in found
+        eventually(lambda: web.app.store.prune(0) or ("runs", "go", "failed") not in scrape(client))
+        assert scrape(client)["runs_ended_total", "go", "failed"] == 1

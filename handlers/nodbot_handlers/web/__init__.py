@@ -1,1 +1,1 @@
-"""The one HTTP server of `nodbot serve`, and the guards that its hooks share."""
+"""The one HTTP server of `nodbot serve`. A route is a `Hook` for services, or else `Guarded`."""

@@ -159,15 +159,16 @@ def cookie_name(app: App) -> str:
 def unrouted(app: App) -> Callable[[Request, Any], Awaitable[Response]]:
     """Answers for a path or a method that no route takes."""
 
-    async def answer(request: Request, error: HTTPException) -> Response:
-        def refuse(visit: Visit) -> Response:
-            if error.status_code == 405:
-                raise Rejection(405, t("web.wrong_method", method=visit.method))
-            raise Rejection(404, t("web.not_found"))
+    def refuse(status: int, visit: Visit) -> Response:
+        wrong_method = t("web.wrong_method", method=visit.method)
+        raise Rejection(status, wrong_method if status == 405 else t("web.not_found"))
 
-        if request.scope["path"].startswith(("/hooks/", "/static/", "/favicon.ico")):
+    refusals = {status: Guarded(app, "/", partial(refuse, status)) for status in (404, 405)}
+
+    async def answer(request: Request, error: HTTPException) -> Response:
+        if request.scope["path"].startswith(("/hooks/", "/slack/", "/static/", "/favicon.ico")):
             return Response(error.detail, error.status_code, error.headers, "text/plain")
-        response = await Guarded(app, "/", refuse).answer(request)
+        response = await refusals[error.status_code].answer(request)
         response.headers.update(error.headers or {})
         return response
 
