@@ -40,7 +40,7 @@ class FakeGitLab(FakeForge):
     def __init__(self, version=NEWEST, *, project="web/shop", root="", tls=None):
         super().__init__(project, tls)
         self.version, self.root, self.url = version, root, self.url + root
-        self.scopes, self.builds = ["api"], "enabled"
+        self.scopes, self.builds, self.must_squash = ["api"], "enabled", False
         self.collapse_over, self.too_large_over, self.most_files = 20_480, 204_800, 1000
 
     def page(self, mr):
@@ -206,6 +206,8 @@ class FakeGitLab(FakeForge):
         if _merge_status(mr) != "mergeable":
             raise Refusal(405, "Method Not Allowed")
         _require_head(mr, given)
+        if self.must_squash and not given.get("squash"):
+            raise Refusal(422, {"message": "Branch cannot be merged"})
         mr.merge()
         return Response(200, self._details(mr))
 
@@ -238,6 +240,7 @@ class FakeGitLab(FakeForge):
             "description": mr.description or None,
             "state": mr.state,
             "draft": mr.draft,
+            "squash_on_merge": self.must_squash,
             "labels": mr.labels,
             "author": _user(mr.author),
             "source_branch": mr.branch,

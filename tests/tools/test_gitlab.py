@@ -1,10 +1,14 @@
+import base64
 import ssl
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import trustme
 
 from nodbot.errors import NotDone, ServiceError
-from tests.fakes.gitlab import BOT, NEWEST, OLDEST, FakeGitLab
+from nodbot.tools.forges import connect
+from nodbot.tools.forges.base import Anchor, Busy, Moved, Rejected, Unverified
+from tests.fakes.gitlab import BOT, NEWEST, OLDEST, SECRET, FakeGitLab
 from tests.fakes.http import Response
 from tests.tools.support import awkward, git_says, no_pauses, toolbox, we_say  # noqa: F401
 
@@ -23,9 +27,14 @@ def gitlab(request):
         yield server
 
 
+@pytest.fixture(scope="module")
+def network():
+    return toolbox().network
+
+
 @pytest.fixture
-def forge(gitlab):
-    with toolbox(**gitlab.settings).forge("work") as connected:
+def forge(gitlab, network):
+    with connect(toolbox(**gitlab.settings).settings, "work", network) as connected:
         yield connected
 
 
@@ -178,3 +187,127 @@ def test_a_private_authority_must_be_configured(tmp_path):
             "work"
         ) as forge:
             assert "as nodbot" in forge.check()
+
+
+def test_every_line_of_an_awkward_change_takes_a_comment(forge, mr):
+    found = forge.fetch("web/shop", 123)
+    chosen = ("new name.txt", "gone.txt", "two-hunks.txt", "no-newline.txt", "dashes.sql")
+    anchors = [
+        anchor
+        for file in found.files
+        if file.path in chosen
+        for number in range(45)
+        for removed in (False, True)
+        if (anchor := Anchor.at(file, number, removed=removed))
+    ]
+    for anchor in anchors:
+        forge.comment(found.mr, anchor, "Why?")
+    assert len(mr.comments) == 23
+    assert Anchor("new name.txt", "old name.txt", None, 21) in anchors
+    assert Anchor("two-hunks.txt", "two-hunks.txt", 40, 41) in anchors
+
+
+def test_paging_takes_only_the_query_of_a_link_and_needs_no_header(gitlab, forge):
+    for number in range(1, 102):
+        gitlab.open_mr(iid=number)
+    first = [gitlab._summary(gitlab.mrs[number]) for number in range(1, 101)]
+    with FakeGitLab() as other:
+        link = {"Link": f'<{other.url}/api/v4/user?page=2>; rel="next"'}
+        for headers in (link, {}):
+            gitlab.before("GET", "page=1", Response(200, first, headers))
+            assert len(forge.open_requests("web/shop")) == 101
+        gitlab.before("GET", "page", Response(200, first, link), times=2)
+        with pytest.raises(ServiceError, match="does not come to an end"):
+            forge.open_requests("web/shop")
+        assert other.requests == []
+
+
+def test_a_merge_is_found_although_it_was_recorded_after_the_last_update(gitlab, forge):
+    gitlab.now = start = datetime(2026, 3, 2, tzinfo=UTC)
+    mr = gitlab.open_mr()
+    mr.merge()
+    mr.updated -= timedelta(seconds=2)
+    assert len(forge.merged("web/shop", start, start + timedelta(days=1))) == 1
+
+
+def test_a_rate_limit_never_makes_a_change_incomplete(gitlab, forge):
+    gitlab.open_mr(files={"a": "1\n", "b": "2\n"})
+    gitlab.most_files = 1
+    gitlab.before("GET", "access_raw_diffs", gitlab.limited(60))
+    with pytest.raises(Busy, match="in a minute"):
+        forge.fetch("web/shop", 123)
+
+
+def test_pipelines_of_every_kind_are_found_also_behind_many_newer_ones(gitlab, forge):
+    old, detached, result, pushed, _ = (gitlab.open_mr(iid=number) for number in range(1, 6))
+    old.pipeline("failed")
+    pushed.pipeline("failed")
+    pushed.push()
+    gitlab.pipeline("failed")
+    gitlab.pipeline("skipped")
+    for _ in range(500):
+        gitlab.pipeline("success", "other")
+    detached.pipeline("failed", "refs/merge-requests/2/head")
+    result.pipeline("failed", "refs/merge-requests/3/merge")
+    requests = forge.open_requests("web/shop")
+    assert [failure.number for failure in forge.failing("web/shop", requests)] == [None, 1, 2, 3]
+    gitlab.builds = "disabled"
+    assert forge.failing("web/shop", requests) == []
+
+
+def test_a_404_that_is_not_about_the_file_is_not_a_missing_file(gitlab, forge):
+    for body in (b"<html>Not found</html>", {"error": "404 Not Found"}):
+        gitlab.before("GET", "/raw", Response(404, body))
+        with pytest.raises(Rejected, match="answered 404"):
+            forge.file("web/shop", "a/b", "main")
+
+
+@both
+def test_a_merge_that_cannot_be_made_says_why(gitlab, forge):
+    mr = gitlab.open_mr(draft=True)
+    seen = forge.fetch("web/shop", 123).mr
+    for values, kind, said in [
+        ({}, Rejected, "draft"),
+        ({"draft": False, "blocked": "checking"}, Busy, "checking"),
+        ({"blocked": None, "state": "closed"}, Rejected, "closed"),
+        ({"state": "locked"}, ServiceError, "not finished merging"),
+        ({"state": "opened", "target": "live"}, Moved, "into live, not main"),
+    ]:
+        mr.edit(**values)
+        with pytest.raises(ServiceError, match=said) as raised:
+            forge.merge(seen)
+        assert raised.type is kind
+    mr.target, gitlab.must_squash = "main", True
+    forge.merge(seen)
+    assert mr.state == "merged"
+
+
+def test_a_push_at_the_last_moment_is_neither_approved_nor_merged(gitlab, forge):
+    mr = gitlab.open_mr()
+    for act in (forge.approve, forge.merge):
+        seen = forge.fetch("web/shop", 123).mr
+        gitlab.before("WRITE", "", mr.push)
+        with pytest.raises(Moved):
+            act(seen)
+    assert (mr.approvals, mr.state, gitlab.count("WRITE")) == ([], "opened", 2)
+
+
+def test_a_signing_token_is_verified_over_the_id_the_time_and_the_body(gitlab, forge):
+    secret = "whsec_" + base64.b64encode(bytes(range(32))).decode()
+    headers, body = gitlab.open_mr().delivery("open", secret)
+    several = {"webhook-signature": "v1,b2xk " + headers["webhook-signature"]}
+    assert forge.event(headers | several, body, secret).delivery == headers["webhook-id"]
+    for change, tail in [({"webhook-id": "2"}, b""), ({"webhook-timestamp": "1"}, b""), ({}, b" ")]:
+        with pytest.raises(Unverified):
+            forge.event(headers | change, body + tail, secret)
+    with pytest.raises(Unverified):
+        forge.event(*gitlab.mrs[123].delivery("open", "whsec_"), "whsec_")
+
+
+@pytest.mark.parametrize("gitlab", [OLDEST], indirect=True)
+def test_an_old_server_gives_no_delivery_id_and_reports_readiness_as_a_title(gitlab, forge):
+    mr = gitlab.open_mr()
+    ready, opened = (forge.event(*mr.delivery(action), SECRET) for action in ("ready", "open"))
+    assert ready.delivery != opened.delivery
+    mr.close()
+    assert forge.event(*mr.delivery("push"), SECRET) is None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
@@ -126,15 +127,17 @@ class Api(ABC):
 
     def pages(self, path: str, *, inside: str = "", **query: str | int) -> Iterator[Json]:
         """Each item, a page at a time as they are used. `inside` is the key that holds a page."""
-        following: Query | None = {**query, "page": 1}
+        asked: Query = {**query, "page": 1}
         for _ in range(MOST_PAGES):
-            if following is None:
-                return
-            reply = self.read(path, following)
+            reply = self.read(path, asked)
             found = json.loads(reply.body)
             yield from (items := found[inside] if inside else found)
-            following = _next_page(reply, following, len(items)) if items else None
-        raise TooLarge(t("forge.endless", url=self.shown, limit=MOST_PAGES))
+            if not (items and (following := _next_page(reply, asked, len(items)))):
+                return
+            if following == asked:
+                break
+            asked = following
+        raise TooLarge(t("forge.endless", url=self.shown))
 
     def write(self, method: str, path: str, content: Json) -> Json:
         """Sent once: only the caller can find out whether an attempt got through."""
@@ -203,7 +206,7 @@ class Api(ABC):
             raise Limited(t("forge.limited", url=url, count=1))
         if wait is not False:
             wait = min(float(wait), 86_400.0)
-            raise Limited(t("forge.limited", url=url, count=max(1, -int(-wait // 60))), wait)
+            raise Limited(t("forge.limited", url=url, count=max(1, math.ceil(wait / 60))), wait)
         if place := self._location(reply):
             why = t("forge.redirected", url=url, place=place, name=self.name)
         else:

@@ -1,8 +1,9 @@
 """What nodbot needs from a forge. Each method raises `ServiceError`, with the fix.
 
-Reads are retried for a few seconds. A write is sent once: `Rejected` means that it surely changed
-nothing, and after any other error only a look at the forge can tell. Nothing that a forge gives is
-masked yet. Times have a zone. A `project` is a path, or the id in a `MergeRequest`.
+A write is sent once: `Rejected` means that it surely changed nothing, and after any other error
+only a look at the forge can tell. A read is retried for a few seconds, and may be `Rejected` too,
+which an effect's check must not let pass for "not done". Nothing that a forge gives is masked yet.
+Times have a zone. A `project` is a path, or the id in a `MergeRequest`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -20,7 +21,7 @@ State = Literal["open", "merged", "closed"]
 class MergeRequest:
     """`project` is the forge's own id for it, which survives a move. `head` is a commit.
 
-    The diff runs from the commit `base` to `head`, and `start` was then the target branch's tip.
+    The diff runs from the commit `base` to `head`. The branch `target` was then at `start`.
     """
 
     forge: str
@@ -30,6 +31,7 @@ class MergeRequest:
     url: str
     base: str = ""
     start: str = ""
+    target: str = ""
 
 
 class Proposal(NamedTuple):
@@ -151,7 +153,7 @@ class Busy(Rejected):
 
 
 class Moved(Rejected):
-    """The merge request is no longer at the head that was named."""
+    """The merge request is no longer at the head that was named, or has another target."""
 
 
 class Unanchored(Rejected):
@@ -245,7 +247,7 @@ class Forge(Protocol):
         """Whether it is at `mr.head`, with the approval of the token's user."""
 
     def merge(self, mr: MergeRequest) -> None:
-        """Merges `mr.head` now, unless that is merged already, or raises `Moved`."""
+        """Merges `mr.head` into `mr.target` now, unless that is done, or raises `Moved`."""
 
     def is_merged(self, mr: MergeRequest) -> bool:
         """Whether it was merged at `mr.head`, by anyone. While a merge is under way, it raises."""

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from urllib.parse import unquote, urlsplit
 
 from nodbot.errors import ServiceError
 from nodbot.i18n import t
 from nodbot.network import Network, retrying
 from nodbot.settings.repos import ForgeSettings
-from nodbot.tools.forges.api import Declined, Forbidden, Json, Missing, understood
+from nodbot.tools.forges.api import Forbidden, Json, Missing, understood
 from nodbot.tools.forges.base import (
     Anchor,
     Busy,
@@ -21,18 +21,15 @@ from nodbot.tools.forges.base import (
     Failure,
     Listed,
     MergeRequest,
-    Moved,
     Note,
     Proposal,
-    Rejected,
     State,
 )
-from nodbot.tools.forges.gitlab import events, lists, notes
-from nodbot.tools.forges.gitlab.api import GitLabApi, lacks_scope, mr_path, project_path
+from nodbot.tools.forges.gitlab import events, lists, merging, notes
+from nodbot.tools.forges.gitlab.api import GitLabApi, mr_path, project_path
 from nodbot.tools.forges.gitlab.files import raw_file, read_files
 
 _STATES: dict[str, State] = {"merged": "merged", "closed": "closed"}
-_UNDECIDED = ("checking", "unchecked", "preparing", "approvals_syncing")
 _PAGE = re.compile(r"/([\w./-]+?)(?:/-)?/merge_requests/(\d{1,10})(?![\w-]).*", re.I | re.A | re.S)
 
 
@@ -104,7 +101,11 @@ class GitLab:
         found = self._merge_request(project, number)
         project = str(found.get("project_id") or self._project(project)["id"])
         refs = found.get("diff_refs") or {}
-        ends = refs.get("base_sha") or "", refs.get("start_sha") or ""
+        ends = (
+            refs.get("base_sha") or "",
+            refs.get("start_sha") or "",
+            found.get("target_branch", ""),
+        )
         mr = MergeRequest(self._name, project, number, found["sha"] or "", found["web_url"], *ends)
         if refs.get("head_sha") == mr.head and found.get("changes_count"):
             files, complete = read_files(self._api, project_path(mr.project), found)
@@ -122,7 +123,7 @@ class GitLab:
             files,
             complete,
             author=lists.author(now),
-            target=now.get("target_branch") or "",
+            target=mr.target,
             state=_STATES.get(now.get("state"), "open"),
             draft=lists.is_draft(now),
         )
@@ -143,12 +144,13 @@ class GitLab:
             return raw_file(self._api, project_path(project), path, ref)
         except Missing as error:
             said = error.reply.said.casefold()
-            if "file not found" in said:
-                return None
-            self.check_project(project)
-            if "commit not found" not in said:
-                raise
-            raise Missing(t("gitlab.no_ref", project=project, ref=ref), error.reply) from None
+            if "commit not found" in said:
+                raise Missing(t("gitlab.no_ref", project=project, ref=ref), error.reply) from None
+            if "file not found" not in said:
+                self._project(project)
+                if b'"message"' not in error.reply.body:  # a proxy's page, or no such route
+                    raise
+            return None
 
     @understood
     def head(self, mr: MergeRequest) -> str:
@@ -187,14 +189,7 @@ class GitLab:
 
     @understood
     def approve(self, mr: MergeRequest) -> None:
-        try:
-            self._api.write("POST", f"{mr_path(mr)}/approve", {"sha": mr.head})
-        except Declined as error:
-            self._unmoved(mr)  # which a bad token cannot read either
-            if error.reply.status not in (304, 401, 403) or lacks_scope(error.reply):
-                raise
-            if not self.approved(mr):  # a second approval is refused, with 304 or 401
-                raise Rejected(t("gitlab.no_approval", number=mr.number, name=self._name)) from None
+        merging.approve(self._api, mr, partial(self.approved, mr))
 
     @understood
     def approved(self, mr: MergeRequest) -> bool:
@@ -203,44 +198,16 @@ class GitLab:
 
     @understood
     def merge(self, mr: MergeRequest) -> None:
-        try:
-            found = self._api.write("PUT", f"{mr_path(mr)}/merge", {"sha": mr.head})
-        except Declined as error:
-            # Whether it can be merged is judged before the commit, so a push need not give 409.
-            if not _is_merged(found := self._unmoved(mr)):
-                raise self._why_not_merged(found, error) from None
-        if not _is_merged(found):
-            raise ServiceError(t("gitlab.merging", number=mr.number))
+        merging.merge(self._api, mr)
 
     @understood
     def is_merged(self, mr: MergeRequest) -> bool:
         found = self._merge_request(mr.project, mr.number)
-        return bool(found["sha"] == mr.head) and _is_merged(found)
-
-    def _why_not_merged(self, found: Json, error: Declined) -> Rejected:
-        number = found["iid"]
-        if error.reply.status == 401:
-            branch = found["target_branch"]
-            return Rejected(t("gitlab.may_not_merge", branch=branch, name=self._name))
-        if error.reply.status not in (405, 406, 422):
-            return error
-        status = found.get("detailed_merge_status") or found.get("merge_status")  # before 15.6
-        if found["state"] == "closed":
-            status = "closed"
-        elif status in (None, "mergeable", "can_be_merged"):
-            status = "draft" if lists.is_draft(found) else error.reply.said
-        kind = Busy if status in _UNDECIDED else Rejected
-        return kind(t("gitlab.not_mergeable", number=number, status=status))
+        return bool(found["sha"] == mr.head) and merging.is_merged(found)
 
     @cached_property
     def _me(self) -> int:
         return int(self._api.get("user")["id"])
-
-    def _unmoved(self, mr: MergeRequest) -> Json:
-        found = self._merge_request(mr.project, mr.number)
-        if (now := found["sha"] or "") != mr.head:
-            raise Moved(t("gitlab.head_moved", number=mr.number, old=mr.head[:8], new=now[:8]))
-        return found
 
     def _merge_request(self, project: str, number: int) -> Json:
         try:
@@ -261,9 +228,3 @@ class GitLab:
         except Missing as error:
             why = t("gitlab.no_project", url=self._api.shown, project=project, name=self._name)
             raise Missing(why, error.reply) from None
-
-
-def _is_merged(found: Json) -> bool:
-    if found["state"] == "locked":
-        raise ServiceError(t("gitlab.merging", number=found["iid"]))
-    return bool(found["state"] == "merged")
