@@ -249,6 +249,14 @@ def test_nothing_but_the_commit_that_was_read_is_approved_or_merged(forge, mr, s
     assert not (forge.approved(seen) or forge.is_merged(seen))
 
 
+def test_nothing_is_approved_or_merged_for_another_target_than_was_read(forge, mr, seen):
+    mr.edit(target="live")
+    for act in (forge.approve, forge.merge):
+        with pytest.raises(Moved, match="live"):
+            act(seen)
+    assert (seen.target, mr.approvals, mr.state) == ("main", [], "opened")
+
+
 def test_a_refused_approval_or_merge_does_not_blame_the_token(fake, forge, mr, seen):
     def refused(act):
         with pytest.raises(Rejected) as raised:
