@@ -55,10 +55,18 @@ def test_a_merge_request_is_understood_as_people_type_it(text):
     [
         *("PR-123", "pr 123", "pr123", "PR #123", "#123", "＃１２３", "pull request 123", "(#123)"),
         *("shop#123", "Shop #123", "shop PR-123", "Web/Shop#123", "MR-123", "shop!123"),
+        *(PULL, f"{PULL}/files", f"{PULL}/commits/1a2b", f"{PULL}#discussion_r1", f"{PULL}?w=1"),
+        *(f"<{PULL}|#123>", f"{PULL}.diff", PULL.replace("//", "//www."), f"{PULL}。"),
     ],
 )
 def test_a_pull_request_is_understood_as_people_type_it(text):
     assert resolve(text, forges=HUB) == Target("mr", "shop#123", "work", "web/shop", 123)
+
+
+@pytest.mark.parametrize("wrong", [("pull", "issues"), (".com", ".com.example.org"), ("123", "1x")])
+def test_another_address_is_no_pull_request(wrong):
+    with pytest.raises(UsageError, match="not the address"):
+        resolve(PULL.replace(*wrong), forges=HUB)
 
 
 def test_the_name_of_a_target_resolves_whatever_its_repository_is_called():

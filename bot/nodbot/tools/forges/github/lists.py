@@ -25,6 +25,7 @@ _ROLLUPS = """query($owner: String!, $name: String!, $after: String) {
 class _Result(NamedTuple):
     """Of a check run, a run of Actions or a commit status. Times are as GitHub writes them."""
 
+    id: int
     name: object
     outcome: str | None
     url: str | None
@@ -85,18 +86,20 @@ class Checks:
     def failing(self, requests: Sequence[Listed]) -> list[Failure]:
         repository = self._api.repository(self._project)
         branch, found = repository["default_branch"], []
-        if bad := self._failure(branch, branch=branch):
+        if bad := _failure(self._results(branch, branch=branch)):
             url = bad.url or f"{self._api.url}/{self._project}/commits/{quote(branch)}"
             found.append(Failure(branch, None, url, moment(bad.ended)))
         red = self._rollups(repository["full_name"]) if requests else {}
         for pull in requests:
             if not (pull.head and red.get(pull.head, True)):
                 continue
-            if bad := self._failure(pull.head, head_sha=pull.head):
-                url = bad.url or f"{pull.url}/checks"
-                found.append(Failure(pull.source, pull.number, url, moment(bad.ended)))
-            elif pull.head in red and not self._reads_checks:  # another App's check
-                found.append(Failure(pull.source, pull.number, f"{pull.url}/checks", pull.updated))
+            results, page = self._results(pull.head, head_sha=pull.head), f"{pull.url}/checks"
+            if bad := _failure(results):
+                found.append(Failure(pull.source, pull.number, bad.url or page, moment(bad.ended)))
+            elif pull.head in red and not self._reads_checks:
+                # Unless a cancelled run made it red, it was a check that this token cannot see.
+                if not any(result.outcome == "cancelled" for result in results):
+                    found.append(Failure(pull.source, pull.number, page, pull.updated))
         return found
 
     def _rollups(self, project: str) -> dict[str, bool]:
@@ -112,16 +115,8 @@ class Checks:
                 after = page["pageInfo"]["endCursor"]
         return red
 
-    def _failure(self, ref: str, **runs_of: str) -> _Result | None:
-        """The latest one that has not been run again since."""
-        results = [*self._runs(ref, runs_of), *self._statuses(ref)]
-        failures = [
-            bad
-            for bad in results
-            if bad.outcome in _FAILED
-            and not any(r.name == bad.name and r.started > bad.ended for r in results)
-        ]
-        return max(failures, key=lambda bad: bad.ended, default=None)
+    def _results(self, ref: str, **runs_of: str) -> list[_Result]:
+        return [*self._runs(ref, runs_of), *self._statuses(ref)]
 
     def _runs(self, ref: str, runs_of: dict[str, str]) -> list[_Result]:
         if self._reads_checks:
@@ -150,19 +145,29 @@ class Checks:
             raise
 
 
+def _failure(results: list[_Result]) -> _Result | None:
+    """The latest one that has not been run again since."""
+    failed = (result for result in results if result.outcome in _FAILED)
+    standing = [bad for bad in failed if not any(_repeats(other, bad) for other in results)]
+    return max(standing, key=lambda bad: bad.ended, default=None)
+
+
+def _repeats(later: _Result, earlier: _Result) -> bool:
+    """Two workflows may each have a job of one name, but those run side by side."""
+    return later.name == earlier.name and later.id > earlier.id and later.started >= earlier.ended
+
+
 def _check(run: Json) -> _Result:
     name = (run.get("app") or {}).get("id"), run["name"]
-    started = run.get("started_at") or ""
-    return _Result(
-        name, run["conclusion"], run["html_url"], started, run["completed_at"] or started
-    )
+    times = run["started_at"] or "", run["completed_at"] or run["started_at"]
+    return _Result(run["id"], name, run["conclusion"], run["html_url"], *times)
 
 
 def _run(run: Json) -> _Result:
     times = run["created_at"], run["updated_at"]
-    return _Result(run["workflow_id"], run["conclusion"], run["html_url"], *times)
+    return _Result(run["id"], run["workflow_id"], run["conclusion"], run["html_url"], *times)
 
 
 def _status(status: Json) -> _Result:
     times = status["created_at"], status["updated_at"]
-    return _Result(status["context"], status["state"], status["target_url"], *times)
+    return _Result(status["id"], status["context"], status["state"], status["target_url"], *times)
