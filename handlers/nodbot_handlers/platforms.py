@@ -19,7 +19,7 @@ from pathlib import Path
 from types import ModuleType
 
 from nodbot.app import App, ChannelMaker
-from nodbot.people import WEB
+from nodbot.people import SERVER, WEB
 from nodbot.runtime.outbox import Channel
 from nodbot.store.disk import Busy
 
@@ -30,6 +30,7 @@ KINDS = {
     "webhook": "notify",
     "email": "notify",
     WEB: "web.pages",
+    SERVER: "laptop",
 }
 
 
