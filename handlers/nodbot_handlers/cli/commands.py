@@ -184,14 +184,12 @@ def cancel(ctx: typer.Context, run: RunId) -> None:
     _exit(_terminal(ctx).cancel(run))
 
 
-@command(help=t("schedule.help"))
+@command(help=t("cli.schedules"))
 def schedules(
     ctx: typer.Context,
     words: Annotated[list[str] | None, _argument(metavar="[pause|resume|fire NAME]")] = None,
-    after: Annotated[
-        str | None, typer.Option(metavar="TIME", help=t("schedule.help_after"))
-    ] = None,
-    count: Annotated[int | None, typer.Option(metavar="N", help=t("schedule.help_count"))] = None,
+    after: Annotated[str | None, typer.Option(metavar="TIME", help=t("cli.after"))] = None,
+    count: Annotated[int | None, typer.Option(metavar="N", help=t("cli.count"))] = None,
 ) -> None:
     from nodbot_handlers.cli import schedules
 

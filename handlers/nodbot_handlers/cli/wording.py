@@ -13,7 +13,7 @@ from nodbot.i18n import phrase, t
 WrongUsage: Any = typer.BadParameter.__base__
 _IN_HELP = re.compile(
     r"^Usage:|^(?:Options|Commands):$|Show this message and exit\."
-    r"|\b(?:OPTIONS|ARGS|COMMAND|RUN|QUESTION|STATUS|WORKFLOW|VALUE|COMMENT)\b",
+    r"|\b(?:OPTIONS|ARGS|COMMAND|RUN|QUESTION|STATUS|WORKFLOW|VALUE|COMMENT|NAME|TIME)\b",
     re.M,
 )
 
@@ -21,7 +21,7 @@ _IN_HELP = re.compile(
 def _translated(text: str) -> str:
     # Typer wraps each argument's name in marks of its own: {RUN}, [[COMMENT]]...
     text = re.sub(
-        r"\{([A-Z][A-Z \[\]]*)\}(?:\.\.\.)?|\[(\[[A-Z \[\]]*\])\](?:\.\.\.)?",
+        r"\{([A-Z][A-Z \[\]]*)\}(?:\.\.\.)?|\[(\[[A-Za-z| \[\]]*\])\](?:\.\.\.)?",
         lambda m: m[1] or m[2],
         text,
     )
