@@ -19,7 +19,7 @@ def test_a_day_of_commits_is_counted_exactly_and_listed_briefly(bot, checkout):
     run = bot.begin()
     assert window(run) == (-24, 0) and titles(run) == [f"Change {n}" for n in range(8)]
     lines = sections(run)["8 commits"]
-    assert (lines[0][11:], lines[5:]) == ("Change 7 · Test", ["and 3 more"])
+    assert (lines[0][11:], lines[5:]) == ("Change 7 (Test)", ["and 3 more"])
     assert card(run).title == "Digest for shop · Mon 2 Mar" and not card(run).files
     assert card(run).footer == "Sun 1 Mar 09:05 to Mon 2 Mar 09:05 UTC · No model was used"
 

@@ -38,8 +38,9 @@ def test_open_questions_say_for_whom_they_still_wait():
         old.answer("yes", by="bo")
         bot.start(ship, "cancelled").cancel()
         bot.until(49)
+        waiting = f"question {old.question.id}, waiting 29h for ann, cy"
         assert sections(bot.begin("30m")) == {
-            "1 unanswered question": [f"• ship: Ship v1? · for ann, cy · 29h · {old.question.id}"]
+            "1 unanswered question": [f"• ship: Ship v1? ({waiting})"]
         }
 
 
@@ -55,7 +56,9 @@ def test_failed_runs_are_grouped_without_those_that_were_put_right():
         last = fail(bot, "DNS")
         bot.until(25)
         run = bot.begin()
-        assert sections(run) == {"2 failed runs": [f"• sync ×2: DNS is down. · last run {last.id}"]}
+        assert sections(run) == {
+            "2 failed runs": [f"• sync (2 runs, last {last.id}): DNS is down."]
+        }
         assert run.result["failed"][0]["runs"] == [last.id, twice.id]
 
 

@@ -24,8 +24,8 @@ class _Row(NamedTuple):
     url: str = ""
 
     def __str__(self) -> str:
-        head = f"{self.name} {self.text}".strip()
-        return "• " + " · ".join(filter(None, [head, *self.notes]))
+        notes = t("digest.comma").join(filter(None, self.notes))
+        return "• " + aside(f"{self.name} {self.text}".strip(), notes)
 
 
 def card(digest: Digest) -> Card:
@@ -41,7 +41,7 @@ def card(digest: Digest) -> Card:
 
 
 def sections(digest: Digest) -> list[Section]:
-    parts = (_unread, _pipelines, _findings, _questions, _failed, _waiting, _merged, _commits)
+    parts = (_pipelines, _findings, _unread, _questions, _failed, _waiting, _merged, _commits)
     return [section for part in parts if (section := part(digest)).text]
 
 
@@ -120,22 +120,21 @@ def _findings(digest: Digest) -> Section:
 
 
 def _questions(digest: Digest) -> Section:
-    rows = [
-        _Row(
-            labelled(brief(q.command, TITLE // 2), brief(q.text, TITLE)),
-            notes=[t("digest.for", people=_some(q.people)), age(q.asked, digest.made), q.id],
-        )
-        for q in digest.questions
-    ]
+    rows = []
+    for asked in digest.questions:
+        since, people = age(asked.asked, digest.made), _some(asked.people)
+        text = labelled(brief(asked.command, TITLE // 2), brief(asked.text, TITLE))
+        rows.append(_Row(text, notes=[t("digest.for", id=asked.id, age=since, people=people)]))
     return _section(t("digest.questions", count=len(rows)), rows, len(rows), "warning")
 
 
 def _failed(digest: Digest) -> Section:
     rows = []
     for group in digest.failed[:LISTED]:
-        name = f"{group.workflow} ×{len(group.runs)}" if group.runs[1:] else group.workflow
-        run = t("digest.run", run=group.runs[0], count=len(group.runs))
-        rows.append(_Row(labelled(name, brief(group.error, 2 * TITLE)), notes=[run]))
+        runs = t("digest.run", run=group.runs[0])
+        if len(group.runs) > 1:
+            runs = t("digest.runs", run=group.runs[0], count=len(group.runs))
+        rows.append(_Row(labelled(aside(group.workflow, runs), brief(group.error, 2 * TITLE))))
     count = sum(len(group.runs) for group in digest.failed)
     more = sum(len(group.runs) for group in digest.failed[LISTED:])
     return _section(t("digest.failed", count=count), rows, len(rows) + more, "warning")
