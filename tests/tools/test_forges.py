@@ -20,11 +20,12 @@ from nodbot.tools.forges.base import (
     Unverified,
 )
 from tests.fakes.forge import BOT, SECRET
+from tests.fakes.github import FakeGitHub
 from tests.fakes.gitlab import FakeGitLab
 from tests.tools.support import no_pauses, numbered, toolbox  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("no_pauses")
-FAKES = [FakeGitLab]
+FAKES = [FakeGitLab, FakeGitHub]
 MONDAY, HOUR = datetime(2026, 3, 2, 9, tzinfo=UTC), timedelta(hours=1)
 SHOP = "web/shop"
 OLD = numbered("line", 12)
@@ -129,7 +130,7 @@ def test_only_the_latest_pipeline_of_the_default_branch_and_of_each_head_counts(
         ("mr-1", 1, fake.now),
     ]
     assert found[0].url.endswith(f"/{main.id}") and found[1].url.endswith(f"/{own.id}")
-    assert len(fake.requests) <= 5
+    assert len(fake.requests) <= {"gitlab": 5, "github": 7}[fake.kind]
     fake.pipeline("success")
     assert [failure.number for failure in forge.failing(SHOP, requests)] == [1]
 

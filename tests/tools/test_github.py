@@ -358,6 +358,14 @@ def test_a_merge_takes_a_method_that_is_allowed_and_never_bypasses_a_rule(hub, f
     assert (hub.merged_with, hub.count("PUT")) == (["rebase"], 2)
 
 
+def test_a_push_just_before_the_merge_stops_it(hub, forge):
+    pull = hub.open_mr()
+    hub.before("PUT", "/merge", lambda: pull.push({"b.py": "b\n"}))
+    with pytest.raises(Moved, match="has moved from"):
+        forge.merge(forge.fetch(SHOP, 123).mr)
+    assert pull.state == "opened"
+
+
 def test_a_signature_is_checked_as_in_githubs_own_example(forge):
     digest = "757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17"
     secret, body = "It's a Secret to Everybody", b"Hello, World!"

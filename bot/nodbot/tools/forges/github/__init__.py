@@ -120,7 +120,7 @@ class GitHub:
         head, target, start = _ends(pull)
         state: State = "open" if pull["state"] == "open" else "closed"
         return Proposal(
-            MergeRequest(self._name, project, number, head, pull["html_url"], base, start),
+            MergeRequest(self._name, project, number, head, pull["html_url"], base, start, target),
             pull["title"],
             pull.get("body") or "",
             files,

@@ -18,6 +18,7 @@ from nodbot.tools.forges.api import Api, Declined, Forbidden, Json, Limited, Mis
 from nodbot.tools.forges.base import Busy, MergeRequest, Rejected
 from nodbot.tools.forges.github.cache import Cache
 
+NO_REF = "No commit found"  # in a 404
 _HOSTED = re.compile(r"(?:api\.|www\.)?(github\.com|[\w-]+\.ghe\.com)")
 _LOOPBACK = re.compile(r"localhost|127(?:\.\d+){3}|::1")
 _SLOW_DOWN = re.compile(rb'rate limit|abuse detection|"abuse"|submitted too quickly', re.I)
@@ -158,7 +159,7 @@ class GitHubApi(Api):
         for root in self._roots:
             base = root.removesuffix("v3/") if path == "graphql" else root
             reply = super()._send(method, base + path, most, **options)
-            if reply.status != 404:
+            if reply.status != 404 or NO_REF in reply.said:
                 self._root = root
                 if reply.status < 300 and len(self._roots) > 1:
                     self._roots, FOUND_ROOTS[self.url] = [root], root

@@ -18,7 +18,7 @@ from nodbot.i18n import t
 from nodbot.tools import patches
 from nodbot.tools.diffs import LARGEST, FileDiff, require_size
 from nodbot.tools.forges.api import Declined, Json, Limited, Missing, TooLarge
-from nodbot.tools.forges.github.api import GitHubApi, repo_path
+from nodbot.tools.forges.github.api import NO_REF, GitHubApi, repo_path
 from nodbot.tools.git import compare
 
 MOST_FILES = 3000  # GitHub lists no more
@@ -36,7 +36,7 @@ def read_file(api: GitHubApi, project: str, path: str, ref: str) -> bytes | None
     try:
         reply = api.read(address, {"ref": ref}, headers=raw, most=LARGEST)
     except Missing as error:
-        if "No commit found" in error.reply.said:
+        if NO_REF in error.reply.said:
             raise Missing(t("github.no_ref", project=project, ref=ref), error.reply) from None
         api.repository(project)
         return None

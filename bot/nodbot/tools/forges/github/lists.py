@@ -96,11 +96,13 @@ class Checks:
             results, page = self._results(pull.head, head_sha=pull.head), f"{pull.url}/checks"
             if bad := _failure(results):
                 found.append(Failure(pull.source, pull.number, bad.url or page, moment(bad.ended)))
-            elif pull.head in red and not self._reads_checks:
-                # Unless a cancelled run made it red, it was a check that this token cannot see.
-                if not any(result.outcome == "cancelled" for result in results):
-                    found.append(Failure(pull.source, pull.number, page, pull.updated))
+            elif pull.head in red and self._may_be_hidden(results):
+                found.append(Failure(pull.source, pull.number, page, pull.updated))
         return found
+
+    def _may_be_hidden(self, results: list[_Result]) -> bool:
+        """Unless a cancelled run made a head red, it was a check that this token cannot see."""
+        return not (self._reads_checks or any(r.outcome == "cancelled" for r in results))
 
     def _rollups(self, project: str) -> dict[str, bool]:
         (owner, _, name), red, after = project.partition("/"), {}, None

@@ -28,13 +28,13 @@ def approve(api: GitHubApi, mr: MergeRequest) -> None:
     )
     # GitHub takes an approval of an older commit, and may count it for the newer one.
     try:
-        if api.pull(mr.project, mr.number)["head"]["sha"] == mr.head:
+        if not (moved := _moved(mr, api.pull(mr.project, mr.number))):
             return
         path = f"{pull_path(mr)}/reviews/{review['id']}/dismissals"
         api.write("PUT", path, {"message": t("github.withdrawn"), "event": "DISMISS"})
     except ServiceError as error:  # no longer a `Rejected`: something has changed
         raise ServiceError(t("github.approval_stands", number=mr.number, error=error)) from None
-    raise _moved(mr)
+    raise moved
 
 
 def approved(api: GitHubApi, mr: MergeRequest) -> bool:
@@ -56,7 +56,7 @@ def merge(api: GitHubApi, mr: MergeRequest) -> None:
             return
         except Declined as error:
             if method == last or not _WRONG_METHOD.search(error.reply.said):
-                if error.reply.status == 405 and is_merged(api, mr):
+                if error.reply.status in (405, 409) and _at_head(api, mr).get("merged"):
                     return
                 raise _not_merged(mr, error) from None
 
@@ -67,11 +67,11 @@ def is_merged(api: GitHubApi, mr: MergeRequest) -> bool:
 
 
 def _not_merged(mr: MergeRequest, error: Declined) -> ServiceError:
-    if error.reply.status == 409:
-        return _moved(mr)
-    if error.reply.status != 405:
+    if error.reply.status not in (405, 409):
         return error
     why = t("github.not_mergeable", number=mr.number, said=said(error.reply))
+    if error.reply.status == 409:
+        return Moved(why)
     passing = re.search("base branch was modified|already in progress", error.reply.said, re.I)
     return Busy(why) if passing else Rejected(why)
 
@@ -87,8 +87,8 @@ def _has_approval(api: GitHubApi, mr: MergeRequest) -> bool:
 
 
 def _at_head(api: GitHubApi, mr: MergeRequest) -> Json:
-    if (pull := api.pull(mr.project, mr.number))["head"]["sha"] != mr.head:
-        raise _moved(mr)
+    if moved := _moved(mr, pull := api.pull(mr.project, mr.number)):
+        raise moved
     return pull
 
 
@@ -97,5 +97,9 @@ def _require_open(pull: Json) -> None:
         raise Rejected(t("github.closed", number=pull["number"]))
 
 
-def _moved(mr: MergeRequest) -> Moved:
-    return Moved(t("github.pushed", number=mr.number, commit=mr.head[:8]))
+def _moved(mr: MergeRequest, pull: Json) -> Moved | None:
+    if (now := pull["head"]["sha"]) != mr.head:
+        return Moved(t("github.pushed", number=mr.number, old=mr.head[:8], new=now[:8]))
+    if mr.target and (now := pull["base"]["ref"]) != mr.target:
+        return Moved(t("github.retargeted", number=mr.number, old=mr.target, new=now))
+    return None
