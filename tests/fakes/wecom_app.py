@@ -36,6 +36,7 @@ class Message:
     markdown: str = ""
     card: dict | None = None
     file: tuple | None = None  # its name and content
+    image: bool = False
 
     @property
     def text(self):
@@ -170,8 +171,9 @@ class FakeWeComApp(Server):
         _require(
             name and part.get_param("name", header="content-disposition") == "media", 40058, "field"
         )
-        _require(request.query["type"] == "file" and 5 < len(content) <= 20 * 2**20, 40058, "size")
-        self._media[id := f"media{next(self._numbers)}"] = (name, content)
+        most = {"file": 20, "image": 10}.get(kind := request.query["type"], 0)
+        _require(5 < len(content) <= most * 2**20, 40058, "size")
+        self._media[id := f"{kind}{next(self._numbers)}"] = (name, content)
         return {"media_id": id}
 
     def _media_get(self, request):
@@ -205,8 +207,9 @@ class FakeWeComApp(Server):
         if kind == "template_card":
             wecom_cards.check_card(content, "app", self._tasks)
             return Message(user, card=content)
-        _require(kind == "file", 40008, "invalid message type")
-        return Message(user, file=self._media[content["media_id"]])
+        _require(kind in ("file", "image"), 40008, "invalid message type")
+        _require(content["media_id"].startswith(kind), 40007, "invalid media_id")
+        return Message(user, file=self._media[content["media_id"]], image=kind == "image")
 
     def _message_update_template_card(self, request):
         body = request.json()

@@ -43,7 +43,7 @@ TEAM, OPS = "wrTeam_a1", "wrOps-b2"
 
 @dataclass(eq=False)
 class Message:
-    """`kind` is "markdown", "template_card" or "file". A card changes when it is updated."""
+    """`kind` is "markdown", "template_card", "file" or "image". A card changes when updated."""
 
     chat: str
     kind: str
@@ -344,12 +344,12 @@ class FakeRobot(Server):
         elif kind == "template_card":
             message.card = body[kind]
             cards.check_card(message.card, "robot", self._tasks)
-        elif kind != "file":
+        elif kind not in ("file", "image"):
             raise Invalid(40008, "invalid message type")
-        elif body[kind]["media_id"] not in self._media:
+        elif (kind, body[kind]["media_id"]) not in self._media:
             raise Invalid(40007, "invalid media_id")
         else:
-            message.name, message.content = self._media[body[kind]["media_id"]]
+            message.name, message.content = self._media[kind, body[kind]["media_id"]]
         self._times[chat].append(self._now())
         self.messages.append(message)
 
@@ -362,7 +362,7 @@ class FakeRobot(Server):
         self._room("uploads")
         if not 5 < body["total_size"] <= 20 * 2**20 or body["total_chunks"] > 100:
             raise Invalid(40006, "invalid size")
-        if body["type"] != "file" or not 0 < len(body["filename"].encode()) <= 256:
+        if body["type"] not in ("file", "image") or not 0 < len(body["filename"].encode()) <= 256:
             raise Invalid(40058, "invalid type or name")
         self._times["uploads"].append(self._now())
         self._uploads[id := self._id("upload-")] = (body, {})
@@ -381,8 +381,8 @@ class FakeRobot(Server):
         digest = hashlib.md5(content).hexdigest()
         if (len(content), digest) != (about["total_size"], about.get("md5", digest)):
             raise Invalid(40058, "incomplete upload")
-        self._media[id := self._id("media-")] = (about["filename"], content)
-        return {"type": "file", "media_id": id, "created_at": 1700000000}
+        self._media[about["type"], (id := self._id("media-"))] = (about["filename"], content)
+        return {"type": about["type"], "media_id": id, "created_at": 1700000000}
 
     def _now(self):
         return time.monotonic() + self.ahead

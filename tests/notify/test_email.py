@@ -65,12 +65,14 @@ def test_everything_in_the_html_stays_text(bot, serving, png):
     bot.run(
         "x = '\"><script>&amp;'",
         f"files = [File(x, {bot.file('', png)}.location), File(x, {bot.file('', b'1')}.location)]",
-        "url = 'javascript:' + x",
-        "card = Card(x, x, {x: x}, [Section(x, x, x)], x, files, x, [Button(x, x)], url)",
+        "url, link = 'javascript:' + x, 'https://x.test/\"'",
+        "sections = [Section(x, x, x, links={x: url}), Section(text='!1', links={'!1': link})]",
+        "card = Card(x, x, {x: x}, sections, x, files, x, [Button(x, x)], url)",
         "yield from AskUser(x, details=card, to='team')",
     )
     html = body(server.letters[0], "html")
-    assert ("<script" in html, "href" in html) == (False, False)
+    assert ("<script" in html, html.count("href")) == (False, 1)
+    assert '<a href="https://x.test/&#34;" style="color:#0969da">!1</a>' in html
     assert html.count("&gt;&lt;script&gt;&amp;amp;") == 15
 
 

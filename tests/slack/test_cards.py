@@ -98,3 +98,11 @@ def test_long_fallback_keeps_the_question_and_no_half_entity():
     text = blocks.fallback("Title " + "<&>" * 5000 + " Post these?")
     assert text.startswith("Title &lt;") and text.endswith("&gt; Post these?")
     assert not re.search(r"&(?!amp;|lt;|gt;)", text)
+
+
+def test_a_sections_words_link_to_web_addresses_only():
+    urls = {"a!1": "https://x.test/1", "b!2": "javascript:x"}
+    [message] = messages(Card(sections=[Section(text="a!1, a!12 and b!2", links=urls)]))
+    slack_blocks.check_message(message)
+    found = [(p["text"], p["url"]) for p in slack_blocks.walk(message["blocks"]) if "url" in p]
+    assert (found, shown([message])) == ([("a!1", urls["a!1"])], "a!1, a!12 and b!2")

@@ -201,3 +201,12 @@ def start(app):
     return app.engine.start(
         echo, {"text": "hi"}, mei, Conversation("wecom", MEI), command="echo hi"
     )
+
+
+def test_a_picture_is_shown_in_the_chat(robot, wecom, tmp_path):
+    (path := tmp_path / "chart.png").write_bytes(b"\x89PNG\r\n\x1a\n\0")
+    robot(attach(path))
+    wecom.dm("go")
+    robot.delivered()
+    _, image, text = wecom.messages
+    assert (image.kind, image.content, text.text) == ("image", path.read_bytes(), "Report")

@@ -89,3 +89,9 @@ def test_only_people_are_mentioned_and_only_when_asked_for():
 def test_two_people_keep_what_stands_between_them():
     line = post(Person("wecom:a", "A"), " ", Person("wecom:b", "B"))
     assert markdown.pages(line, 4096, "basic", mentions=True) == ["<@a> <@b>"]
+
+
+def test_a_sections_words_link_only_where_that_can_be_nothing_else():
+    urls = {"a!1": "https://x.test/(1)", "b!2": "javascript:x", "c]": "https://x.test/c"}
+    content = page(Card(sections=[Section("T", "• a!1 a!12 !a!1 b!2 c] `a!1`", links=urls)]))
+    assert content == "**T**\n• [a!1](https://x.test/%281%29) a!12 !a!1 b!2 c] `a!1`"

@@ -1,10 +1,10 @@
 """From a post to Slack messages. A long one becomes several pages, and nothing is left out."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from nodbot.cards import Card, Tone
+from nodbot.cards import Card, Tone, linked
 from nodbot.i18n import labelled
 from nodbot.people import Person
 from nodbot.replay.history import Json
@@ -79,9 +79,8 @@ def _body(card: Card) -> Iterator[Piece]:
     yield from _titled(card.title or url, card.text, card.tone, url)
     yield from _flow(_fields(card))
     for section in card.sections:
-        yield from _together(
-            [*_titled(section.title, section.text, section.tone), *blocks.code(section.code)]
-        )
+        prose = _titled(section.title, section.text, section.tone, links=section.links)
+        yield from _together([*prose, *blocks.code(section.code)])
     yield from blocks.code(card.diff)
 
 
@@ -103,13 +102,16 @@ def _spans(text: str, *, bold: bool = False) -> list[Json]:
     return [blocks.span(part, bold=bold) for part in blocks.split(text)]
 
 
-def _titled(title: str, text: str, tone: Tone, url: str = "") -> Iterator[Piece]:
+def _titled(
+    title: str, text: str, tone: Tone, url: str = "", links: Mapping[str, str] | None = None
+) -> Iterator[Piece]:
     spans = _spans(title, bold=True)
     if url and spans:
         spans[0] |= {"type": "link", "url": url}
     if spans and text.strip():
         spans.append(blocks.span("\n"))
-    spans += _spans(text)
+    for words, address in linked(text, links or {}):
+        spans += [s | {"type": "link", "url": address} if address else s for s in _spans(words)]
     if spans and (mark := MARKS.get(tone)):
         spans.insert(0, blocks.span(mark))
     return _flow(spans)

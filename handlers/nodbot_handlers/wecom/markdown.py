@@ -6,12 +6,13 @@ bracket begins a formula. So what would be read as markup is changed just enough
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 from urllib.parse import quote
 
-from nodbot.cards import Card, Tone
+from nodbot.cards import Card, Tone, linked
 from nodbot.people import Person
 from nodbot.runtime.posts import Line, Post
 from nodbot_handlers.outgoing import MARKS, size
@@ -79,14 +80,16 @@ def pages(
 
 def _card(card: Card, dialect: Dialect, limit: int) -> Iterator[list[_Piece]]:
     code = _fenced if dialect == "rich" else _quoted
-    url = quote(printable(card.url), safe="%/:?#@!$&+,;=") if _URL.fullmatch(card.url) else ""
+    url = _address(card.url) if _URL.fullmatch(card.url) else ""
     if url and card.title.strip() and len(url) < limit // 2:
         yield _titled(card.title, card.text, card.tone, lambda title: _link(title, url))
     else:
         yield _titled(card.title, f"{card.url}\n{card.text}", card.tone)
     yield [piece for name, value in card.fields.items() for piece in _field(name, str(value))]
     for section in card.sections:
-        yield [*_titled(section.title, section.text, section.tone), _Piece(section.code, code)]
+        *title, text = _titled(section.title, section.text, section.tone)
+        text = replace(text, dress=partial(_linked, section.links))
+        yield [*title, text, _Piece(section.code, code)]
     yield [_Piece(card.diff, code)]
     yield [_Piece(card.footer, _prose)]
 
@@ -137,6 +140,26 @@ def _bold(text: str) -> str:
 def _link(title: str, url: str) -> str:
     label = " ".join(title.replace("[", "［").replace("]", "］").split())
     return f"**[{_prose(label)}]({url})**"
+
+
+def _linked(links: Mapping[str, str], text: str) -> str:
+    """Only after a space and before any code: elsewhere a link could turn into other markup."""
+    if not links:
+        return _prose(text)
+    plain = {w: _address(url) for w, url in links.items() if not re.search(r"[][`\n]", w)}
+    lines = []
+    for line in _prose(text).split("\n"):
+        before, tick, code = line.partition("`")
+        parts = list(linked(before, plain))
+        for at, (words, url) in enumerate(parts):
+            apart = not at or parts[at - 1][0].endswith(" ")
+            parts[at] = (f"[{words}]({url})" if url and apart else words, url)
+        lines.append("".join(words for words, _ in parts) + tick + code)
+    return "\n".join(lines)
+
+
+def _address(url: str) -> str:
+    return quote(printable(url), safe="%/:?#@!$&+,;=")
 
 
 def _fenced(code: str) -> str:

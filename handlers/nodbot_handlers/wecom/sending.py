@@ -36,7 +36,8 @@ if TYPE_CHECKING:
     from nodbot_handlers.wecom.inbox import Inbox
 
 INLINE_BYTES = 4000
-SMALLEST, LARGEST_MB = 6, 20
+SMALLEST, LARGEST_MB, LARGEST_IMAGE = 6, 20, 10 * MB
+_IMAGE_NAMES, _IMAGE_STARTS = (".png", ".jpg", ".jpeg"), (b"\x89PNG", b"\xff\xd8\xff")
 BETWEEN_UPDATES = 30.0
 REPLY_FIRST = 3.0
 REMEMBERED = 1000
@@ -140,7 +141,7 @@ class WeComChannel:
                 yield partial(self._attach, file, receipt)
             if why := receipt["files"].get(file.digest):
                 notes.append(t("wecom.not_attached", name=file.name, why=why))
-            else:
+            elif not file.name.lower().endswith(_IMAGE_NAMES):  # a picture is there to see
                 notes.append(t("wecom.attached", name=file.name))
                 card = replace(card, diff="") if long and isinstance(file.content, str) else card
         if altered and card.diff:
@@ -222,9 +223,11 @@ class WeComChannel:
             _, data = file.read(LARGEST_MB * MB, self._app.masker.text)
             if len(data) < SMALLEST:
                 raise Unfit(t("wecom.bad_size", least=SMALLEST, most=LARGEST_MB))
+            image = data.startswith(_IMAGE_STARTS) and len(data) <= LARGEST_IMAGE
+            kind = "image" if image else "file"
             with self._paces[receipt["thread"]].turn(receipt["id"]):
-                media = transport.upload(file.name, data)
-                transport.push(receipt["id"], {"msgtype": "file", "file": {"media_id": media}})
+                media = transport.upload(kind, file.name, data)
+                transport.push(receipt["id"], {"msgtype": kind, kind: {"media_id": media}})
         except Unfit as error:
             trouble = str(error)
         except OSError as error:

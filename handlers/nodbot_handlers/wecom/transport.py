@@ -28,13 +28,16 @@ class Transport(Protocol):
     limit: int  # the bytes in one markdown message
 
     def push(self, chat: str, message: Json) -> None:
-        """Send `{"msgtype": T, T: {...}}`: markdown, a file or a template_card.
+        """Send `{"msgtype": T, T: {...}}`: markdown, a file, an image or a template_card.
 
         Raises `Undelivered`, and never sleeps. The sender keeps to each chat's rate limits.
         """
 
-    def upload(self, name: str, content: bytes) -> str:
-        """Gives the `media_id`. Raises `Undelivered`, or `Unfit` if trying again cannot help."""
+    def upload(self, kind: str, name: str, content: bytes) -> str:
+        """Gives the `media_id` of a "file" or an "image".
+
+        Raises `Undelivered`, or `Unfit` if trying again cannot help.
+        """
 
 
 @runtime_checkable

@@ -41,9 +41,9 @@ class AppTransport:
             with self._standing(chat, question) as codes:
                 codes[card["task_id"]] = found.get("response_code", "")
 
-    def upload(self, name: str, content: bytes) -> str:
+    def upload(self, kind: str, name: str, content: bytes) -> str:
         try:
-            return self.api.upload("file", name, content)
+            return self.api.upload(kind, name, content)
         except Rejected as error:
             if is_unfit(error.code) or error.code in _BAD_FILE:
                 raise Unfit(str(error)) from None

@@ -47,9 +47,9 @@ class Robot:
         body = {"response_type": "update_template_card", "template_card": card}
         self._call("aibot_respond_update_msg", body, chat, id)
 
-    def upload(self, name: str, content: bytes) -> str:
+    def upload(self, kind: str, name: str, content: bytes) -> str:
         starts = range(0, len(content), CHUNK)
-        about = {"type": "file", "filename": name, "total_size": len(content)}
+        about = {"type": kind, "filename": name, "total_size": len(content)}
         about["total_chunks"] = len(starts)
         about["md5"] = hashlib.md5(content, usedforsecurity=False).hexdigest()
         try:
