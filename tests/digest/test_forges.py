@@ -3,6 +3,7 @@
 import pytest
 
 from tests.digest.support import Bot, at, card, sections, titles, window
+from tests.fakes.github import FakeGitHub
 from tests.fakes.gitlab import FakeGitLab
 from tests.fakes.http import Response
 from tests.tools.support import TOKEN, no_pauses  # noqa: F401
@@ -21,7 +22,10 @@ def opened(forge, number, hours, **values):
     return forge.open_mr(iid=number, **{"title": f"Change {number}"} | values)
 
 
-def test_what_needs_attention_comes_before_what_happened(forge, checkout):
+@pytest.mark.parametrize(
+    ("forge", "sign"), [(FakeGitLab, "!"), (FakeGitHub, "#")], indirect=["forge"]
+)
+def test_what_needs_attention_comes_before_what_happened(forge, sign, tmp_path):
     for number, hours in enumerate([-24.01, -24, -1, 0], 1):
         opened(forge, number, hours).merge()
     opened(forge, 5, -5, title=f"Use\n{TOKEN}").pipeline("failed")
@@ -30,10 +34,11 @@ def test_what_needs_attention_comes_before_what_happened(forge, checkout):
     forge.now = at(-2)
     forge.pipeline("failed")
     settings = forge.settings
-    settings["repos"]["shop"]["path"] = str(checkout.path)
+    settings["repos"]["shop"]["path"] = str(tmp_path)
     with Bot(settings) as bot:
         run = bot.begin()
-        assert list(sections(run).items()) == [
+        shown = {k: [line.replace(sign, "!") for line in v] for k, v in sections(run).items()}
+        assert list(shown.items()) == [
             (
                 "2 failing pipelines",
                 ["• shop main (2h ago)", "• shop!5 Use [masked] (mei, 5h ago)"],
@@ -44,7 +49,7 @@ def test_what_needs_attention_comes_before_what_happened(forge, checkout):
             ),
             ("2 merged", ["• shop!3 Change 3 (mei)", "• shop!2 Change 2 (mei)"]),
         ]
-        assert card(run).sections[1].links["shop!6"] == oldest.url
+        assert card(run).sections[1].links[f"shop{sign}6"] == oldest.url
         [repo] = run.result["repos"]
         assert (repo["merged"]["days"], repo["commits"]) == (
             {"2026-03-01": 1, "2026-03-02": 1},
@@ -77,3 +82,45 @@ def test_an_outage_is_waited_out_briefly_then_named_and_made_up_for(forge):
         third = bot.tick(48, "shop")
         assert (window(third), titles(third, "merged")) == ((24, 48), ["Change 2", "Change 4"])
         assert "goes back to Mon 2 Mar 09:05" in card(third).text
+
+
+def test_a_serious_finding_is_told_once_unless_it_is_fixed_or_dismissed(forge):
+    leak = {"pay.py": f'key = "{TOKEN}"\n'}
+    kept, fixed, dismissed, asking = (opened(forge, n, 0, files=leak) for n in (1, 2, 3, 4))
+    with Bot(forge.settings) as bot:
+
+        def review(mr, by="hook:work"):
+            bot.wait("1m")
+            return bot.start("review", f"!{mr.iid}", by=by)
+
+        for mr in (kept, fixed):
+            review(mr)
+        kept.push({"other.py": "a = 1\n"})
+        fixed.push({"pay.py": "key = None\n"})
+        for mr in (kept, fixed):
+            review(mr)
+        shown = review(dismissed)
+        bot.start("review", "!3", post=shown.id, choose=True).answer([])
+        assert review(asking, by=None).status == "waiting"
+
+        first = bot.tick(1)
+        assert sections(first)["2 serious findings"] == [
+            f"• shop!{n} Secret in the code: GitLab token (pay.py:1)" for n in (4, 1)
+        ]
+        assert card(first).sections[0].links == {"shop!4": asking.url, "shop!1": kept.url}
+        assert "key =" not in str(first._history.entries)
+        assert [f["target"] for f in bot.begin(by="slack:U1").result["findings"]] == ["shop!1"]
+        kept.push({"other.py": "a = 2\n"})
+        review(kept)
+        assert bot.tick(25).result["findings"] == []
+
+
+def test_a_failed_review_is_not_listed_once_another_has_succeeded(forge):
+    for number in (1, 2):
+        opened(forge, number, 0)
+    with Bot(forge.settings) as bot:
+        forge.before("GET", "merge_requests/", Response(403, {"message": "No"}), times=2)
+        _, failed = (bot.start("review", name, by="hook:work") for name in ("!1", "!2"))
+        bot.until(1)
+        bot.start("review", "!1", by="hook:work")
+        assert [group["runs"] for group in bot.tick(2).result["failed"]] == [[failed.id]]

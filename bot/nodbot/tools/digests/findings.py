@@ -1,14 +1,17 @@
-"""The serious findings that still stand, from the results of `review` runs."""
+"""The serious findings that still stand, from `review` runs."""
 
 from dataclasses import dataclass
 from datetime import datetime
 from hashlib import sha256
+from itertools import chain
 from typing import Any, NamedTuple
 
 from nodbot.context import Context
 from nodbot.inputs import Repo
+from nodbot.replay.history import History
 from nodbot.tools.digests.items import line
 from nodbot.tools.digests.window import Plan
+from nodbot.tools.reviews import ledger
 
 
 @dataclass(frozen=True)
@@ -27,35 +30,63 @@ class Review(NamedTuple):
     name: str
     at: float
     target: dict[str, Any]
-    result: dict[str, Any]
+    serious: list[Serious]
 
 
 def reviews_since(ctx: Context, start: datetime) -> list[Review]:
-    """Those that have ended since, and that the starter may see. Oldest first."""
-    engine = ctx._session.engine
-    done = {run for run, _, _ in engine.store.index.figures("done", start.timestamp(), 2**53)}
-    rows = (row for row in engine.store.rows(workflow="review", status="done") if row.id in done)
-    found = [
-        Review(target["name"], history.end["at"], target, result)
-        for history in engine.store.opened(rows, "done")
-        for target, result in [(history.start["args"].get("target"), history.end.get("result"))]
-        # A team's own workflow may have taken the name.
-        if isinstance(target, dict) and isinstance(result, dict)
-        if {"name", "kind"} <= set(target) and "findings" in result
-        if engine.visible(history, ctx.starter)
-    ]
-    return sorted(found[::-1], key=lambda review: review.at)
+    """Those since then that the starter may see, oldest first. Some still wait to be posted."""
+    engine, since = ctx._session.engine, start.timestamp()
+    ended = {run for run, _, _ in engine.store.index.figures("done", since, 2**53)}
+    rows = chain(
+        engine.store.rows(workflow="review", status="waiting"),
+        (row for row in engine.store.rows(workflow="review", status="done") if row.id in ended),
+    )
+    seen = [run for run in engine.store.opened(rows) if engine.visible(run, ctx.starter)]
+    found = [review for run in reversed(seen) if (review := _review(ctx, run))]
+    return sorted((review for review in found if review.at >= since), key=lambda r: r.at)
 
 
-def serious(ctx: Context, plan: Plan, reviews: list[Review]) -> list[Serious]:
+def serious(plan: Plan, reviews: list[Review]) -> list[Serious]:
     """What the window's reviews found and the latest review still has. A schedule tells it once."""
     repos, end = [source.repo for source in plan.sources], plan.end.timestamp()
     reviews = [review for review in reviews if _concerns(review.target, repos)]
-    due = {f.id for review in reviews if review.at < end for f in _standing(ctx, review)}
+    due = {f.id for review in reviews if review.at < end for f in review.serious} - set(plan.told)
     latest = {review.name: review for review in reviews}
-    due -= set(plan.told)
-    found = {f.id: f for review in reversed(latest.values()) for f in _standing(ctx, review)}
+    found = {f.id: f for review in reversed(latest.values()) for f in review.serious}
     return [finding for id, finding in found.items() if id in due]
+
+
+def _review(ctx: Context, run: History) -> Review | None:
+    target, result = run.start["args"].get("target"), run.end.get("result")
+    # A team's own workflow may have taken the name, and --post only repeats an earlier result.
+    if not isinstance(target, dict) or "kind" not in target or run.start["args"].get("post"):
+        return None
+    state = ledger.State()
+    if target["kind"] == "mr":
+        key = ledger.key_of(target["forge"], target["project"], target["number"])
+        state = ledger.load(ctx, key)
+    if isinstance(result, dict):
+        at, url, findings = run.end["at"], result.get("url"), result.get("findings", [])
+    elif question := run.question:
+        at, url = question.asked, question.shown["details"].get("url")
+        findings = [vars(one.stated) for one in state.findings]
+    else:
+        return None
+    over = {*state.dismissed, *(one.id for one in state.findings if not one.open)}  # since then
+    found = [
+        _serious(ctx, target["name"], url or "", one)
+        for one in findings
+        if one["severity"] == "high" and one["state"] in ("new", "posted") and one["id"] not in over
+    ]
+    return Review(target["name"], at, target, found)
+
+
+def _serious(ctx: Context, name: str, url: str, finding: dict[str, Any]) -> Serious:
+    id = sha256(ascii([name, finding["id"]]).encode()).hexdigest()[:12]
+    name, title, path = (
+        line(ctx.tools.masker, x) for x in (name, finding["title"], finding["path"])
+    )
+    return Serious(id, name, url, title, path, finding["line"])
 
 
 def _concerns(target: dict[str, Any], repos: list[Repo]) -> bool:
@@ -63,20 +94,3 @@ def _concerns(target: dict[str, Any], repos: list[Repo]) -> bool:
         where = (target["forge"], target["project"].casefold())
         return any((repo.forge, (repo.project or "").casefold()) == where for repo in repos)
     return target["kind"] == "file" or any(str(repo.path) == target["path"] for repo in repos)
-
-
-def _standing(ctx: Context, review: Review) -> list[Serious]:
-    masker, url = ctx.tools.masker, review.result.get("url") or ""
-    return [
-        Serious(
-            sha256(repr([review.name, same]).encode()).hexdigest()[:12],
-            line(masker, review.name),
-            url,
-            line(masker, finding["title"]),
-            line(masker, finding["path"]),
-            finding["line"],
-        )
-        for finding in review.result["findings"]
-        for same in [finding.get("id") or [finding[part] for part in ("path", "line", "title")]]
-        if finding["severity"] == "high" and finding.get("state") not in ("dismissed", "fixed")
-    ]

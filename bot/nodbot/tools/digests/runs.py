@@ -55,7 +55,7 @@ def read_runs(ctx: Context, plan: Plan) -> Own:
     ctx._session.store.catch_up()
     reviews = reviews_since(ctx, plan.start)
     return Own(
-        serious(ctx, plan, reviews),
+        serious(plan, reviews),
         sorted(_questions(ctx), key=lambda question: question.asked),
         _failed(ctx, plan, {review.name: review.at for review in reviews}),
         _tokens(ctx, plan),
