@@ -1,4 +1,4 @@
-"""The terminal, Slack and both WeCom modes behind one face, each with a real nodbot process.
+"""The terminal, Slack, both WeCom modes and the web behind one face.
 
 Two people use each: mei and lead. `sees` waits for text that has not been waited for before.
 """
@@ -8,18 +8,26 @@ import re
 import subprocess
 from collections import Counter
 
+import pytest
+
+from nodbot.people import Conversation
+from nodbot_handlers.web.pages.transcript import Transcript
 from tests.fakes import slack, wecom_app, wecom_robot
 from tests.support import NODBOT, eventually
 from tests.test_serve import started
-from tests.web.hosting import ANY_PORT, address
+from tests.web import hosting
+from tests.web.hosting import ANY_PORT, LEAD, MEI, address
+from tests.web.reading import Tab
 
 PEOPLE = f"""
 [people.mei]
 login = "mei"
+token = "{MEI}"
 slack = "{slack.MEI}"
 wecom = ["{wecom_app.MEI}", "{wecom_robot.MEI}"]
 [people.lead]
 login = "lead"
+token = "{LEAD}"
 slack = "{slack.LEAD}"
 wecom = ["{wecom_app.LEAD}", "{wecom_robot.LEAD}"]
 groups = ["leads"]
@@ -145,3 +153,52 @@ class App(Chat):
 
     def types(self, text, who="mei"):
         self.fake.type(text, who)
+
+
+class Web(Surface):
+    """The chat page, as a browser without script uses it.
+
+    Its server runs in the test's own process, to save time. `tests/browser` kills a real one.
+    """
+
+    settings = ANY_PORT
+
+    def __enter__(self):
+        self._patch, self._replies, self._last = pytest.MonkeyPatch(), [], (None, None)
+        self._patch.chdir(self.site.root)
+        self._web = hosting.Web(self.site, self._patch)
+        return self
+
+    def __exit__(self, *exception):
+        self._web.__exit__(*exception)
+        self._patch.undo()
+
+    def start(self):
+        self._web.restart()
+        self._tabs = {"mei": Tab(self._web.client(MEI)), "lead": Tab(self._web.client(LEAD))}
+
+    def kill(self):
+        self._web.stop()
+
+    def types(self, text, who="mei"):
+        assert self._tabs[who].types(text).status_code == 303
+
+    def button(self, label):
+        form = eventually(lambda: self._page.form(label))
+        return lambda: self._replies.append(self._tabs["mei"].submit(form, label).notice)
+
+    @property
+    def _page(self):
+        """It is fetched again only when a live page would be."""
+        version = Transcript(self._web.app, Conversation("web", "mei")).read()["version"]
+        if version != self._last[0]:
+            self._last = version, self._tabs["mei"].open("/chat")
+        return self._last[1]
+
+    @property
+    def transcript(self):
+        return "\n".join([self._page.text, *self._replies])
+
+    @property
+    def question(self):
+        return [None, *re.findall(r"Question ([a-z]\d\w{4}),", self.transcript)][-1]

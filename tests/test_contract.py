@@ -11,7 +11,7 @@ from tests.fakes import slack, wecom_robot
 from tests.fakes.gitlab import FakeGitLab
 from tests.fakes.model import FakeModel
 from tests.support import eventually
-from tests.surfaces import PEOPLE, App, Robot, Slack, Terminal
+from tests.surfaces import PEOPLE, App, Robot, Slack, Terminal, Web
 from tests.test_story import CODE, FINDING, LEAKED
 
 FLOWS = """
@@ -57,7 +57,7 @@ def vote():
 """
 
 
-@pytest.fixture(params=[Terminal, Slack, Robot, App], ids=lambda kind: kind.__name__.lower())
+@pytest.fixture(params=[Terminal, Slack, Robot, App, Web], ids=lambda kind: kind.__name__.lower())
 def bot(request, site):
     with request.param(site) as surface:
         site.settings(surface.settings + PEOPLE)

@@ -49,14 +49,14 @@ document.addEventListener("input", ({ target }) => {
 const atEnd = () => document.documentElement.scrollHeight - scrollY - innerHeight < 80;
 const toEnd = () => scrollTo(0, document.documentElement.scrollHeight);
 
-function show(page, follow = inChat && atEnd()) {
+function show(page, follow = inChat && (atEnd() || !$("end"))) {
   const focused = document.activeElement;
   const near = focused.closest(".ask") || main;
   morph(main, page.getElementById("main"));
   if (!focused.isConnected) (near.isConnected ? near : main).focus({ preventScroll: true });
   document.title = page.title;
   count(seen().inbox);
-  if (follow) toEnd();
+  if (follow && $("end")) toEnd();
   plan();
 }
 
@@ -157,7 +157,8 @@ if (inChat) {
   $("files").addEventListener("change", () => {
     $("chosen").textContent = [...$("files").files].map((file) => file.name).join(", ");
   });
-  if (!location.hash.startsWith("#m-")) toEnd();
+  if ($("end") && !location.hash.startsWith("#m-")) toEnd();
+  if (matchMedia("(hover: hover)").matches) text.focus({ preventScroll: true }); // no phone keyboard
 }
 
 // Listening. A browser allows six connections to a host, so the tab that was last looked at

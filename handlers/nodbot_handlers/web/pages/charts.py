@@ -7,11 +7,11 @@ from datetime import datetime, time, timedelta
 from statistics import median
 from typing import NamedTuple
 
-from nodbot.durations import spell
 from nodbot.i18n import t
 from nodbot.replay.history import ENDED
 from nodbot_handlers.web.pages.looking import Look
 from nodbot_handlers.web.pages.rendering import Clock
+from nodbot_handlers.web.pages.text import duration
 
 DAYS = 14
 _NONE = "–"
@@ -47,7 +47,7 @@ def charts(look: Look, clock: Clock) -> list[Chart]:
             for run, at, amount in look.app.store.index.figures(kind, edges[0], edges[-1]):
                 if own is None or run in own:
                     amounts[bisect_right(edges, at) - 1].append(amount)
-        values, say = [measure(day) for day in amounts], spell if name == "waited" else _count
+        values, say = [measure(day) for day in amounts], duration if name == "waited" else _count
         top = max(value or 0 for value in values)
         bars = [
             Bar(f"{day:%m-%d}", _NONE if value is None else say(value), _height(value, top))

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from nodbot import arguments
 from nodbot.cards import card_from_json
-from nodbot.definition import AnyWorkflow
 from nodbot.errors import ServiceError
 from nodbot.i18n import t
 from nodbot.replay.history import History, Json
@@ -16,7 +15,8 @@ from nodbot_handlers.web.pages.acting import DEMO
 from nodbot_handlers.web.pages.looking import Look, Page
 from nodbot_handlers.web.pages.transcript import Transcript
 
-PAGE, MOST_OFFERS = 40, 8
+PAGE, MOST_OFFERS = 40, 6
+_FIRST = ("digit-sum", "review", "commit")
 
 
 class Item(NamedTuple):
@@ -30,7 +30,7 @@ class Item(NamedTuple):
 
 
 class Offer(NamedTuple):
-    """One that is not `ready` needs more words, so it is only put in the box."""
+    """One that is not `ready` is only put in the box, to be completed and sent."""
 
     command: str
     usage: str
@@ -54,7 +54,7 @@ def show(look: Look) -> Page:
             "items": items,
             "working": working,
             "earlier": start and f"/chat?from={ids[max(0, start - PAGE)]}#m-{ids[start - 1]}",
-            "offers": [] if items else list(_offers(look))[:MOST_OFFERS],
+            "offers": [] if items else list(_offers(look)),
             "draft": look.visit.query.get("text", ""),
             "follows": "chat",
             "busy": bool(working),
@@ -65,7 +65,7 @@ def show(look: Look) -> Page:
 
 def _item(look: Look, stored: Json, before: Json) -> Item | None:
     if "typed" in stored:
-        reply = stored.get("reply")
+        stored, reply = stored | {"typed": look.masker.text(stored["typed"])}, stored.get("reply")
         return Item(stored, reply and cards.fitted(card_from_json(reply), look.masker, cards.LARGE))
     history = look.history(stored["run"])
     if not history or not (shown := cards.message(look, history, stored["message"])):
@@ -78,18 +78,16 @@ def _item(look: Look, stored: Json, before: Json) -> Item | None:
 
 
 def _offers(look: Look) -> Iterator[Offer]:
-    if look.person.operator:
-        yield Offer(DEMO, DEMO, t("page.offer_demo"))
-    found = []
+    """Only what is harmless, and works with no settings, starts at a click."""
+    allowed = []
     for workflow in look.setup.workflows.commands():
         with suppress(ServiceError):
             if look.setup.access.may_start(look.person, workflow.name, workflow):
-                usage, ready = arguments.usage(workflow), _needs_nothing(workflow)
-                found.append(Offer(workflow.name, usage, workflow.summary, ready))
-    yield from (offer for offer in found if offer.ready)
+                allowed.append(workflow)
+    if look.person.operator:
+        yield Offer(DEMO, DEMO, t("page.offer_demo"))
+    allowed.sort(key=lambda w: _FIRST.index(w.name) if w.name in _FIRST else len(_FIRST))
+    for workflow in allowed[: MOST_OFFERS - 1 - look.person.operator]:
+        ready = workflow.name == _FIRST[0]
+        yield Offer(workflow.name, arguments.usage(workflow), workflow.summary, ready)
     yield Offer("help", "help", t("page.offer_help"))
-    yield from (offer for offer in found if not offer.ready)
-
-
-def _needs_nothing(workflow: AnyWorkflow) -> bool:
-    return not any(parameter.required for parameter in workflow.parameters)

@@ -70,9 +70,10 @@ def _message(look: Look) -> tuple[History, str]:
 
 
 def _saved(name: str, data: bytes) -> Response:
-    """Never shown by the browser, whatever it holds."""
+    """Never opened as a page, whatever it holds. A card may show a PNG as a picture."""
+    kind = "image/png" if data.startswith(b"\x89PNG") else "application/octet-stream"
     headers = {
         "Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}",
         "Content-Security-Policy": "default-src 'none'; sandbox",
     }
-    return Response(data, headers=headers, media_type="application/octet-stream")
+    return Response(data, headers=headers, media_type=kind)

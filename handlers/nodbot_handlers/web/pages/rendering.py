@@ -64,7 +64,8 @@ def _templates() -> jinja2.Environment:
         exact=Markup.escape,
         phrase=phrase,
         place=_place,
-        spell=spell,
+        coded=text.coded,
+        duration=text.duration,
         status=status_word,
         thousands="{:,.0f}".format,
     )

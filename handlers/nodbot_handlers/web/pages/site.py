@@ -52,7 +52,9 @@ def routes(app: App, router: Router) -> list[BaseRoute]:
 
 
 def _home(app: App, visit: Visit) -> Response:
-    return RedirectResponse("/inbox" if live.pulse(app, visit.person)["inbox"] else "/chat", 303)
+    return RedirectResponse(
+        "/inbox" if live.pulse(app, visit.person)["inbox"] else "/chat#end", 303
+    )
 
 
 def _page(app: App, router: Router, show: Callable[[Look], Page], visit: Visit) -> Response:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from markupsafe import Markup, escape
 
+from nodbot.durations import spell
+from nodbot.i18n import t
 from nodbot.masking import Masker
 from nodbot.replay.history import Json
 
@@ -33,6 +35,18 @@ def marked(text: str) -> Markup:
     """As `legible`, with each such character set off from text that merely spells its name."""
     safe = str(escape(text.replace("\r\n", "\n")))
     return Markup(_UNSEEN.sub(lambda match: f"<mark>U+{ord(match[0]):04X}</mark>", safe))
+
+
+def coded(text: str) -> Markup:
+    """One of our own texts, with what stands between backticks as code."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", marked(text)))
+
+
+def duration(seconds: float) -> str:
+    """Beside counts of tokens, "12m" would read as millions."""
+    if 60 <= seconds < 3600:
+        return t("page.minutes", number=round(seconds / 60))
+    return spell(max(seconds, 0.001))
 
 
 def excerpt(text: str, most: int, masker: Masker) -> Excerpt:

@@ -119,6 +119,7 @@ def _described(look: Look, history: History, event: Event) -> dict[str, Json]:
         "name": look.masker.text(slot.name),
         "status": "skipped" if aside and not slot.finished else step_status(history, slot),
         "aside": aside,
+        "seconds": (slot.seconds or slot.ended - entry["at"]) if slot.finished else None,
         "input": "" if slot.kind == "ask" else look.masker.text(slot.input),
         "note": look.masker.text(slot.note),
         "error": look.masker.text(failure),

@@ -60,7 +60,7 @@ class Transcript:
             change(items)
             del items[:-MOST_ITEMS]
             excess = len(json.dumps(items)) - LARGEST
-            while excess > 0:
+            while excess > 0 and len(items) > 1:
                 excess -= len(json.dumps(items.pop(0)))
             return {"version": stored["version"] + 1 if stored else 1, "items": items}
 
