@@ -62,7 +62,7 @@ def test_periods_and_repositories_are_read_as_people_write_them(bot):
     for text, hours in {"7d": 168, "1W": 168, " 36 h": 36, "3天": 72, "SHOP": 24}.items():
         assert window(bot.begin(text)) == (-hours, 0)
     assert len(bot.begin("shop", "shop").result["repos"]) == 1
-    for text in ("7", "3600", "0h", "91d", "-1d", "7x", "9" * 5000):
+    for text in ("7", "3600", "0h", "91d", "-1d", "7x", "week", "9" * 5000):
         with pytest.raises(UsageError, match=r"not a period.*24h, 7d or 1w"):
             bot.begin(text)
     with pytest.raises(UsageError, match="Did you mean shop"):

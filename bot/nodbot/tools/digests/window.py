@@ -15,7 +15,7 @@ from typing import Any
 from nodbot.context import Context
 from nodbot.durations import seconds
 from nodbot.errors import StoreError, UsageError
-from nodbot.i18n import t
+from nodbot.i18n import sentences, t
 from nodbot.inputs import Repo, Scope
 
 DAY = 86400
@@ -43,10 +43,9 @@ class Period:
                 return cls(length, checkout=checkout)
         try:
             return cls(repo=scope.repo(text))
-        except UsageError:
-            if text[0].isalpha() or text[0] in "./~":
-                raise
-        raise UsageError(t("digest.bad_period", text=repr(text[:40])))
+        except UsageError as error:
+            no_repo = [str(error)] if text[0].isalpha() or text[0] in "./~" else []
+        raise UsageError(sentences([*no_repo, t("digest.bad_period", text=repr(text[:40]))]))
 
 
 @dataclass(frozen=True)
