@@ -153,6 +153,9 @@ class Scheduler(Listener):
             return None  # it was idle, and has been deleted since it was queued
         except NodbotError as error:
             return self._report("advance", run, error)
+        except Exception:
+            log.get().exception("unexpected error", run=run)
+            return None
         self._troubles.pop(("advance", run), None)
         if next(e["at"] for e in reversed(history.entries) if e["type"] != "sent") >= began:
             _log(history)

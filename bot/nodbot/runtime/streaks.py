@@ -44,6 +44,8 @@ def recurring(history: History) -> bool:
 
 def note_ending(store: Store, history: History, status: str, result: Json, now: float) -> Entry:
     """Count an ending that is about to be recorded, and give the fields to add to its entry."""
+    if history.start.get("quiet") and status == "failed" and not _retries(history):
+        return {"quiet": True, "to": []}  # the run that started it tries again, and tells
     if not recurring(history) or status == "cancelled":
         return {}
     failed = status != "done"

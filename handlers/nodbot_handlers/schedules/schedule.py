@@ -75,7 +75,7 @@ class Schedule:
         """Why it could not start now, if it could not."""
         try:
             self.rule()
-            self._call()
+            self.call()
         except NodbotError as error:
             return self._setup.masker.text(str(error))
         return ""
@@ -99,7 +99,7 @@ class Schedule:
 
     def start(self, tick: float, key: str | None, *also: Conversation, **notes: Json) -> str:
         """Gives the run's id. Raises `NodbotError` if it cannot start."""
-        return self._record(*self._call(), tick, key, *also, **notes)
+        return self._record(*self.call(), tick, key, *also, **notes)
 
     def fail(self, tick: float, key: str, error: NodbotError) -> None:
         """Record a run that fails at once, so that it is reported as any failure is."""
@@ -133,7 +133,8 @@ class Schedule:
             notes={"schedule": about, "timezone": zone, **notes},
         ).history.id
 
-    def _call(self) -> tuple[AnyWorkflow, dict[str, Json]]:
+    def call(self) -> tuple[AnyWorkflow, dict[str, Json]]:
+        """Its workflow and arguments. Raises `NodbotError`."""
         app, setup = self._app, self._setup
         for name in self.settings.to:
             setup.access.conversations(name)

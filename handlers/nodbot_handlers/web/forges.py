@@ -1,5 +1,6 @@
 """The forges' webhooks. Each only records a run, which then asks the forge what is true."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -7,6 +8,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from nodbot.app import App
+from nodbot.errors import NodbotError
 from nodbot.i18n import t
 from nodbot.people import HOOK, Conversation, Person
 from nodbot.runtime.setup import Setup
@@ -14,6 +16,7 @@ from nodbot.settings.platforms import ChatChannel
 from nodbot.tools.forges.base import Event, Malformed, Unverified
 from nodbot_handlers import starting
 from nodbot_handlers.router import Request, Router
+from nodbot_handlers.schedules.schedule import Mark, Schedule, every_schedule
 from nodbot_handlers.web.hooks import Delivery, Hook, Rejection
 
 
@@ -50,8 +53,12 @@ def _verify(setup: Setup, kind: str, delivery: Delivery) -> tuple[list[str], Eve
 
 
 def _start(app: App, repo: str, forge: str, event: Event) -> str:
-    setup = app.setup()
-    to = [
+    """The review goes where a poll's would. With no poll, to the channels of this repository."""
+    setup, polls = app.setup(), list(_polls(app, repo))
+    active = [poll for poll in polls if not Mark.load(app.store, poll.name).paused_by]
+    if polls and not active:
+        return t("watch.hook_paused")
+    to = [name for poll in active for name in poll.settings.to] or [
         name
         for name, channel in setup.settings.channels.items()
         if isinstance(channel, ChatChannel) and channel.repo == repo
@@ -64,3 +71,11 @@ def _start(app: App, repo: str, forge: str, event: Event) -> str:
     given = {"repo": repo, "number": event.number, "head": event.head}
     journal = starting.start(app, request, setup.workflows.for_run("watch-hook"), given, to)
     return t("watch.hook_taken", run=journal.history.id)
+
+
+def _polls(app: App, repo: str) -> Iterator[Schedule]:
+    for schedule in every_schedule(app):
+        if schedule.workflow == "watch":
+            with suppress(NodbotError):
+                named = [given["name"] for given in schedule.call()[1].get("repos", ())]
+                yield from [schedule] if repo in named or not named else []
