@@ -117,6 +117,27 @@ def test_a_finding_is_put_where_the_diff_bears_it_out(review, given, line):
     assert [(f["path"], f["line"]) for f in result["findings"]] == [("src/pay.py", line)]
 
 
+@pytest.mark.parametrize(
+    ("given", "suggestion"),
+    [
+        ({"replacement": "total = price"}, "    total = price"),
+        ({"replacement": "    a = 1\r\n    b = 2\n"}, "    a = 1\n    b = 2"),
+        ({"replacement": "a = 1\nb = 2"}, None),
+        ({"replacement": "        total = price"}, None),
+        ({"replacement": "total = order.price - order.tax"}, None),
+        ({"replacement": "order.price", "quote": "order.price - order.tax"}, None),
+        ({"replacement": "total = '[masked]'"}, None),
+        ({"replacement": "```python\ntotal = 1\n```"}, None),
+        ({"replacement": "total = 1 # \u202e"}, None),
+        ({"replacement": "x" * 500}, None),
+    ],
+    ids=lambda value: ascii(value)[:40],
+)
+def test_a_replacement_is_suggested_only_where_it_surely_fits(review, given, suggestion):
+    [found] = review(new_file("src/pay.py", CODE), [{"findings": [claim(**given)]}])[0]["findings"]
+    assert (found["line"], found["suggestion"]) == (2, suggestion)
+
+
 def test_a_finding_about_a_removed_line_has_no_number(review):
     diff = b"--- a/src/pay.py\n+++ b/src/pay.py\n@@ -1,3 +1,2 @@\n a\n-check(user)\n b\n"
     [found] = review(diff, [{"findings": [claim(quote="check(user)")]}])[0]["findings"]

@@ -13,6 +13,7 @@ from nodbot.tools.rules import Finding, Severity
 
 from .parts import Part
 
+LONGEST_FIX = 400
 _SEVERITIES = {
     "critical": "high",
     "blocker": "high",
@@ -23,6 +24,8 @@ _SEVERITIES = {
     "nit": "low",
     "info": "low",
 }
+_NUMBERED = re.compile(r"^\s*(?:\d+:)?[-+]?")
+_NO_CODE = re.compile(r"\[masked\]|\[secret |```|<!-- nodbot|\ufffd|^\d+:[+ ]|^\+", re.M)
 _ABOUT_SECRETS = re.compile(r"secret|token|password|credential|\bkey\b|密[码钥]|令牌", re.I)
 
 
@@ -49,6 +52,7 @@ class Claim(BaseModel):
     line: Annotated[int | None, BeforeValidator(_number)] = None
     title: Annotated[str, Field(min_length=1, max_length=120), _cut(120)]
     detail: Annotated[str, Field(max_length=600), _cut(600)] = ""
+    replacement: Annotated[str, Field(max_length=LONGEST_FIX), _cut(LONGEST_FIX)] = ""
     severity: Annotated[Severity, BeforeValidator(_severity)]
 
 
@@ -70,7 +74,24 @@ def checked(claim: Claim, part: Part, files: Mapping[str, FileDiff]) -> Finding 
         " ".join(claim.title.split()),
         claim.detail.strip(),
         line.text.strip()[:200] if line else "",
+        suggestion=_suggestion(claim, line) if line and line.in_new_file else None,
     )
+
+
+def _suggestion(claim: Claim, line: Line) -> str | None:
+    """The replacement, if it is sure to stand for this whole line and no other."""
+    old, fix = line.text.rstrip(), claim.replacement.replace("\r\n", "\n").strip("\n").rstrip()
+    quoted = {_squeezed(claim.quote), _squeezed(_NUMBERED.sub("", claim.quote))}
+    if not fix or len(claim.replacement) >= LONGEST_FIX or _squeezed(old) not in quoted:
+        return None
+    # Applied, a mask would be written over the secret that it stands for.
+    if _NO_CODE.search(fix) or _NO_CODE.search(old) or not re.sub(r"[\n\t]", "", fix).isprintable():
+        return None
+    indent = old[: len(old) - len(old.lstrip())]
+    if "\n" not in fix and fix == fix.lstrip():
+        fix = indent + fix  # models drop it from a single line
+    fits = fix.startswith(indent) and not fix[len(indent)].isspace()
+    return fix if fits and _squeezed(fix) != _squeezed(old) else None
 
 
 def _file(name: str, files: Mapping[str, FileDiff]) -> FileDiff | None:
@@ -89,7 +110,7 @@ def _line(claim: Claim, lines: list[Line]) -> Line | None:
     lines = [line for line in lines if line.mark in ("+", "-", " ")]
     named = next((x for x in lines if x.in_new_file and x.number == claim.line), None)
     quote = next((row for row in claim.quote.split("\n") if row.strip()), "")
-    for spelling in dict.fromkeys([quote, re.sub(r"^\s*(?:\d+:)?[-+]?", "", quote)]):
+    for spelling in dict.fromkeys([quote, _NUMBERED.sub("", quote)]):
         if not (wanted := _squeezed(spelling)):
             continue
         if named and wanted in _squeezed(named.text):

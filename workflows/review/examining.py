@@ -6,10 +6,11 @@ from nodbot import Context, Flow, Parallel, Prompt, StepFailed
 from nodbot.tools import prompt_text
 from nodbot.tools.changes import Change
 from nodbot.tools.diffs import FileDiff
+from nodbot.tools.reviews import reading
 from nodbot.tools.rules import Finding
 
 from .claims import Claims, checked, merged
-from .parts import split
+from .parts import BYTES_PER_TOKEN, split
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Examined:
 
     `failed` gives the cause for each file that the model did not read to its end. `dropped` counts
     the model's findings about files that it was not shown. `answered` counts the parts it read.
+    With `earlier`, it was spared what it had read before.
     """
 
     change: Change
@@ -26,11 +28,13 @@ class Examined:
     failed: dict[str, str] = field(default_factory=dict)
     dropped: int = 0
     answered: int = 0
+    earlier: bool = False
 
     @property
     def complete(self) -> bool:
-        """Whether a model read all of the change."""
-        return self.change.complete and all(map(self.reviewed, self.change.files))
+        """Whether a model read all of the change, and every rule ran."""
+        change = self.change
+        return change.complete and not change.problems and all(map(self.reviewed, change.files))
 
     @property
     def model_failed(self) -> bool:
@@ -42,15 +46,28 @@ class Examined:
         return self.model is not None and not file.skip and file.path not in self.failed
 
 
-def examine(ctx: Context, change: Change) -> Flow[Examined]:
-    """Have the model read the whole change. A part that fails is recorded, and raises nothing."""
+def examine(
+    ctx: Context, change: Change, read: reading.Read | None = None, *, must_answer: bool = False
+) -> Flow[Examined]:
+    """Have the model read the change, but for what it has `read`.
+
+    A part that fails is recorded. Only with `must_answer` is it an error that all of them do.
+    """
     if not (model := ctx.model):
         return Examined(change, change.findings)
-    if not (parts := split(change, model.context)):
-        return Examined(change, change.findings, model.name)
+    unread = reading.unread(change, read or {})
+    earlier = [f for f in unread.files if not f.skip] != [f for f in change.files if not f.skip]
+    # Guidelines are repeated in every part, so they get a tenth of the window at most.
+    most = model.context * BYTES_PER_TOKEN // 10
+    guidelines = change.guidelines.strip().encode()[:most].decode(errors="ignore")
+    context = model.context - len(guidelines.encode()) // BYTES_PER_TOKEN
+    if not (parts := split(unread, context)):
+        return Examined(change, change.findings, model.name, earlier=earlier)
     outcomes = yield from Parallel(
         Prompt(
-            prompt_text("review", part=number, parts=len(parts)),
+            prompt_text(
+                "review", part=number, parts=len(parts), earlier=earlier, guidelines=guidelines
+            ),
             Claims,
             data=part.text,
             name="review",
@@ -68,4 +85,6 @@ def examine(ctx: Context, change: Change) -> Flow[Examined]:
             claimed += [checked(claim, part, files) for claim in outcome.findings]
     findings = merged([*change.findings, *filter(None, claimed)])
     answered = sum(not isinstance(outcome, StepFailed) for outcome in outcomes)
-    return Examined(change, findings, model.name, failed, claimed.count(None), answered)
+    if must_answer and not answered and isinstance(outcomes[0], StepFailed):
+        raise outcomes[0]
+    return Examined(change, findings, model.name, failed, claimed.count(None), answered, earlier)

@@ -1,69 +1,127 @@
 """Review a change: rules and a model read it, and a person decides whether that is posted."""
 
-from nodbot import AskUser, Call, Card, Context, Effect, Flow, Say, workflow
-from nodbot.tools import t
-from nodbot.tools.approvals import approvers
-from nodbot.tools.forges import Busy
-from nodbot.tools.merges import fetch_mr, find_review, post_review
+from nodbot import Call, Context, Flow, Say, workflow
+from nodbot.tools import Refused, t
+from nodbot.tools.approvals import guarded
+from nodbot.tools.merges import fetch_mr, find_offer
+from nodbot.tools.reviews.ledger import mark_reviewed, record_review
+from nodbot.tools.reviews.tracking import track
 from nodbot.tools.targets import Target, read_change
 
+from . import showing
+from .drafting import Draft
 from .examining import examine
-from .showing import Result, card, result
+from .publishing import ask, publish
+from .results import Result, result, updated
 
 
 @workflow(open=True)
-def review(ctx: Context, target: Target) -> Flow[Result]:
+def review(
+    ctx: Context, target: Target, *, fresh: bool = False, post: str = "", choose: bool = False
+) -> Flow[Result | None]:
     """Review a merge request, and post the findings to it once you approve.
 
-    TARGET is MR-123, shop!123 or a merge request's address. In a terminal it can also be
+    TARGET is MR-123, PR-123, shop!123 or an address. In a terminal it can also be
     main..feature, a .diff or .patch file, or nothing, for the uncommitted changes.
+    After a push the model reads only what changed, and with --fresh all of it again.
+    --post RUN posts what that run's card showed, and --choose lets you pick from the findings.
     """
-    if target.kind == "mr":
-        return (yield from _merge_request(ctx, target))
-    return (yield from _local(ctx, target))
+    if target.kind != "mr":
+        if post or choose:
+            raise Refused(t("review.needs_mr"))
+        return (yield from _local(ctx, target))
+    if post:
+        return (yield from _post_what_was_shown(ctx, target, post, choose))
+    return (yield from _merge_request(ctx, target, fresh, choose))
 
 
 def _local(ctx: Context, target: Target) -> Flow[Result]:
     change = yield from Call(read_change, ctx.tools, target)
     examined = yield from examine(ctx, change)
     if change.files:
-        yield from Say(card(examined, target.name, target.head))
+        yield from Say(showing.card(examined, target.name, target.head))
     elif target.kind == "uncommitted":
         yield from Say(t("review.all_committed"))
     else:
         yield from Say(t("review.no_changes", target=target.name))
-    return result(examined, target.name, target.head or None)
+    return result(examined, track(change, examined.findings), target.name, target.head or None)
 
 
-def _merge_request(ctx: Context, target: Target) -> Flow[Result]:
-    while True:  # once more for each push that comes before the answer
-        fetched = yield from Call(fetch_mr, ctx.tools, target)
-        mr, change = fetched.mr, fetched.change
-        examined = yield from examine(ctx, change)
-        shown = card(examined, target.name, mr.head, mr.url)
-        unposted = result(examined, target.name, mr.head)
+def _merge_request(ctx: Context, target: Target, fresh: bool, choose: bool) -> Flow[Result | None]:
+    unattended = ctx.starter.unattended
+    while True:  # once more for each push that overtakes the review
+        fetched = yield from Call(fetch_mr, ctx, target)
+        if fetched is None:
+            return None
+        read = {} if fresh else fetched.read
+        examined = yield from examine(ctx, fetched.change, read, must_answer=unattended)
+        draft = Draft(target.name, fetched, examined)
 
-        if change.complete and not change.files:
-            yield from Say(t("review.no_changes", target=target.name))
-            return unposted
-        if examined.model_failed and not examined.findings:
-            yield from Say(shown)
-            yield from Say(t("review.nothing_to_post", target=target.name))
-            return unposted
+        recorded = yield from Call(record_review, ctx, draft.review, draft.read, draft.content)
+        if recorded.latest != fetched.mr.head:
+            if unattended:  # the newer head has a run of its own
+                return None
+            yield from Say(showing.moved(draft.review, recorded.latest, again=True))
+            continue
 
-        labels = {True: t("review.post"), False: t("review.do_not_post")}
-        if not (yield from AskUser(t("review.question"), details=shown, labels=labels)):
-            yield from Say(t("review.not_posted", target=target.name))
-            return unposted
+        if draft.due and fetched.terms.post == "auto" and not choose:
+            done = yield from _post_automatically(ctx, draft, recorded.news)
+        else:
+            done = yield from _leave_to_people(ctx, draft, recorded.news, choose)
+        if done:
+            return done
 
-        posted = yield from (
-            Effect(post_review, ctx, mr, shown, approvers(ctx))
-            .check(find_review)
-            .retry(8, delay=2, on=Busy)
-        )
-        if posted.url:
-            yield from Say(
-                Card(t("review.posted", target=target.name), url=posted.url, tone="good")
-            )
-            return result(examined, target.name, mr.head, posted.url)
-        yield from Say(t("review.moved", target=target.name, old=mr.head[:8], new=posted.head[:8]))
+
+def _post_automatically(ctx: Context, draft: Draft, news: bool) -> Flow[Result | None]:
+    """None if a push came first."""
+    found, unattended = draft.review, ctx.starter.unattended
+    # An empty message, or the result would be shown in its place.
+    yield from Say(showing.report(draft, unattended) if news or not unattended else "")
+    posted = yield from publish(ctx, found, [])
+    if not unattended:
+        yield from Say(showing.outcome(found, posted, again=True))
+    if not posted.url:
+        return None
+    if not draft.examined.model_failed:  # only now, so that `watch` tries again after a failure
+        yield from Call(mark_reviewed, ctx, found.key, found.mr.head)
+    return updated(draft.result, found, posted)
+
+
+def _leave_to_people(ctx: Context, draft: Draft, news: bool, choose: bool) -> Flow[Result | None]:
+    """None if a push came before the answer."""
+    found, terms, unattended = draft.review, draft.fetched.terms, ctx.starter.unattended
+    if not draft.examined.model_failed:
+        yield from Call(mark_reviewed, ctx, found.key, found.mr.head)
+
+    if unattended and (draft.empty or not news):
+        yield from Say("")
+        return draft.result
+    if not draft.due or terms.post == "never":
+        yield from Say(showing.report(draft, unattended))
+        return draft.result
+    if unattended and terms.post is None:
+        yield from Say(showing.report(draft, unattended, offered_by=ctx.run.id))
+        return draft.result
+
+    found, approvers = yield from ask(ctx, found, showing.question(draft, unattended), choose)
+    if not approvers:
+        yield from Say(showing.not_posted(found, terms))
+        return updated(draft.result, found)
+    posted = yield from publish(ctx, found, approvers)
+    yield from Say(showing.outcome(found, posted, terms, again=True))
+    return updated(draft.result, found, posted) if posted.url else None
+
+
+def _post_what_was_shown(ctx: Context, target: Target, run: str, choose: bool) -> Flow[Result]:
+    """What the Post button runs. The click is the approval, unless `[approvals]` wants more."""
+    offer = yield from Call(find_offer, ctx, target, run)
+    found, approvers, posted = offer.review, [ctx.starter], offer.settled
+    if posted is None:
+        if choose or guarded(ctx):
+            found, approvers = yield from ask(ctx, found, showing.selection(found), choose)
+        if not approvers:
+            yield from Say(showing.not_posted(found))
+            return updated(offer.result, found)
+        posted = yield from publish(ctx, found, approvers)
+    yield from Say(showing.outcome(found, posted))
+    return updated(offer.result, found, posted)

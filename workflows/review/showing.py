@@ -1,67 +1,28 @@
-"""A review as people see it, and as programs do."""
+"""A review as people see it."""
 
-from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
-from nodbot import Card, Section
-from nodbot.tools import Tone, aside, labelled, sentences, series, t
-from nodbot.tools.diffs import FileDiff
-from nodbot.tools.rules import SEVERITIES, Finding, Severity
+from nodbot import Button, Card, Section
+from nodbot.tools import Tone, aside, t
+from nodbot.tools.merges import Terms
+from nodbot.tools.reviews.ledger import Review
+from nodbot.tools.reviews.notes import headline, source
+from nodbot.tools.reviews.posting import Posted
+from nodbot.tools.rules import Finding, Severity
 
+from . import verdicts
+from .drafting import Draft
 from .examining import Examined
+from .verdicts import listed
+
+__all__ = ["card", "listed", "sections"]
 
 IN_FULL = 15  # findings; the rest get a line each
-LISTED = 200  # lines or names in one list; the result has them all
 _TONES: dict[Severity, Tone] = {"high": "bad", "medium": "warning", "low": "plain"}
 
 
-@dataclass(frozen=True)
-class FileResult:
-    path: str
-    old_path: str | None
-    status: str
-    added: int
-    removed: int
-    binary: bool
-    reviewed: bool
-
-
-@dataclass(frozen=True)
-class Result:
-    """It is `complete` if a model read everything. `note` is the note's address."""
-
-    target: str
-    head: str | None
-    model: str | None
-    complete: bool
-    errors: list[str]
-    files: list[FileResult]
-    findings: list[Finding]
-    dropped: int
-    note: str | None
-
-
-def result(
-    review: Examined, target: str, head: str | None = None, note: str | None = None
-) -> Result:
-    files = [
-        FileResult(f.path, f.old_path, f.status, f.added, f.removed, f.binary, review.reviewed(f))
-        for f in review.change.files
-    ]
-    return Result(
-        target=target,
-        head=head,
-        model=review.model,
-        complete=review.complete,
-        errors=_causes(review) + _unlisted(review),
-        files=files,
-        findings=review.findings,
-        dropped=review.dropped,
-        note=note,
-    )
-
-
-def card(review: Examined, target: str, head: str | None = None, url: str = "") -> Card:
+def card(review: Examined, target: str, head: str | None = None) -> Card:
     change = review.change
     fields = {
         t("review.field_commit"): (head or "")[:8],
@@ -79,104 +40,153 @@ def card(review: Examined, target: str, head: str | None = None, url: str = "") 
         text=change.title,
         fields={name: value for name, value in fields.items() if value},
         sections=sections(review),
-        url=url,
-        tone=_verdict(review).tone,
+        tone=verdicts.verdict(review, review.findings).tone,
     )
 
 
 def sections(review: Examined) -> list[Section]:
     """What was not reviewed, then the verdict, then the findings."""
-    found = []
-    if gaps := _gaps(review):
-        found.append(Section(t("review.not_reviewed"), "\n".join(gaps), tone="warning"))
-    found.append(_verdict(review))
-    for finding in review.findings[:IN_FULL]:
-        where = t("review.where", place=finding.place, source=_source(finding))
+    verdict = verdicts.verdict(review, review.findings)
+    return [*_gaps(verdicts.gaps(review)), verdict, *_findings(review.findings)]
+
+
+# A merge request's cards
+
+
+def question(draft: Draft, unattended: bool) -> Card:
+    return _card(draft, unattended, told=())
+
+
+def report(draft: Draft, unattended: bool, offered_by: str = "") -> Card | str:
+    """The card of a run that asks nothing. With `offered_by`, a run's id, it has a Post button."""
+    review, fetched = draft.review, draft.fetched
+    if draft.empty:
+        return t("review.no_changes", target=review.name)
+    footer, buttons = "", []
+    if draft.failed:
+        footer = t("review.nothing_to_post", target=review.name)
+    elif not draft.due:
+        footer = t("review.up_to_date", target=review.name)
+    if offered_by:
+        command = f"review {_word(review.name)} --post {offered_by}"
+        buttons.append(Button(t("review.post"), command))
+        if sum(one.state == "new" for one in review.findings) > 1:
+            buttons.append(Button(t("review.choose"), f"{command} --choose"))
+    # A channel has had the earlier findings in full.
+    told = {one.id for one in fetched.earlier if unattended and not one.gone}
+    made = _card(draft, unattended, told)
+    return replace(made, footer=footer, buttons=buttons + _actions(review, fetched.terms))
+
+
+def selection(review: Review) -> Card:
+    """What would be posted, for a question that follows the review's own card."""
+    new = [one.finding for one in review.findings if one.state == "new"]
+    left_out = [one.finding for one in review.findings if one.state == "dismissed"]
+    return Card(
+        t("review.title", target=review.name),
+        fields={t("review.field_commit"): review.mr.head[:8]},
+        sections=[
+            *_gaps(review.gaps),
+            *(_findings(new, numbered=True) if new else [Section(text=t("review.none_new"))]),
+            *_brief(t("review.dismissed"), left_out),
+        ],
+        url=review.mr.url,
+    )
+
+
+def outcome(
+    review: Review, posted: Posted, terms: Terms | None = None, again: bool = False
+) -> Card:
+    if not posted.url:
+        return moved(review, posted.head, again=again)
+    title = t("review.posted", target=review.name)
+    if posted.already:
+        title = t("review.posted_already", target=review.name)
+    return Card(title, url=posted.url, tone="good", buttons=_actions(review, terms))
+
+
+def not_posted(review: Review, terms: Terms | None = None) -> Card:
+    return Card(text=t("review.not_posted", target=review.name), buttons=_actions(review, terms))
+
+
+def moved(review: Review, head: str, *, again: bool) -> Card:
+    """With `again`, this run goes on to review the new head."""
+    about = {"target": review.name, "old": review.mr.head[:8], "new": head[:8]}
+    if again:
+        return Card(text=t("review.moved", **about))
+    button = Button(t("review.review_again"), f"review {_word(review.name)}")
+    return Card(text=t("review.moved_on", **about), buttons=[button])
+
+
+def _card(draft: Draft, unattended: bool, told: Collection[str]) -> Card:
+    review, fetched, examined = draft.review, draft.fetched, draft.examined
+    still = [one.finding for one in review.findings if one.open]
+    verdict = verdicts.verdict(examined, still, follows=bool(review.findings))
+    were_open = {one.id for one in fetched.earlier if not one.gone}
+    findings = [one.stated for one in review.findings]
+    new = [f for f in findings if f.state == "new"]
+    fixed = [f for f in findings if f.state == "fixed" and f.id in were_open]
+    dismissed = sum(f.state == "dismissed" for f in findings)
+
+    plain = card(examined, review.name, review.mr.head)
+    fields = {t("review.field_author"): fetched.author, **plain.fields}
+    fields[t("review.dismissed")] = str(dismissed or "")
+    if examined.earlier:
+        fields[t("review.field_model")] = aside(str(examined.model), t("review.only_changed"))
+    parts = [
+        *_gaps(review.gaps),
+        verdict,
+        *_findings([f for f in new if f.id not in told], numbered=len(new) > 1 and not unattended),
+        *_brief(t("review.still_unposted"), [f for f in new if f.id in told]),
+        *_brief(t("review.still_open"), [f for f in findings if f.state == "posted"]),
+        *_brief(t("review.fixed"), fixed, "good"),
+    ]
+    return replace(
+        plain,
+        fields={name: value for name, value in fields.items() if value},
+        sections=parts,
+        url=review.mr.url,
+        tone=verdict.tone,
+        mention=fetched.mention if unattended else (),
+    )
+
+
+def _actions(review: Review, terms: Terms | None) -> list[Button]:
+    labels = {"approve-mr": t("review.approve"), "merge": t("review.merge")}
+    return [
+        Button(labels[name], f"{name} {_word(review.name)} {review.mr.head}")
+        for name in (terms.actions if terms else ())
+    ]
+
+
+def _word(name: str) -> str:
+    return f'"{name}"' if " " in name else name
+
+
+def _gaps(gaps: list[str]) -> list[Section]:
+    return [Section(t("review.not_reviewed"), "\n".join(gaps), tone="warning")] if gaps else []
+
+
+def _findings(findings: Sequence[Finding], *, numbered: bool = False) -> Iterator[Section]:
+    titles = [f"{n}. " * numbered + headline(f) for n, f in enumerate(findings, 1)]
+    for title, finding in zip(titles, findings[:IN_FULL], strict=False):
+        where = t("review.where", place=finding.place, source=source(finding))
         text = f"{where}\n{finding.detail}".strip()
-        found.append(Section(_headline(finding), text, finding.quote, _TONES[finding.severity]))
-    if rest := [aside(_headline(f), f.place) for f in review.findings[IN_FULL:]]:
-        found.append(Section(t("review.more_findings"), listed(rest, "\n")))
-    return found
+        yield Section(title, text, _code(finding), _TONES[finding.severity])
+    rows = [aside(title, finding.place) for title, finding in zip(titles, findings, strict=True)]
+    if rest := rows[IN_FULL:]:
+        yield Section(t("review.more_findings"), listed(rest, "\n"))
 
 
-def _gaps(review: Examined) -> list[str]:
-    by_reason: dict[str, list[str]] = {}
-    for file in review.change.files:
-        if not review.reviewed(file):
-            by_reason.setdefault(_reason(review, file), []).append(file.path.replace("\n", "\\n"))
-    gaps = [
-        labelled(reason, listed(paths, t("common.comma"))) for reason, paths in by_reason.items()
-    ]
-    gaps += [t("review.cause", cause=cause[:500]) for cause in _causes(review)[:3]]
-    return gaps + _unlisted(review)
+def _code(finding: Finding) -> str:
+    """The line, or the line and what is suggested in its place."""
+    if finding.suggestion is None:
+        return finding.quote
+    rows = finding.suggestion.split("\n")
+    indent = rows[0][: len(rows[0]) - len(rows[0].lstrip())]
+    return "\n".join([f"- {finding.quote}", *(f"+ {row.removeprefix(indent)}" for row in rows)])
 
 
-def _causes(review: Examined) -> list[str]:
-    return list(dict.fromkeys(review.failed.values()))
-
-
-def _unlisted(review: Examined) -> list[str]:
-    return [] if review.change.complete else [t("review.unlisted")]
-
-
-def _reason(review: Examined, file: FileDiff) -> str:
-    if file.skip:
-        return {
-            "binary": t("review.skip_binary"),
-            "lock": t("review.skip_lock"),
-            "generated": t("review.skip_generated"),
-            "ignored": t("review.skip_ignored"),
-            "missing": t("review.skip_missing"),
-        }[file.skip]
-    if review.model:
-        return t("review.skip_failed")
-    return t("review.skip_no_model")
-
-
-def _verdict(review: Examined) -> Section:
-    files, counts = review.change.files, Counter(f.severity for f in review.findings)
-    said = [t("review.model_failed")] if review.model_failed else []
-    if counts:
-        tally = series(
-            t("review.tally", count=counts[s], severity=_severity(s).lower())
-            for s in SEVERITIES
-            if counts[s]
-        )
-        said.append(t("review.found", count=counts.total(), tally=tally))
-    elif review.complete:
-        said.append(t("review.clean"))
-    elif review.answered:
-        said.append(t("review.partly_clean"))
-    elif not review.model_failed:
-        said.append(t("review.rules_clean"))
-    if review.model is None:
-        said.append(t("review.no_model"))
-    elif review.answered and not review.complete:
-        read = sum(map(review.reviewed, files))
-        said.append(t("review.coverage", read=read, count=len(files)))
-    if review.dropped:
-        said.append(t("review.dropped", count=review.dropped))
-    tone: Tone = "good" if review.complete and not (counts or review.dropped) else "warning"
-    if counts["high"] or review.model_failed:
-        tone = "bad"
-    return Section(t("review.verdict"), sentences(said), tone=tone)
-
-
-def _headline(finding: Finding) -> str:
-    return labelled(_severity(finding.severity), finding.title)
-
-
-def _severity(severity: Severity) -> str:
-    return {"high": t("review.high"), "medium": t("review.medium"), "low": t("review.low")}[
-        severity
-    ]
-
-
-def _source(finding: Finding) -> str:
-    return t("review.by_rule", rule=finding.rule) if finding.rule else t("review.by_model")
-
-
-def listed(items: list[str], between: str, most: int = LISTED) -> str:
-    """The first items, and a count of the rest."""
-    more = [t("review.and_more", count=len(items) - most)] if len(items) > most else []
-    return between.join(items[:most] + more)
+def _brief(title: str, findings: Sequence[Finding], tone: Tone = "plain") -> list[Section]:
+    rows = [aside(headline(finding), finding.place) for finding in findings]
+    return [Section(title, listed(rows, "\n"), tone=tone)] if rows else []

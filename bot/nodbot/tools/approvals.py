@@ -1,5 +1,6 @@
-"""Who approved."""
+"""Who approved, and whose approval the settings ask for."""
 
+from nodbot import unyielded
 from nodbot.context import Context
 from nodbot.people import Person
 
@@ -8,3 +9,20 @@ def approvers(ctx: Context) -> list[Person]:
     """Everyone who answered the latest question."""
     answers = ctx.answers
     return [answer.person for answer in answers if answer.question == answers[-1].question]
+
+
+def guarded(ctx: Context) -> bool:
+    """Whether `[approvals]` wants more here than the word of whoever is asked."""
+    ledger, policies = unyielded.current.get(), ctx._session.read("approvals")
+    found = [policies[name] for name in (ledger.workflows if ledger else ()) if name in policies]
+    return any(p["approvers"] or p["quorum"] > 1 or not p["allow_starter"] for p in found)
+
+
+def last_answerer(ctx: Context) -> tuple[list[str], list[str]]:
+    """As `approvers` and `to`, they put the next question to whoever gave the latest answer."""
+    if not ctx.answers:
+        return [], []
+    answer, session = ctx.answers[-1], ctx._session
+    return [session.setup.access.key(answer.person.id)], list(
+        session.history.questions[answer.question].policy["to"]
+    )

@@ -171,11 +171,13 @@ def _screened(
 
 
 def ranked(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=rank)
+
+
+def rank(finding: Finding) -> tuple[int, bool, str, int]:
     """By severity; then what code is sure of before what a model thinks; then by place."""
-    return sorted(
-        findings,
-        key=lambda f: (rules.SEVERITIES.index(f.severity), f.source != "rule", f.path, f.line or 0),
-    )
+    severity = rules.SEVERITIES.index(finding.severity)
+    return severity, finding.source != "rule", finding.path, finding.line or 0
 
 
 def _read(

@@ -1,0 +1,86 @@
+"""The steps that approve or merge a merge request, at one commit and no other."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from nodbot.context import Context
+from nodbot.errors import NodbotError, NotDone, Refused
+from nodbot.i18n import t
+from nodbot.tools import rules, screening
+from nodbot.tools.forges.base import Busy, Forge, MergeRequest, Moved, Rejected
+from nodbot.tools.targets import Target
+
+
+@dataclass(frozen=True)
+class Standing:
+    """`into` is the target branch."""
+
+    mr: MergeRequest
+    name: str
+    title: str
+    into: str
+    merged: bool
+
+
+def look_at_mr(ctx: Context, target: Target, commit: str) -> Standing:
+    """Refuses unless it is at `commit`, and open or merged there."""
+    if target.kind != "mr":
+        raise Refused(t("review.needs_mr"))
+    # A shorter id could be forged for another commit.
+    if not re.fullmatch("[0-9a-f]{12,64}", commit := commit.strip().lower()):
+        raise Refused(t("review.needs_commit"))
+    with ctx.tools.forge(target.forge) as forge:
+        found = forge.fetch(target.project, target.number)
+    if not found.mr.head.startswith(commit):
+        raise Refused(t("review.head_moved", target=target.name, old=commit[:8]))
+    if found.state == "closed":
+        raise Refused(t("review.closed", target=target.name))
+    title = screening.mask(found.title, rules.load(ctx.tools.settings.review), ctx.tools.masker)
+    return Standing(found.mr, target.name, title, found.target, found.state == "merged")
+
+
+def approve_head(ctx: Context, standing: Standing) -> None:
+    _write(ctx, standing, lambda forge: forge.approve(standing.mr))
+
+
+def head_approved(ctx: Context, standing: Standing) -> None:
+    _check(ctx, standing, lambda forge: forge.approved(standing.mr))
+
+
+def merge_head(ctx: Context, standing: Standing) -> None:
+    """The approval was for this target branch too, and a forge checks only the head."""
+    mr = standing.mr
+    try:
+        with ctx.tools.forge(mr.forge) as forge:
+            into = forge.fetch(mr.project, mr.number).target
+    except Rejected:
+        raise
+    except NodbotError as error:
+        raise Busy(str(error)) from None
+    if into != standing.into:
+        raise NotDone(t("review.retargeted", target=standing.name, branch=into))
+    _write(ctx, standing, lambda forge: forge.merge(mr))
+
+
+def head_merged(ctx: Context, standing: Standing) -> None:
+    _check(ctx, standing, lambda forge: forge.is_merged(standing.mr))
+
+
+def _write(ctx: Context, standing: Standing, write: Callable[[Forge], None]) -> None:
+    try:
+        with ctx.tools.forge(standing.mr.forge) as forge:
+            write(forge)
+    except Moved:
+        old = standing.mr.head[:8]
+        raise Moved(t("review.head_moved", target=standing.name, old=old)) from None
+
+
+def _check(ctx: Context, standing: Standing, done: Callable[[Forge], bool]) -> None:
+    try:
+        with ctx.tools.forge(standing.mr.forge) as forge:
+            happened = done(forge)
+    except Rejected as error:  # a check that could not look must not say "not done"
+        raise NodbotError(str(error)) from None
+    if not happened:
+        raise NotDone

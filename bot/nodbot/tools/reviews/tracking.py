@@ -1,0 +1,234 @@
+"""Which of this review's findings are earlier ones, and what has become of the rest.
+
+Invariants:
+- An id is given once, from the path, the rule and the line's text, and then stays with the finding.
+- A finding is gone only on evidence: the diff no longer has its line, or its rule read that line
+  and did not fire. That a model did not repeat it is no evidence.
+"""
+
+import hashlib
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import Any
+
+from nodbot.tools import screening
+from nodbot.tools.changes import Change, rank
+from nodbot.tools.forges.base import Anchor
+from nodbot.tools.reviews.spots import SAME_PLACE, Place, Places, Spot
+from nodbot.tools.rules import Finding, State
+
+NEAR = 3  # lines by which a model may miss the one that it named before
+
+
+@dataclass(frozen=True)
+class Tracked:
+    """`origin` is the file's path on the target branch. `anchor` holds for one head only."""
+
+    finding: Finding
+    origin: str
+    spot: Spot | None = None
+    anchor: Anchor | None = None
+    posted: bool = False
+    dismissed: bool = False
+    gone: bool = False
+
+    @property
+    def id(self) -> str:
+        return self.finding.id
+
+    @property
+    def state(self) -> State:
+        if self.gone and (self.posted or not self.dismissed):
+            return "fixed"
+        return "dismissed" if self.dismissed else "posted" if self.posted else "new"
+
+    @property
+    def open(self) -> bool:
+        return not (self.gone or self.dismissed)
+
+    @property
+    def stated(self) -> Finding:
+        return replace(self.finding, state=self.state)
+
+
+def track(
+    change: Change, found: Sequence[Finding], earlier: Sequence[Tracked] = ()
+) -> list[Tracked]:
+    """All of them, each with its id and its present place: the open ones first, worst first."""
+    files = {file.path: Places(file) for file in change.files}
+    fresh = [_placed(finding, files.get(finding.path)) for finding in found]
+    known = _follow(change, files, earlier)
+    same = _pair(known, fresh)
+
+    fired = Counter((finding.path, finding.rule) for finding in found)
+    tracked = []
+    for at, old in enumerate(known):
+        if at in same:
+            old = _found_again(old, fresh[same[at]])
+        elif _fell_silent(change, files.get(old.finding.path), old, fired):
+            old = replace(old, gone=True)
+        tracked.append(old)
+    taken, repeats = {old.id for old in known}, set(same.values())
+    tracked += [_named(new, taken) for at, new in enumerate(fresh) if at not in repeats]
+    return sorted(tracked, key=lambda one: (not one.open, rank(one.finding)))
+
+
+def _placed(finding: Finding, places: Places | None) -> Tracked:
+    origin = (places and places.file.old_path) or finding.path
+    if place := places and places.of(finding):
+        return Tracked(finding, origin, place.spot, place.anchor)
+    return Tracked(finding, origin)
+
+
+def _named(new: Tracked, taken: set[str]) -> Tracked:
+    finding, spot = new.finding, new.spot
+    what = (new.origin, finding.rule, spot and (spot.mark == "-", spot.text, spot.twin))
+    ids = (hashlib.sha256(ascii((what, n)).encode()).hexdigest()[:10] for n in count())
+    taken.add(id := next(id for id in ids if id not in taken))
+    return replace(new, finding=replace(finding, id=id))
+
+
+# Following an earlier finding to where its line is now
+
+
+def _follow(change: Change, files: dict[str, Places], earlier: Sequence[Tracked]) -> list[Tracked]:
+    renamed = {p.file.old_path: p for p in files.values() if p.file.status == "R"}
+    homes = [files.get(e.finding.path) or renamed.get(e.origin) for e in earlier]
+    offers = []
+    for at, (old, home) in enumerate(zip(earlier, homes, strict=True)):
+        # A file that the change itself adds shows no rename, so its lines must speak for it.
+        for places in [home] if home else [p for p in files.values() if p.file.status in "ARC"]:
+            offers += [(score, at, place) for score, place in _offers(old, places, bool(home))]
+    # Each line goes to one earlier line, with all the findings that were on that.
+    owners: dict[Anchor, object] = {}
+    found: dict[int, Place] = {}
+    for _, at, place in sorted(offers, key=lambda offer: offer[0], reverse=True):
+        line = (earlier[at].finding.path, earlier[at].spot)
+        if at not in found and owners.setdefault(place.anchor, line) == line:
+            found[at] = place
+    return [
+        _at(old, found[at]) if at in found else _lost(change, old, homes[at])
+        for at, old in enumerate(earlier)
+    ]
+
+
+def _offers(old: Tracked, places: Places, at_home: bool) -> Iterator[tuple[Any, Place]]:
+    if not (spot := old.spot):
+        return
+    offers = []
+    for place in places.with_text(spot.text):
+        now = place.spot
+        # With as many equal lines as before, one of them is it, wherever they have moved.
+        unchanged = at_home and not old.gone and now.mark == spot.mark and now.twins >= spot.twins
+        likeness = spot.likeness(now)
+        if (now.mark == "-") == (spot.mark == "-") and (unchanged or likeness >= SAME_PLACE):
+            offers.append(((likeness, not old.gone, -abs(now.twin - spot.twin)), place))
+    yield from sorted(offers, key=lambda offer: offer[0], reverse=True)[: 2 * screening.MOST]
+
+
+def _at(old: Tracked, place: Place) -> Tracked:
+    assert old.spot
+    finding = replace(
+        old.finding,
+        path=place.file.path,
+        line=place.anchor.new,
+        quote=place.text.strip()[:200],
+        suggestion=old.finding.suggestion if old.spot.exact == place.spot.exact else None,
+    )
+    origin = place.file.old_path or place.file.path
+    return replace(
+        old, finding=finding, origin=origin, spot=place.spot, anchor=place.anchor, gone=False
+    )
+
+
+def _lost(change: Change, old: Tracked, home: Places | None) -> Tracked:
+    """One with no line, or whose line the diff does not show."""
+    if home is None:
+        gone = change.complete
+    elif (
+        home.file.skip == "missing"
+        or (home.file.binary and not home.file.patch)
+        or old.spot is None
+    ):
+        gone = False
+    elif old.spot.mark == " ":  # the diff may only have stopped showing it
+        gone = any(place.spot.mark == "-" for place in home.with_text(old.spot.text))
+    else:
+        gone = True
+    path = home.file.path if home else old.finding.path
+    finding = replace(old.finding, path=path, line=None, suggestion=None)
+    return replace(old, finding=finding, anchor=None, gone=gone or old.gone)
+
+
+def _fell_silent(
+    change: Change, home: Places | None, old: Tracked, fired: Counter[tuple[str, str | None]]
+) -> bool:
+    finding = old.finding
+    if finding.source != "rule" or home is None:
+        return False
+    capped = fired[finding.path, finding.rule] >= screening.MOST
+    unread = home.file.skip and (old.spot or home.file.skip not in ("lock", "binary"))
+    return not (change.problems or capped or unread)
+
+
+# Pairing what was found now with what was known
+
+
+def _pair(known: Sequence[Tracked], fresh: Sequence[Tracked]) -> dict[int, int]:
+    """From places in `known` to those in `fresh`, one to one, the surest pairs first."""
+    by_rule = defaultdict(list)
+    for at, old in enumerate(known):
+        by_rule[old.finding.rule].append(at)
+    pairs = []
+    for there, new in enumerate(fresh):
+        for at in by_rule[new.finding.rule]:
+            old = known[at]
+            if old.gone or old.finding.path == new.finding.path:
+                alike = _alike(old.finding.title, new.finding.title)
+                if sure := _sureness(old, new, alike):
+                    pairs.append((-sure, -alike, at, there))
+    same: dict[int, int] = {}
+    used = set()
+    for _, _, at, there in sorted(pairs):
+        if at not in same and there not in used:
+            same[at] = there
+            used.add(there)
+    return same
+
+
+def _sureness(old: Tracked, new: Tracked, alike: float) -> int:
+    was, now = old.spot, new.spot
+    same_file = old.finding.path == new.finding.path
+    if same_file and not old.gone and old.anchor == new.anchor and bool(was) == bool(now):
+        return 4  # however it is worded
+    if was and now and old.anchor is None and was.text == now.text:
+        return 3  # the line has moved far
+    if alike < 0.5:
+        return 0
+    if not (was and now):
+        if old.finding.source == "model":
+            return int(same_file and not old.gone)
+        return int(was is now and (same_file or old.gone))
+    if old.gone:  # the line was edited, and still has the fault
+        return 2 * (same_file and was.likeness(now) > SAME_PLACE)
+    lines = (old.finding.line, new.finding.line)
+    near = None not in lines and abs((lines[0] or 0) - (lines[1] or 0)) <= NEAR
+    return int(old.finding.source == "model" and near and was.text != now.text and alike >= 0.75)
+
+
+def _found_again(old: Tracked, new: Tracked) -> Tracked:
+    """A model's first words stand, since people may have read them."""
+    if old.finding.source == "model" and not old.gone and (old.anchor or not new.anchor):
+        return replace(
+            old, finding=replace(old.finding, detail=old.finding.detail or new.finding.detail)
+        )
+    finding = replace(new.finding, id=old.id)
+    return replace(new, finding=finding, posted=old.posted, dismissed=old.dismissed)
+
+
+def _alike(one: str, other: str) -> float:
+    first, second = (set(re.findall(r"[a-z0-9_]+|\w", title.casefold())) for title in (one, other))
+    return len(first & second) / (len(first | second) or 1)
