@@ -42,6 +42,7 @@ HAN = re.compile("[\u4e00-\u9fff]")
 # What a Chinese engineer writes in English too, and what has to be typed as it is.
 NAMES = {
     *("nodbot", "git", "slack", "gitlab", "json", "toml", "id", "mb", "utc", "cst", "ca"),
+    *("approve-mr", "merge"),
     *("review", "commit", "watch", "digit-sum", "shop", "main", "tester", *words.ALIASES.values()),
 }
 NOT_PROSE = re.compile(
@@ -384,7 +385,7 @@ def test_a_posted_review(chat, site, checkout):
         chat("评审 MR-123")
         assert chat(f"回答 {chat.history.question.id} 发布") == "已记录：发布"
     [note] = mr.notes
-    prose = re.sub(r"<!--.*|```[^`]*```", "", note.body)
+    prose = re.sub(r"<!--.*|```[^`]*```|\(http\S*", "", note.body)
     assert english(prose, "debug-python", "test-model") == set()
     assert "中风险：残留的调试断点" in prose
 

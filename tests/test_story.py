@@ -105,7 +105,7 @@ def test_a_kill_after_gitlab_took_the_note_does_not_post_it_again(site, slack, g
     slack.drop()
     started(site)
     assert mr.url + "#note_" in json.dumps(slack.wait_for("The review is on").blocks)
-    assert (len(mr.notes), gitlab.count("POST"), gitlab.count("PUT")) == (1, 1, 0)
+    assert (len(mr.notes), len(mr.comments), gitlab.count("WRITE")) == (1, 2, 3)
 
 
 def test_a_commit_is_approved_by_two_leads_in_slack(site, slack, checkout):

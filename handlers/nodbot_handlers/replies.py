@@ -172,8 +172,8 @@ def standing(history: History) -> str:
 def how_to_answer(id: str, control: Json, prefix: str = "") -> str:
     """What to type. `prefix` is how a command begins on this surface, such as "nodbot "."""
     values = [_to_type(control, option["value"]) for option in control.get("options", ())]
-    if control["kind"] == "choice" and values == ["True", "False"]:
-        values = ["yes", "no"]
+    if control["kind"] == "choice" and values[:2] == ["True", "False"]:
+        values[:2] = ["yes", "no"]
     if len(", ".join(values)) > 80:
         values = []
     example = {

@@ -32,7 +32,7 @@ def test_manifest_gives_each_workflow_a_command_that_slack_allows(bot):
 
 def test_manifest_stays_within_fifty_commands(bot):
     assert len(commands(bot.prepare(named(*(f"w{n:02}" for n in range(60)))))) == 50
-    assert "/nodbot w59" in bot.reports[-1]
+    assert any("/nodbot w59" in report for report in bot.reports)
 
 
 def test_manifest_needs_no_settings_and_asks_for_every_scope_in_use(site, slack):

@@ -42,6 +42,16 @@ def test_equal_lines_are_different_findings_and_each_keeps_its_id():
     assert (more.pop(one), more.pop(two), list(more.values())) == (5, 8, [2])
 
 
+def test_a_common_line_elsewhere_is_not_taken_for_one_that_was_dismissed():
+    dismissed = [replace(one, dismissed=True) for one in ruled(["a", "b", BAD])]
+    other_file = change(["x", "y", BAD], path="b.py")
+    later = ruled(["a", "b", "c", "x", "y", BAD], ruled(["a", "b"], dismissed))
+    for tracked in (track(other_file, other_file.findings, dismissed), later):
+        assert [one.state for one in tracked] == ["new", "dismissed"]
+    renamed = change(["a", "b", BAD], path="b.py")
+    assert [one.state for one in track(renamed, renamed.findings, dismissed)] == ["dismissed"]
+
+
 def test_a_models_finding_does_not_hop_to_an_equal_line_when_its_own_is_fixed():
     first = track(change(["a", "x += 1", "b", "c", "d", "x += 1", "e"]), [said(2)])
     [after] = track(change(["a", "x += 2", "b", "c", "d", "x += 1", "e"]), [], first)

@@ -102,7 +102,6 @@ def test_a_rule_that_is_wrong_or_forbidden_is_named_and_the_others_run(rule, pro
         ("guidlines = 'x'", "Did you mean guidelines?"),
         ("#" * 70_000, "larger than 64 KB"),
         ("[[rules]]\nid = 'x'\ntitle = 'X'\npattern = '(a|aa)+(?=c)'", "took too long"),
-        ("ignore = ['*a*a*a*a*a*a*a*a*a*a*a*a*[cd]']", "took too long"),
     ],
     ids=lambda text: text[:20],
 )
@@ -110,6 +109,11 @@ def test_a_broken_or_endless_file_is_reported_and_the_review_goes_on(own, proble
     monkeypatch.setattr(rules, "OWN_SECONDS", 0.02)
     change = with_own(own, "a" * 200 + ".py", "breakpoint() # " + "a" * 200)
     assert problem in change.problems[0] and [f.rule for f in change.findings] == ["debug-python"]
+
+
+def test_a_glob_cannot_stall_the_review_either():
+    change = with_own(f"ignore = ['{'*a' * 12}*[cd]']", "a" * 200 + ".py", "breakpoint()")
+    assert [f.rule for f in change.findings] == ["debug-python"]
 
 
 def test_a_linter_counts_on_changed_lines_and_sees_no_secret(bot, forge, tmp_path, monkeypatch):

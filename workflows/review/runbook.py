@@ -112,7 +112,9 @@ def _leave_to_people(ctx: Context, draft: Draft, news: bool, choose: bool) -> Fl
     return updated(draft.result, found, posted) if posted.url else None
 
 
-def _post_what_was_shown(ctx: Context, target: Target, run: str, choose: bool) -> Flow[Result]:
+def _post_what_was_shown(
+    ctx: Context, target: Target, run: str, choose: bool
+) -> Flow[Result | None]:
     """What the Post button runs. The click is the approval, unless `[approvals]` wants more."""
     offer = yield from Call(find_offer, ctx, target, run)
     found, approvers, posted = offer.review, [ctx.starter], offer.settled
@@ -124,4 +126,4 @@ def _post_what_was_shown(ctx: Context, target: Target, run: str, choose: bool) -
             return updated(offer.result, found)
         posted = yield from publish(ctx, found, approvers)
     yield from Say(showing.outcome(found, posted))
-    return updated(offer.result, found, posted)
+    return updated(offer.result, found, posted) if posted.url else None

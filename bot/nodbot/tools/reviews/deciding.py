@@ -8,7 +8,7 @@ from nodbot.context import Context
 from nodbot.errors import NodbotError, NotDone, Refused
 from nodbot.i18n import t
 from nodbot.tools import rules, screening
-from nodbot.tools.forges.base import Busy, Forge, MergeRequest, Moved, Rejected
+from nodbot.tools.forges.base import Forge, MergeRequest, Moved, Rejected
 from nodbot.tools.targets import Target
 
 
@@ -49,18 +49,7 @@ def head_approved(ctx: Context, standing: Standing) -> None:
 
 
 def merge_head(ctx: Context, standing: Standing) -> None:
-    """The approval was for this target branch too, and a forge checks only the head."""
-    mr = standing.mr
-    try:
-        with ctx.tools.forge(mr.forge) as forge:
-            into = forge.fetch(mr.project, mr.number).target
-    except Rejected:
-        raise
-    except NodbotError as error:
-        raise Busy(str(error)) from None
-    if into != standing.into:
-        raise NotDone(t("review.retargeted", target=standing.name, branch=into))
-    _write(ctx, standing, lambda forge: forge.merge(mr))
+    _write(ctx, standing, lambda forge: forge.merge(standing.mr))
 
 
 def head_merged(ctx: Context, standing: Standing) -> None:
@@ -72,8 +61,8 @@ def _write(ctx: Context, standing: Standing, write: Callable[[Forge], None]) -> 
         with ctx.tools.forge(standing.mr.forge) as forge:
             write(forge)
     except Moved:
-        old = standing.mr.head[:8]
-        raise Moved(t("review.head_moved", target=standing.name, old=old)) from None
+        about = {"target": standing.name, "old": standing.mr.head[:8], "branch": standing.into}
+        raise Moved(t("review.moved_or_retargeted", **about)) from None
 
 
 def _check(ctx: Context, standing: Standing, done: Callable[[Forge], bool]) -> None:

@@ -38,6 +38,12 @@ class Spot:
         pairs = zip(_WEIGHTS, self.around, other.around, strict=False)
         return sum(weight for weight, one, two in pairs if one == two)
 
+    def among_same_lines(self, other: "Spot") -> bool:
+        """Across files or many pushes, it is no sign that both are at the edge of a hunk."""
+        pairs = zip(_WEIGHTS, self.around, other.around, strict=False)
+        shared = sum(weight for weight, one, two in pairs if one and one == two)
+        return shared >= 2 or self.around == other.around
+
 
 class Place(NamedTuple):
     file: FileDiff

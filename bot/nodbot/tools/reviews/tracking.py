@@ -61,7 +61,7 @@ def track(
     files = {file.path: Places(file) for file in change.files}
     fresh = [_placed(finding, files.get(finding.path)) for finding in found]
     known = _follow(change, files, earlier)
-    same = _pair(known, fresh)
+    same = _pair(known, fresh, {old.id for old in earlier if old.gone})
 
     fired = Counter((finding.path, finding.rule) for finding in found)
     tracked = []
@@ -122,9 +122,12 @@ def _offers(old: Tracked, places: Places, at_home: bool) -> Iterator[tuple[Any, 
     for place in places.with_text(spot.text):
         now = place.spot
         # With as many equal lines as before, one of them is it, wherever they have moved.
-        unchanged = at_home and not old.gone and now.mark == spot.mark and now.twins >= spot.twins
-        likeness = spot.likeness(now)
-        if (now.mark == "-") == (spot.mark == "-") and (unchanged or likeness >= SAME_PLACE):
+        counted, likeness = now.mark == spot.mark and now.twins >= spot.twins, spot.likeness(now)
+        if at_home and not old.gone:
+            fits = counted or likeness >= SAME_PLACE
+        else:
+            fits = spot.among_same_lines(now)
+        if fits and (now.mark == "-") == (spot.mark == "-"):
             offers.append(((likeness, not old.gone, -abs(now.twin - spot.twin)), place))
     yield from sorted(offers, key=lambda offer: offer[0], reverse=True)[: 2 * screening.MOST]
 
@@ -177,7 +180,9 @@ def _fell_silent(
 # Pairing what was found now with what was known
 
 
-def _pair(known: Sequence[Tracked], fresh: Sequence[Tracked]) -> dict[int, int]:
+def _pair(
+    known: Sequence[Tracked], fresh: Sequence[Tracked], long_gone: set[str]
+) -> dict[int, int]:
     """From places in `known` to those in `fresh`, one to one, the surest pairs first."""
     by_rule = defaultdict(list)
     for at, old in enumerate(known):
@@ -188,7 +193,7 @@ def _pair(known: Sequence[Tracked], fresh: Sequence[Tracked]) -> dict[int, int]:
             old = known[at]
             if old.gone or old.finding.path == new.finding.path:
                 alike = _alike(old.finding.title, new.finding.title)
-                if sure := _sureness(old, new, alike):
+                if sure := _sureness(old, new, alike, old.id in long_gone):
                     pairs.append((-sure, -alike, at, there))
     same: dict[int, int] = {}
     used = set()
@@ -199,21 +204,21 @@ def _pair(known: Sequence[Tracked], fresh: Sequence[Tracked]) -> dict[int, int]:
     return same
 
 
-def _sureness(old: Tracked, new: Tracked, alike: float) -> int:
+def _sureness(old: Tracked, new: Tracked, alike: float, long_gone: bool) -> int:
     was, now = old.spot, new.spot
     same_file = old.finding.path == new.finding.path
     if same_file and not old.gone and old.anchor == new.anchor and bool(was) == bool(now):
         return 4  # however it is worded
     if was and now and old.anchor is None and was.text == now.text:
-        return 3  # the line has moved far
+        return 3 * ((same_file and not long_gone) or was.among_same_lines(now))  # it has moved far
     if alike < 0.5:
         return 0
     if not (was and now):
         if old.finding.source == "model":
             return int(same_file and not old.gone)
-        return int(was is now and (same_file or old.gone))
+        return int(was is now and (same_file or (old.gone and not long_gone)))
     if old.gone:  # the line was edited, and still has the fault
-        return 2 * (same_file and was.likeness(now) > SAME_PLACE)
+        return 2 * (same_file and not long_gone and was.likeness(now) > SAME_PLACE)
     lines = (old.finding.line, new.finding.line)
     near = None not in lines and abs((lines[0] or 0) - (lines[1] or 0)) <= NEAR
     return int(old.finding.source == "model" and near and was.text != now.text and alike >= 0.75)
