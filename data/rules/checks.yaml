@@ -1,4 +1,4 @@
-# The built-in rules. docs/review.md explains each key, and how to change or add to them.
+# The built-in rules. docs/rules.md explains each key, and how to change or add to them.
 rules:
   - id: secret
     title: Secret in the code
