@@ -166,7 +166,7 @@ def test_neither_acts_on_a_head_or_a_target_that_has_moved(bot, forge, mr):
     mr.edit(target="main")
     mr.push({"tax.py": TAX})
     pushed.answer("yes")
-    assert "no longer goes into main" in retargeted.error
-    assert "no longer at" in pushed.error and "no longer at" in bot.click(run, "Approve").error
+    assert "now goes into release" in retargeted.error
+    assert "has moved" in pushed.error and "no longer at" in bot.click(run, "Approve").error
     assert "first 12" in bot.start("merge", "123", mr.head[:7]).error
     assert (mr.state, mr.approvals) == ("opened", [])

@@ -8,7 +8,7 @@ from nodbot.context import Context
 from nodbot.errors import NodbotError, NotDone, Refused
 from nodbot.i18n import t
 from nodbot.tools import rules, screening
-from nodbot.tools.forges.base import Forge, MergeRequest, Moved, Rejected
+from nodbot.tools.forges.base import Forge, MergeRequest, Rejected
 from nodbot.tools.targets import Target
 
 
@@ -41,7 +41,8 @@ def look_at_mr(ctx: Context, target: Target, commit: str) -> Standing:
 
 
 def approve_head(ctx: Context, standing: Standing) -> None:
-    _write(ctx, standing, lambda forge: forge.approve(standing.mr))
+    with ctx.tools.forge(standing.mr.forge) as forge:
+        forge.approve(standing.mr)
 
 
 def head_approved(ctx: Context, standing: Standing) -> None:
@@ -49,20 +50,12 @@ def head_approved(ctx: Context, standing: Standing) -> None:
 
 
 def merge_head(ctx: Context, standing: Standing) -> None:
-    _write(ctx, standing, lambda forge: forge.merge(standing.mr))
+    with ctx.tools.forge(standing.mr.forge) as forge:
+        forge.merge(standing.mr)
 
 
 def head_merged(ctx: Context, standing: Standing) -> None:
     _check(ctx, standing, lambda forge: forge.is_merged(standing.mr))
-
-
-def _write(ctx: Context, standing: Standing, write: Callable[[Forge], None]) -> None:
-    try:
-        with ctx.tools.forge(standing.mr.forge) as forge:
-            write(forge)
-    except Moved:
-        about = {"target": standing.name, "old": standing.mr.head[:8], "branch": standing.into}
-        raise Moved(t("review.moved_or_retargeted", **about)) from None
 
 
 def _check(ctx: Context, standing: Standing, done: Callable[[Forge], bool]) -> None:
