@@ -127,7 +127,7 @@ def test_rules_that_are_not_there_are_an_error(tmp_path):
 
 
 def test_the_manuals_example_works(tmp_path):
-    manual = (DATA.parent / "docs/review.md").read_text("utf-8")
+    manual = (DATA.parent / "docs/rules.md").read_text("utf-8")
     (tmp_path / "team.yaml").write_text(manual.split("```yaml")[1].split("```")[0])
     assert [f.rule for f in read("a.py", "print(1)", [tmp_path]).findings] == ["no-print"]
     assert read("a.js", "console.log(1)", [tmp_path]).findings == []
