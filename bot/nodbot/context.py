@@ -99,7 +99,7 @@ class Context(_Part):
     @property
     def model(self) -> Model | None:
         """The model that answers a `Prompt`, or None when there is none."""
-        found = self._session.read("model")
+        found = self._session.read(" ".join(["model", *self._session.replay.workflows]))
         return Model(**found) if found else None
 
     @property

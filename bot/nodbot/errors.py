@@ -1,7 +1,7 @@
 """What can go wrong: first what workflows meet, then what nodbot reports to people."""
 
 # A failure with one of these types has a message that was written for people.
-_SELF_EXPLAINING = ("NodbotError", "Expired", "NotDone", "Stopped")
+_SELF_EXPLAINING = ("NodbotError", "Expired", "NotDone", "Stopped", "Overflow", "OverBudget")
 
 
 class StepFailed(Exception):
@@ -61,3 +61,7 @@ class StoreError(NodbotError):
 
 class ServiceError(NodbotError):
     """An outside service or program failed or refused."""
+
+
+class Overflow(ServiceError):
+    """A prompt is too long for the model. Less of it may fit."""

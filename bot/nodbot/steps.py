@@ -216,6 +216,8 @@ class Prompt(Work[T_co]):
     """Ask a model, and get an answer that fits `schema`. `data` is fenced off as untrusted.
 
     notes = yield from Prompt("Write release notes.", Notes, data=log)
+
+    With `fresh`, the model is asked even if it has answered this very prompt before.
     """
 
     kind = "prompt"
@@ -228,6 +230,7 @@ class Prompt(Work[T_co]):
         data: object = None,
         name: str | None = None,
         model: str | None = None,
+        fresh: bool = False,
     ) -> None: ...
     @overload
     def __init__(
@@ -238,6 +241,7 @@ class Prompt(Work[T_co]):
         data: object = None,
         name: str | None = None,
         model: str | None = None,
+        fresh: bool = False,
     ) -> None: ...
     def __init__(
         self,
@@ -247,9 +251,11 @@ class Prompt(Work[T_co]):
         data: object = None,
         name: str | None = None,
         model: str | None = None,
+        fresh: bool = False,
     ) -> None:
         super().__init__()
-        self.text, self.schema, self.data, self.model = str(text), schema, data, model
+        self.text = text if isinstance(text, str) else str(text)
+        self.schema, self.data, self.model, self.fresh = schema, data, model, fresh
         self.renamed = name is not None
         self.name = name or _headline(self.text)
 

@@ -42,6 +42,7 @@ from nodbot.replay.history import History
 from nodbot.replay.report import report
 from nodbot.runtime.engine import Engine
 from nodbot.runtime.setup import Listener, Setup
+from nodbot.settings.models import ModelSettings
 from nodbot.settings.reading import validate
 from nodbot.store import Store
 
@@ -77,8 +78,15 @@ class _Script(Models):
         super().__init__(setup.settings, Network(setup.settings.network), setup.masker)
         self._replies, self._prompts = replies, prompts
 
-    def default(self) -> Model:
-        return super().default() or Model("scripted", 32768)
+    def choose(self, workflows: Sequence[str] = ()) -> str:
+        return super().choose(workflows) or "scripted"
+
+    def describe(self, name: str | None) -> Model:
+        return super().describe(name) or Model("scripted", 32768)
+
+    def _named(self, name: str | None) -> ModelSettings:
+        unset = ModelSettings.model_construct(model="scripted")
+        return self._settings.models.get(name or "", unset).model_copy(update={"cache": False})
 
     def _backend(self, name: str | None) -> Backend:
         return self

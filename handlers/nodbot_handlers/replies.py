@@ -16,7 +16,7 @@ from nodbot.i18n import aside, labelled, phrase, series, suggestion, t
 from nodbot.people import TERMINAL, Conversation, Person
 from nodbot.replay import questions
 from nodbot.replay.history import ENDED, History, Json, Question, Slot
-from nodbot.replay.report import status_word, step_status, tokens
+from nodbot.replay.report import bill, status_word, step_status, whole_bill
 from nodbot.runtime import posts
 from nodbot.runtime.engine import Engine
 from nodbot.runtime.judge import elsewhere, withdrawal
@@ -166,7 +166,8 @@ def standing(history: History) -> str:
         )
     if history.status == "waiting" and history.start["lane"] and not history.has_turn:
         return t("reply.queued", run=history.id, lane=history.start["lane"])
-    return t("reply.status", run=history.id, status=status_word(history.status))
+    status = t("reply.status", run=history.id, status=status_word(history.status))
+    return aside(status, whole_bill(history))
 
 
 def how_to_answer(id: str, control: Json, prefix: str = "") -> str:
@@ -208,10 +209,12 @@ def receipt(history: History, setup: Setup) -> Card:
     }
     if history.ended:
         fields[t("receipt.ended")] = posts.clock_time(history.end["at"], zone)
-    if spent := tokens(history):
+    if spent := history.usage:
         fields[t("receipt.tokens")] = t(
             "receipt.in_out", input=spent["input"], output=spent["output"]
         )
+    if cost := bill(history.steps(), models=True):
+        fields[t("receipt.cost")] = cost
     steps = [_step(history, slot) for slot in history.steps()]
     if len(steps) > MOST_STEPS:
         half = MOST_STEPS // 2

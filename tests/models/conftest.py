@@ -9,6 +9,7 @@ from nodbot import Prompt
 from nodbot.errors import ServiceError
 from nodbot.masking import Masker
 from nodbot.models import Models
+from nodbot.models.costs import Tab
 from nodbot.network import Network
 from nodbot.settings.reading import validate
 from tests.fakes.model import FakeModel, in_turn
@@ -25,7 +26,7 @@ class Asker:
         self.models = Models(found, NETWORK, Masker(found.secret_values()))
 
     def __call__(self, schema=str, text="Judge this.", language="en", **options):
-        return self.models.ask(Prompt(text, schema, **options), language, self.usage)
+        return self.models.ask(Prompt(text, schema, **options), language, Tab(self.usage))
 
     def fails(self, *args, **options):
         with pytest.raises(ServiceError) as caught:

@@ -212,7 +212,7 @@ def test_half_a_surrogate_pair_breaks_neither_direction(asker):
             {"input": 9, "output": 5, "cached": 4, "reasoning": 3},
         ),
         ({"prompt_tokens": 9, "prompt_cache_hit_tokens": 4}, {"input": 9, "cached": 4}),
-        ({"prompt_tokens": None, "completion_tokens": "5", "prompt_tokens_details": None}, {}),
+        ({"prompt_tokens": None, "completion_tokens": "5"}, {"input": 40, "output": 1}),  # guessed
     ],
 )
 def test_usage_is_read_in_each_form(asker, given, counted):

@@ -1,4 +1,3 @@
-from collections import Counter
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,6 +8,7 @@ from nodbot import Prompt
 from nodbot.errors import ServiceError
 from nodbot.masking import Masker
 from nodbot.models import Models
+from nodbot.models.costs import Tab
 from nodbot.network import Network
 from nodbot.settings.reading import validate
 from nodbot.testing import Harness
@@ -33,7 +33,7 @@ def models(table):
 
 
 def ask(table, prompt):
-    return models(table).ask(prompt, "en", Counter())
+    return models(table).ask(prompt, "en", Tab())
 
 
 def test_the_check_passes(model):

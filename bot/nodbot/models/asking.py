@@ -3,39 +3,59 @@
 import hashlib
 import json
 import threading
-from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from nodbot.context import Model
-from nodbot.errors import ServiceError
+from nodbot.errors import Overflow, ServiceError
 from nodbot.i18n import phrase, suggestion, t
 from nodbot.inputs import File
 from nodbot.masking import Masker
 from nodbot.models.backend import Backend, Turn
+from nodbot.models.cache import Cache
+from nodbot.models.costs import USUAL_REPLY, Tab, estimate, priced
 from nodbot.models.reading import find_json, without_thinking
 from nodbot.models.strict import Schema, without_nulls
 from nodbot.network import Network
-from nodbot.prompts import render
+from nodbot.prompts import Templates, Worded
 from nodbot.replay import values
 from nodbot.settings import Settings
+from nodbot.settings.models import ModelSettings
 from nodbot.steps import Prompt
 
 ROUNDS = 3
+_NO_BEARING = {"key", "context", "timeout", "workflows", "fallback", "price"}  # on a reply
 
 
 class Models:
     def __init__(self, settings: Settings, network: Network, masker: Masker) -> None:
         self._settings, self._network, self._masker = settings, network, masker
+        self.templates = Templates(settings.prompts)
         self._backends: dict[str | None, Backend] = {}
         self._lock = threading.Lock()
 
-    def default(self) -> Model | None:
-        name = self._settings.default_model
+    def choose(self, workflows: Sequence[str] = ()) -> str | None:
+        """The model of the innermost of these workflows that has its own, or the default."""
+        owners = {w: name for name, m in self._settings.models.items() for w in m.workflows}
+        own = (owners[workflow] for workflow in reversed(workflows) if workflow in owners)
+        return next(own, self._settings.default_model)
+
+    def describe(self, name: str | None) -> Model | None:
         model = self._settings.models.get(name or "")
-        return Model(model.model, model.context) if model else None
+        return Model(model.model or name or "", model.context) if model else None
+
+    def _named(self, name: str | None) -> ModelSettings:
+        models = self._settings.models
+        if not models:
+            raise ServiceError(t("model.none"))
+        if name is None or name not in models:
+            raise ServiceError(t("model.unknown", name=name, hint=suggestion(name or "", models)))
+        return models[name]
 
     def backend(self, name: str | None) -> Backend:
         """One for each model, because it keeps connections and what it has learnt of its server."""
@@ -46,55 +66,104 @@ class Models:
             return self._backends[name]
 
     def _backend(self, name: str | None) -> Backend:
-        models = self._settings.models
-        if not models:
-            raise ServiceError(t("model.none"))
-        if name is None or name not in models:
-            raise ServiceError(t("model.unknown", name=name, hint=suggestion(name or "", models)))
         from nodbot.models.openai import OpenAI
 
-        network = self._network.watching(f"models.{name}")
-        return {"openai": OpenAI}[models[name].kind](name, models[name], network)
+        model = self._named(name)
+        return {"openai": OpenAI}[model.kind](name or "", model, self._network)
 
-    def ask(self, prompt: Prompt[Any], language: str, usage: Counter[str]) -> Any:
-        """A value of the prompt's schema. Tokens are added to `usage`, also when it fails."""
-        backend = self.backend(prompt.model)
+    def ask(
+        self,
+        prompt: Prompt[Any],
+        language: str,
+        tab: Tab,
+        workflows: Sequence[str] = (),
+        cache: Cache | None = None,
+    ) -> Any:
+        """A value of the prompt's schema, from its model or else from that one's fallbacks."""
+        name, tried = prompt.model or self.choose(workflows), set()
+        self._named(name)
         schema, wrapped = _root_object(prompt.schema)
-        turns = self._opening(prompt, schema, language)
+        turns = self._opening(prompt, schema, language, tab)
+        read = partial(_read, kind=prompt.schema, schema=schema, wrapped=wrapped)
+        troubles: list[ServiceError] = []
+        while name and name not in tried:
+            tried.add(name)
+            model = self._named(name)
+            tab.model, tab.failed = (
+                model.model or name,
+                [self._masker.text(str(e)) for e in troubles],
+            )
+            try:
+                return self._answer(name, turns, schema, read, tab, cache if model.cache else None)
+            except ServiceError as error:
+                troubles.append(error)
+            name = model.fallback
+        kind = Overflow if any(isinstance(e, Overflow) for e in troubles) else ServiceError
+        raise kind(f"\n{t('model.fallback_too')}".join(map(str, troubles)))
+
+    def _answer(
+        self,
+        name: str,
+        turns: list[Turn],
+        schema: Schema | None,
+        read: Callable[[str], Any],
+        tab: Tab,
+        cache: Cache | None,
+    ) -> Any:
+        request = [self._named(name).model_dump(exclude=_NO_BEARING), turns, schema]
+        if cache and (text := cache.get(request)):
+            with suppress(ValueError):  # the workflow's validators may have changed
+                value, tab.cached = read(text), True
+                return value
         problem = ""
         for _ in range(ROUNDS):
-            reply = backend.complete(turns, schema)
-            usage.update(reply.usage)
-            if reply.problem:
-                raise ServiceError(reply.problem)
-            text = without_thinking(reply.text)
+            text = without_thinking(self._exchange(name, turns, schema, tab))
             try:
-                return _read(text, prompt.schema, schema, wrapped)
+                value = read(text)
             except ValueError as error:
                 problem = self._masker.text(str(error))[:1000]
-            turns = [
-                *turns,
-                Turn("assistant", text[:4000] or "…"),
-                Turn("user", render("correction", problem=problem, json=schema is not None)),
-            ]
+            else:
+                if cache and self._masker.known(text) == text:
+                    cache.put(request, text)
+                return value
+            correction = self._render("correction", tab, problem=problem, json=schema is not None)
+            turns = [*turns, Turn("assistant", text[:4000] or "…"), Turn("user", correction)]
         raise ServiceError(t("model.invalid", rounds=ROUNDS, problem=phrase(problem)))
 
-    def _opening(self, prompt: Prompt[Any], schema: Schema | None, language: str) -> list[Turn]:
+    def _exchange(self, name: str, turns: list[Turn], schema: Schema | None, tab: Tab) -> str:
+        model, backend = self._named(name), self.backend(name)
+        least = {"input": estimate(turn.text for turn in turns)}
+        likely = least | {"output": model.max_tokens or USUAL_REPLY}
+        with tab.guard(tab, priced(model, least), priced(model, likely)):
+            reply = backend.complete(turns, schema)
+            usage = reply.usage or least | {"output": estimate([reply.text])}
+            tab.usage.update(usage)
+            tab.cost += priced(model, usage).cost
+            tab.estimated |= not reply.usage
+        if reply.problem:
+            raise (Overflow if reply.overflow else ServiceError)(reply.problem)
+        return reply.text
+
+    def _opening(
+        self, prompt: Prompt[Any], schema: Schema | None, language: str, tab: Tab
+    ) -> list[Turn]:
+        text = prompt.text
+        if isinstance(text, Worded):
+            text = self._render(text.template, tab, **text.values)
         data = None if prompt.data is None else self._masker.text(_as_text(prompt.data))
         # The data cannot close a fence that is named after its own hash.
         fence = hashlib.sha256((data or "").encode(errors="replace")).hexdigest()[:12]
         compact = schema and json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
-        return [
-            Turn(
-                "system",
-                render(
-                    "system", schema=compact, fence=data is not None and fence, language=language
-                ),
-            ),
-            Turn(
-                "user", render("task", text=self._masker.text(prompt.text), data=data, fence=fence)
-            ),
-        ]
+        system = self._render(
+            "system", tab, schema=compact, fence=data is not None and fence, language=language
+        )
+        task = self._render("task", tab, text=self._masker.text(text), data=data, fence=fence)
+        return [Turn("system", system), Turn("user", task)]
+
+    def _render(self, name: str, tab: Tab, /, **values: object) -> str:
+        template = self.templates[name]
+        tab.templates[name] = template.version
+        return str(self._masker.known(template.render(values)))
 
 
 def _as_text(data: object) -> str:

@@ -16,13 +16,13 @@ from urllib.parse import urlsplit
 import httpx
 
 from nodbot.durations import spell
-from nodbot.errors import ServiceError
+from nodbot.errors import Overflow, ServiceError
 from nodbot.i18n import t
 from nodbot.models.backend import Reply, Turn
 from nodbot.models.refusals import Refusal
 from nodbot.models.strict import Schema, strict
 from nodbot.network import Network, retrying, shown, transient
-from nodbot.settings.schema import ModelSettings
+from nodbot.settings.models import ModelSettings
 
 Body = dict[str, Any]
 
@@ -64,6 +64,7 @@ class OpenAI:
                 problem=t(
                     "model.prompt_cut", read=read, context=self._settings.context, table=self._table
                 ),
+                overflow=True,
             )
         return reply
 
@@ -87,6 +88,8 @@ class OpenAI:
             return reply
         except Refusal as refusal:
             problem = refusal.explain(self._table, self._settings)
+            if refusal.overflow:
+                raise Overflow(problem) from None
         except httpx.ReadTimeout:
             problem = t(
                 "model.slow", model=self._settings.model, limit=spell(limit), table=self._table

@@ -9,7 +9,7 @@ from typing import Any
 from nodbot.i18n import t
 from nodbot.masking import MASK, mask_shapes
 from nodbot.network import retry_after, shown
-from nodbot.settings.schema import ModelSettings
+from nodbot.settings.models import ModelSettings
 
 LONGEST_WAIT = 120
 _OVERFLOW = (

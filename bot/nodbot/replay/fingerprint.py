@@ -62,7 +62,7 @@ def _arguments(step: Step[Any]) -> Json:
         carried = _carried(step.fn, (), named=step.renamed)
         return _call(step.args, step.kwargs) | ({"with": carried} if carried else {})
     if isinstance(step, Prompt):
-        text = None if step.renamed else step.text
+        text = None if step.renamed else str(step.text)
         return {"text": text, "data": canonical(step.data), "model": step.model}
     if isinstance(step, AskUser):
         # When it reminds or expires is no part of what was approved; who may approve is. The

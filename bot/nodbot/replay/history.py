@@ -8,6 +8,7 @@ its `position`, `kind`, `name`, `fingerprint` and a short `input`.
     read      a setting that the run has read, and keeps
     intent    an effect is about to run; until more is recorded its outcome is unknown
     attempt   a try failed; `unknown` if an effect may have happened all the same
+    budget    a person has `allowed` it to spend past some limits, or has refused
     timer     the step waits until `due`
     outcome   the step ended, with `value` or `error`
     ask       a question; `answer` counts towards it, `close` ends it unanswered
@@ -40,7 +41,7 @@ Json = Any
 
 
 class Figure(NamedTuple):
-    """Something to count: a kind of token, the seconds `waited` for an answer, or an ending."""
+    """Something to count: a kind of token, a `cost`, seconds `waited` for an answer, an ending."""
 
     at: float
     kind: str
@@ -105,6 +106,8 @@ class Slot:
     intent: Entry | None = None  # the attempt whose outcome is unknown
     question: Question | None = None
     usage: Counter[str] = field(default_factory=Counter)
+    cost: float = 0
+    tab: Entry = field(default_factory=dict)  # of a prompt's last try; see `models.costs.Tab`
     note: str = ""
 
     @property
@@ -157,6 +160,11 @@ class History:
         self.said_before_retry: dict[int, list[Json]] = {}
         self.has_turn = False
         self.figures: list[Figure] = []
+        self.usage: Counter[str] = Counter()  # all that it has spent, in steps set aside too
+        self.cost = 0.0
+        self.allowed: dict[str, float] = {}  # past a limit: what it may spend in all, by its name
+        self.spending_refused = False
+        self.redone: set[int] = set()  # the positions of prompts whose answer a retry threw away
         self.differences = (0, 0)  # a position, and how many replays running differed there
         for entry in entries:
             self.apply(entry)
@@ -258,6 +266,7 @@ class History:
             if slot.intent:  # still unknown, so it must be settled again
                 slot.status, slot.question, slot.failures = "running", None, 0
             else:
+                self.redone |= {slot.position} if slot.status == "done" else set()
                 del self.slots[slot.position]
         self._shorten(position)
         if position >= self.reach:  # the code may now take another way, and say other things
@@ -265,13 +274,16 @@ class History:
             self.said_before_retry = {position: [e["card"] for e in said if "card" in e]}
             del self.said[position]
         self.reads = {name: e for name, e in self.reads.items() if e["position"] < position}
-        self.end, self.differences = {}, (0, 0)
+        self.end, self.differences, self.spending_refused = {}, (0, 0), False
         self._run()
         self._touch("run")
 
     def _on_rewind(self, entry: Entry) -> None:
         position = entry["position"]
         dropped = [self.slots.pop(s.position) for s in self.steps() if s.position >= position]
+        for slot in dropped:
+            if slot.kind == "prompt" and slot.question and slot.question.open:
+                self._close(slot.question, "withdrawn", "changed")
         asked = [slot.question for slot in dropped if slot.kind == "ask" and slot.question]
         alike = Counter(question.slot.fingerprint for question in asked)
         for question in asked:
@@ -307,11 +319,24 @@ class History:
                 before.question.used = True
         slot = self.slots[position]
         slot.seconds += entry.get("seconds", 0)
-        if "usage" in entry:
-            slot.usage.update(entry["usage"])
-            self.figures += [Figure(entry["at"], *spent) for spent in entry["usage"].items()]
+        if "model" in entry:
+            self._spend(slot, entry)
         self._run()
         return slot
+
+    def _spend(self, slot: Slot, entry: Entry) -> None:
+        usage, cost = entry.get("usage", {}), entry.get("cost", 0)
+        slot.usage.update(usage)
+        slot.cost, slot.tab = slot.cost + cost, entry
+        self.usage.update(usage)
+        self.cost += cost
+        figures = [*usage.items(), ("cost", cost)]
+        self.figures += [Figure(entry["at"], kind, amount) for kind, amount in figures if amount]
+
+    def _on_budget(self, entry: Entry) -> None:
+        self._slot(entry).question = None
+        self.allowed |= entry["allowed"] or {}
+        self.spending_refused = entry["allowed"] is None
 
     def _on_intent(self, entry: Entry) -> None:
         slot = self._slot(entry)

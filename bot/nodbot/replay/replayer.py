@@ -4,6 +4,7 @@ Results always reach the generator from the journal, live as well, so it cannot 
 """
 
 import inspect
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ class Task:
     step: Step[Any]
     identity: Identity
     workflows: tuple[str, ...]  # those that it stands inside, outermost first
+    repeats: int = 0  # for a prompt: how many before it in the run were the same
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ class Replay:
         self.position = 0
         self.now = history.started
         self.answers: list[Entry] = []
+        self.prompts: list[Slot] = []
         self._history, self._masker = history, masker
         self._ledger = unyielded.Ledger()
         self._begin = begin
@@ -90,6 +93,7 @@ class Replay:
         self._reply: Any = None
         self._raise: BaseException | None = None
         self._said = 0
+        self._asked: Counter[str] = Counter()
         self._last = range(0)  # the positions of the last step that was taken
         self._handled: dict[int, tuple[BaseException, range]] = {}
         self._misuse: WorkflowError | None = None
@@ -119,6 +123,11 @@ class Replay:
     def last_before(self, error: BaseException) -> range:
         """The positions of the last step before `error` was raised, and so before its clean-up."""
         return self._handled.get(id(error), (error, self._last))[1]
+
+    @property
+    def workflows(self) -> tuple[str, ...]:
+        """Those that the code now stands inside, outermost first."""
+        return tuple(self._ledger.workflows)
 
     @property
     def cleaning_up(self) -> bool:
@@ -185,12 +194,15 @@ class Replay:
         members = (
             step.steps if isinstance(step, Parallel) else [] if isinstance(step, Say) else [step]
         )
-        inside = tuple(self._ledger.workflows)
-        self._tasks = [
-            Task(self.position + i, m, identify(m, self._masker), inside)
-            for i, m in enumerate(members)
-        ]
+        self._tasks = [self._task(self.position + i, member) for i, member in enumerate(members)]
         return step
+
+    def _task(self, position: int, step: Step[Any]) -> Task:
+        identity, repeats = identify(step, self._masker), 0
+        if isinstance(step, Prompt):
+            repeats = self._asked[identity.fingerprint]
+            self._asked[identity.fingerprint] += 1
+        return Task(position, step, identity, self.workflows, repeats)
 
     def _blame(self, failure: BaseException) -> BaseException:
         """A step used as if it were its result fails in many ways, with one cause."""
@@ -236,6 +248,8 @@ class Replay:
             self.now = max(self.now, slot.ended)
             if slot.kind == "ask" and slot.question:
                 self.answers += slot.question.answers
+            elif slot.kind == "prompt":
+                self.prompts.append(slot)
         self._current = None
         return None
 

@@ -1,10 +1,11 @@
 """A run as `--json` prints it."""
 
-from collections import Counter
+import math
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from nodbot.i18n import t
+from nodbot.i18n import series, t
 from nodbot.replay.history import History, Question, Slot
 
 
@@ -19,6 +20,8 @@ def report(history: History, *, steps: bool = True) -> dict[str, Any]:
         "question": question and _question(question),
         "starter": history.starter.name,
         "started": _time(history.started),
+        "usage": dict(history.usage),
+        "cost": round(history.cost, 8),
     }
     if steps:
         run["steps"] = [_step(history, slot) for slot in history.steps()]
@@ -44,9 +47,39 @@ def status_word(status: str) -> str:
     }[status]
 
 
-def tokens(history: History) -> Counter[str]:
-    """All that the run has spent, in steps that were set aside too."""
-    return sum((Counter(e["usage"]) for e in history.entries if "usage" in e), Counter())
+def bill(slots: Sequence[Slot], *, models: bool = False) -> str:
+    """What these steps have cost, in words. It is empty if no model was asked."""
+    tokens = sum(slot.usage["input"] + slot.usage["output"] for slot in slots)
+    return _bill(tokens, sum(slot.cost for slot in slots), slots, models)
+
+
+def whole_bill(history: History) -> str:
+    """The same for a run, with the steps that were set aside."""
+    tokens = history.usage["input"] + history.usage["output"]
+    return _bill(tokens, history.cost, history.steps(), models=False)
+
+
+def _bill(tokens: int, cost: float, slots: Sequence[Slot], models: bool) -> str:
+    tabs = [slot.tab for slot in slots if slot.tab]
+    answered = [slot.tab["model"] for slot in slots if slot.tab and slot.status == "done"]
+    parts = [series(dict.fromkeys(answered))] if models and answered else []
+    if tokens and any(tab.get("estimated") for tab in tabs):
+        parts.append(t("budget.about_tokens", count=f"{tokens:,}"))
+    elif tokens:
+        parts.append(t("budget.tokens", count=f"{tokens:,}"))
+    if cost:
+        parts.append(money(cost, next((tab["currency"] for tab in tabs if "currency" in tab), "")))
+    if cached := sum(bool(tab.get("cached")) for tab in tabs):
+        parts.append(t("budget.cached", count=cached))
+    return " · ".join(parts)
+
+
+def money(amount: float, currency: str) -> str:
+    """To the cent, or to two significant digits where that would show little."""
+    places = 2 if amount >= 0.1 or amount <= 0 else 1 - math.floor(math.log10(amount))
+    number = f"{amount:,.{places}f}"
+    number = number[:-1] if places > 2 and number.endswith("0") else number
+    return f"{number} {currency}" if currency[-1:].isalpha() else currency + number
 
 
 def _question(question: Question) -> dict[str, Any]:
@@ -63,6 +96,9 @@ def _step(history: History, slot: Slot) -> dict[str, Any]:
         step["error"] = slot.error["message"]
     if slot.usage:
         step["usage"] = dict(slot.usage)
+    if slot.cost:
+        step["cost"] = round(slot.cost, 8)
+    step |= {name: slot.tab[name] for name in ("model", "templates", "cached") if name in slot.tab}
     if slot.question and slot.question.answers:
         step["answers"] = [
             {
@@ -79,3 +115,7 @@ def _step(history: History, slot: Slot) -> dict[str, Any]:
 
 def _time(timestamp: float) -> str:
     return datetime.fromtimestamp(timestamp, UTC).isoformat(timespec="seconds")
+
+
+def tokens(history: History) -> Any:
+    return history.usage

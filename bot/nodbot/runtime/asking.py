@@ -48,16 +48,15 @@ def perform(session: Session, task: Task) -> float | None:
     return None
 
 
-def put(session: Session, task: Task, shown: Json, policy: Json) -> None:
+def put(session: Session, task: Task, shown: Json, policy: Json, **more: Json) -> None:
     if "server" in session.history.start:
         where = handing.fields(session, task)
     else:
         where = {"to": session.places(policy["to"], here=True)}
     withdraw_stale(session)
     id = session.store.index.new_id(session.history.id)
-    session.decide(
-        "ask", task, question=id, shown=session.setup.masker.shown(shown), policy=policy, **where
-    )
+    shown = session.setup.masker.shown(shown)
+    session.decide("ask", task, question=id, shown=shown, policy=policy, **where, **more)
 
 
 def withdraw_stale(session: Session) -> None:

@@ -99,7 +99,7 @@ def why_blocked(history: History, differ: Differ) -> str | None:
 
 def explain(error: BaseException) -> str:
     if isinstance(error, StepFailed) and error.step:
-        if error.type == "NodbotError":  # it was written to be read first
+        if error.type in ("NodbotError", "Overflow", "OverBudget"):  # written to be read first
             return f"{error}\n{t('run.at_step', step=error.step)}"
         return aside(labelled(error.step, error), error._place)
     if isinstance(error, NodbotError | Blocked):

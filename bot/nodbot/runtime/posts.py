@@ -10,10 +10,10 @@ from zoneinfo import ZoneInfo
 from nodbot.cards import Button, Card, Section, Tone, card_from_json
 from nodbot.errors import NodbotError
 from nodbot.i18n import t
-from nodbot.people import Person
+from nodbot.people import TERMINAL, Person
 from nodbot.replay import questions
 from nodbot.replay.history import History, Json, Message, Question
-from nodbot.replay.report import status_word
+from nodbot.replay.report import status_word, whole_bill
 from nodbot.runtime.judge import elsewhere, owners, withdrawal
 from nodbot.runtime.setup import Setup
 from nodbot.settings.schema import EVERYONE
@@ -77,7 +77,8 @@ def post_for(history: History, message: Message, setup: Setup) -> Post | None:
         return replace(post, card=said, lines=_mentions(said, setup)) if entry["card"] else None
     if entry["type"] == "end":
         card = ending(history, entry, setup)
-        return replace(post, kind="end", card=card) if card else None
+        cost = "" if history.conversation.kind == TERMINAL else whole_bill(history)
+        return replace(post, kind="end", card=replace(card, footer=cost)) if card else None
     question = history.questions[entry["question"]]
     if entry.get("why") != "remind":
         return question_post(history, question, setup)
@@ -179,7 +180,8 @@ def brief_json(value: Json, setup: Setup) -> str:
 
 def _header(history: History) -> Line:
     text = t("card.header", run=history.id, who=_WHO)
-    ended = f" · {status_word(history.status)}" if history.ended else ""
+    parts = [status_word(history.status), whole_bill(history)] if history.ended else []
+    ended = "".join(f" · {part}" for part in parts if part)
     return (*_line(text, [history.starter]), ended)
 
 

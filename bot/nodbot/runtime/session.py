@@ -18,7 +18,7 @@ from nodbot import arguments, log, unyielded
 from nodbot.cards import Card, card_to_json
 from nodbot.context import Context
 from nodbot.definition import AnyWorkflow, Workflow
-from nodbot.errors import NodbotError, NotDone, WorkflowError
+from nodbot.errors import NodbotError, NotDone, Overflow, WorkflowError
 from nodbot.i18n import speaking, t
 from nodbot.inputs import File, locate_stored
 from nodbot.people import distinct
@@ -107,7 +107,8 @@ class Session:
         return text if len(text) <= length else text[: length - 1] + "…"
 
     def failure(self, error: BaseException) -> Json:
-        kind = "NodbotError" if isinstance(error, NodbotError) else type(error).__name__
+        plain = isinstance(error, NodbotError) and not isinstance(error, Overflow)
+        kind = "NodbotError" if plain else type(error).__name__
         failure = {"type": kind, "message": self._brief(str(error), 4000)}
         if not isinstance(error, NodbotError | NotDone) and (where := unyielded.raised_at(error)):
             failure["place"] = where
@@ -136,8 +137,11 @@ class Session:
 
     def _setting(self, name: str) -> Any:
         settings = self.setup.settings
-        if name == "model":
-            return self.setup.models.default()
+        models, (first, *workflows) = self.setup.models, name.split(" ")
+        if first == "model":
+            return models.describe(models.choose(workflows))
+        if name.startswith("models."):
+            return models.describe(name.removeprefix("models."))
         if name == "vars":
             return list(settings.vars)
         if name.startswith("vars."):

@@ -88,7 +88,7 @@ class Table(BaseModel):
         for key, value in data.items():
             name = key.strip().lower().replace("-", "_")
             if name not in cls.model_fields:
-                if name in ("language", "timezone", "state", "retention", "workflows"):
+                if name in ("language", "timezone", "state", "retention", "workflows", "prompts"):
                     raise ValueError(t("settings.too_low", name=key))
                 hint = suggestion(name, cls.model_fields) or sentences(
                     ["", t("settings.known_keys", keys=series(cls.model_fields))]

@@ -25,6 +25,7 @@ from nodbot.settings.fields import (
     Word,
     real_zone,
 )
+from nodbot.settings.models import BudgetSettings, ModelSettings, check_models
 from nodbot.settings.platforms import ChannelSettings, ChatChannel, SlackSettings, WeComSettings
 from nodbot.settings.repos import ForgeSettings, RepoSettings, ReviewSettings
 from nodbot.settings.schedules import ScheduleSettings
@@ -34,17 +35,6 @@ from nodbot.settings.web import ServerSettings, WebSettings
 EVERYONE = "everyone"
 # A person by their id on a platform, or a Slack user group by its id or handle.
 OUTSIDE_NAME = re.compile(r"(?:slack|wecom|login):\S+|@[\w.-]+|S[A-Z0-9]{2,}")
-
-
-class ModelSettings(Table):
-    kind: Annotated[Literal["openai"], Word] = "openai"
-    url: Url
-    model: str
-    key: Token | None = None
-    context: int = Field(32768, ge=2048)
-    max_tokens: int | None = Field(None, gt=0)
-    timeout: Seconds = 300
-    extra: dict[str, Any] = {}
 
 
 class PersonSettings(Table):
@@ -100,7 +90,9 @@ class Settings(Table):
     state: LocalPath | None = None
     retention: Seconds = 90 * 86400
     workflows: Paths = []
+    prompts: LocalPath | None = None
     models: dict[str, ModelSettings] = {}
+    budget: BudgetSettings = Field(default_factory=BudgetSettings)
     forges: dict[str, ForgeSettings] = {}
     repos: dict[str, RepoSettings] = {}
     folders: dict[str, LocalPath] = {}
@@ -137,6 +129,7 @@ class Settings(Table):
                 raise ValueError(
                     t("settings.dangling", where=where, name=name, hint=suggestion(name, known))
                 )
+        check_models(self.models, self.budget)
         groups = {EVERYONE, *(group for person in self.people.values() for group in person.groups)}
         for name in groups & set(self.people):
             raise ValueError(t("settings.person_and_group", name=name))
@@ -156,6 +149,11 @@ class Settings(Table):
         return self
 
     def _references(self) -> Iterator[tuple[str, str, set[str]]]:
+        for name, model in self.models.items():
+            if model.fallback:
+                yield f"models.{name}.fallback", model.fallback, set(self.models) - {name}
+        for place in self.budget.to:
+            yield "budget.to", place, {*self.channels, *self.names}
         for name, repo in self.repos.items():
             if repo.forge:
                 yield f"repos.{name}.forge", repo.forge, set(self.forges)
@@ -166,6 +164,7 @@ class Settings(Table):
             for place in schedule.to:
                 yield f"schedules.{name}.to", place, {*self.channels, *self.names}
         lists = {f"access.{name}": names for name, names in self.access.items()}
+        lists["budget.approvers"] = self.budget.approvers
         for name, policy in self.approvals.items():
             lists[f"approvals.{name}"] = policy.approvers + policy.escalate_to
             for place in policy.to:
@@ -185,13 +184,6 @@ class Settings(Table):
         if len(self.models) == 1:
             return next(iter(self.models))
         return "default" if "default" in self.models else None
-
-    @field_validator("models")
-    @classmethod
-    def _has_default(cls, models: dict[str, ModelSettings]) -> dict[str, ModelSettings]:
-        if len(models) > 1 and "default" not in models:
-            raise ValueError(t("settings.no_default_model"))
-        return models
 
     def secret_values(self) -> dict[str, str]:
         """Every secret in these settings, by name."""

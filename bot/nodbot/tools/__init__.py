@@ -10,7 +10,8 @@ from nodbot.cards import Tone
 from nodbot.context import Context
 from nodbot.errors import Refused
 from nodbot.i18n import aside, labelled, sentences, series, speaking, t
-from nodbot.prompts import render as prompt_text
+from nodbot.prompts import Worded as prompt_text
+from nodbot.replay.report import bill
 
 __all__ = [
     "Refused",
@@ -22,8 +23,14 @@ __all__ = [
     "series",
     "setting",
     "speaking",
+    "spent",
     "t",
 ]
+
+
+def spent(ctx: Context) -> str:
+    """What the run's prompts have cost so far, and which models answered, in words. Or nothing."""
+    return bill(ctx._session.replay.prompts, models=True)
 
 
 def setting(ctx: Context, section: str) -> Any:
