@@ -149,6 +149,7 @@ class App:
                 raise SettingsError(t("settings.gone", path=self.config))
             self._written = settings.load(self.config) if edited else self._written
         except SettingsError as error:
+            self._written = settings.without_removed(self._written, self.config)
             self.report(t("settings.kept", error=error))
         self._adopt()
 

@@ -201,3 +201,24 @@ def test_a_stream_ends_when_its_reader_is_removed_and_delays_no_stop(web, monkey
         assert next(lines) == "data: first"
         web.stop()
         assert list(lines) == [""]  # a stream that was cut off would raise
+
+
+def test_an_edit_with_a_mistake_still_takes_away_what_it_removes(web, site):
+    def admitted():
+        return [client.get("/api/echo").status_code == 200 for client in clients]
+
+    env = site.config.with_name(".env")
+    env.write_text(f"MEI={MEI}")
+    mei, rule = '[People.mei]\nToken = "${MEI}"\n', '[access]\nreview = ["leads", "mei"]'
+    lead = f'[People.lead]\ntoken = "{LEAD}"\n'
+    web.edit(mei + lead + 'groups = "leads"\n' + rule)
+    clients = [web.client(), web.client(MEI), web.browser(MEI), web.client(LEAD)]
+    web.edit(mei + lead + 'groups = "leads"\n' + rule + "\n[typo]")
+    assert admitted() == [True] * 4 and web.app.setup().access.members("leads") == {"lead"}
+    web.edit(mei + lead + rule)
+    assert admitted() == [True] * 4
+    assert not web.app.setup().access.among(Person("web:lead", ""), ["leads"])
+    env.write_text("")
+    assert admitted() == [True, False, False, True]
+    web.edit(rule, token="another")
+    assert admitted() == [False] * 4 and not web.app.settings.people

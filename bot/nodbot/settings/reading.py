@@ -4,11 +4,12 @@ import io
 import os
 import re
 import tomllib
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 
 from nodbot.errors import SettingsError
@@ -32,12 +33,49 @@ def load(path: Path) -> Settings:
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise SettingsError(t("settings.not_toml", path=path, error=phrase(error))) from None
     try:
-        data = _substitute(data, {**_dotenv(path.with_name(".env")), **os.environ})
+        data = _substitute(data, _variables(path))
     except KeyError as error:
         raise SettingsError(
             t("settings.no_variable", path=path, name=error.args[0], env=path.with_name(".env"))
         ) from None
     return validate(data, path)
+
+
+def without_removed(old: Settings, path: Path) -> Settings:
+    """`old`, less the people, tokens and places in groups that the file no longer has.
+
+    Taking one away often spoils the file, since `[access]` or a `${NAME}` still refers to it.
+    """
+    try:
+        data = _substitute(_parse(_read(path)), defaultdict(str, _variables(path)))
+    except (SettingsError, tomllib.TOMLDecodeError, RecursionError):
+        return old
+    if not (data := _fields(data)):  # an editor may empty the file for a moment
+        return old
+    written, people = data.get("people"), {}
+    for name, person in old.people.items():
+        if isinstance(written, dict) and name in written:
+            now = _fields(written[name])
+            groups = now.get("groups")
+            listed = {str(g).strip() for g in (groups if isinstance(groups, list) else [groups])}
+            left = [group for group in person.groups if group in listed]
+            people[name] = person.model_copy(
+                update={"token": _unchanged(person.token, now), "groups": left}
+            )
+    web = old.web.model_copy(update={"token": _unchanged(old.web.token, _fields(data.get("web")))})
+    return old.model_copy(update={"people": people, "web": web})
+
+
+def _fields(table: Any) -> dict[str, Any]:
+    return {k.strip().lower(): v for k, v in table.items()} if isinstance(table, dict) else {}
+
+
+def _unchanged(token: SecretStr | None, table: Mapping[str, Any]) -> SecretStr | None:
+    return token if token == SecretStr(str(table.get("token", "")).strip()) else None
+
+
+def _variables(path: Path) -> dict[str, str]:
+    return {**_dotenv(path.with_name(".env")), **os.environ}
 
 
 def _parse(text: str) -> dict[str, Any]:
