@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Set
 from nodbot.definition import AnyWorkflow
 from nodbot.errors import Refused, ServiceError, WorkflowError
 from nodbot.i18n import suggestion, t
-from nodbot.people import Conversation, Person
+from nodbot.people import WEB, Conversation, Person
 from nodbot.settings.platforms import ChatChannel
 from nodbot.settings.schema import EVERYONE, OUTSIDE_NAME, Settings
 
@@ -24,6 +24,8 @@ class Access:
         self._settings = settings
         self._directory = directory
         self._owners = {id: name for name, p in settings.people.items() for id in p.ids(name)}
+        # What someone did with a token is still theirs once that token is taken away.
+        self._owners |= {f"{WEB}:{name}": name for name in settings.people}
 
     def person(self, id: str, nickname: str = "") -> Person:
         return Person(id, self._owners.get(id) or nickname or id.partition(":")[2])
@@ -101,7 +103,7 @@ class Access:
         try:
             keys = self.members(name)
         except WorkflowError:
-            hint = suggestion(name, {*self._settings.channels, *self._settings.names})
+            hint = suggestion(name, {*self._settings.channels, *self._settings.names} - {EVERYONE})
             raise WorkflowError(t("access.unknown_place", name=name, hint=hint)) from None
         # Once on each platform that is configured, at the first id that they have there.
         first = {
@@ -114,6 +116,8 @@ class Access:
             for (_, way), id in first.items()
             if getattr(self._settings, way, None)
         ]
+        if not found and name == self.operator().id:
+            return [Conversation(WEB, self.key(name))]
         if not found:
             raise WorkflowError(t("access.unreachable", name=name))
         return found

@@ -29,11 +29,14 @@ def take_places(words: Sequence[str]) -> tuple[list[str], list[str]]:
         value = value if equals else (left.pop(0) if left else "")
         while _COMMA.fullmatch(value[-1:]) and left and not left[0].startswith("--"):
             value += left.pop(0)  # --to ops, lead
-        given = [name.strip() for name in _COMMA.split(value) if name.strip()]
-        if not given or value.startswith("--"):
+        if not (given := names_in(value)) or value.startswith("--"):
             raise UsageError(t("usage.needs_value", flag="--to"))
         names += given
     return rest + left, names
+
+
+def names_in(text: str) -> list[str]:
+    return [name.strip() for name in _COMMA.split(text) if name.strip()]
 
 
 def start(
@@ -47,11 +50,16 @@ def start(
     """`given` is the words that were typed, or the arguments by name."""
     setup, files = app.setup(), app.store.files
     setup.access.require_start(request.person, workflow)
-    if to and setup.settings.server and request.conversation.kind == TERMINAL:
+    notes, at_terminal = dict(notes or {}), request.conversation.kind == TERMINAL
+    if request.uploads:
+        notes["uploads"] = True
+    if to and at_terminal and setup.settings.server:
         from nodbot_handlers import laptop
 
         laptop.check_places(app, to)
-        notes, to = {**(notes or {}), "server": list(to)}, ()  # only the server knows these names
+        notes["server"], to = list(to), ()  # only the server knows these names
+    if at_terminal and any(place(app, request, name) == request.person.id for name in to):
+        raise UsageError(t("laptop.who_is_me"))
     also = places(app, request, to)
     scope = app.engine.scope(request.person, request.conversation, request.cwd)
     owner = files.new_owner()

@@ -14,7 +14,8 @@ def terminal(server, capsys):
 
 
 def test_in_the_terminal_the_card_also_goes_to_chat(terminal, server, slack):
-    assert "cannot be reached in chat" in terminal("run", "ship", "--to", "me").text
+    lost = terminal("run", "ship", "--to", "me")
+    assert (lost.code, "set [server]" in lost.text) == (2, True)
     server.site.config.write_text(
         server.site.config.read_text().replace("[people.mei]", '[people.mei]\nlogin = "tester"')
     )

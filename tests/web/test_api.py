@@ -6,10 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from nodbot.people import Conversation, Person
 from nodbot.replay.report import report
 from nodbot_handlers import health
+from nodbot_handlers.router import Request, Router, Upload
+from nodbot_handlers.slack import directory
 from nodbot_handlers.web import metrics
 from tests.fakes.model import FakeModel, error
+from tests.fakes.slack import FakeSlack
 from tests.fakes.webhook import FakeReceiver
 from tests.slack.hosting import ECHO, SHIP, flow
 from tests.support import eventually
@@ -106,6 +110,55 @@ def test_a_run_is_started_answered_by_the_right_person_once_and_logged(web, capl
         ("started", "web:mei", run["id"]),
         ("answered", "web:lead", run["id"]),
     ]
+
+
+@pytest.mark.parametrize("policy", ["allow_starter=False", "quorum=2"])
+def test_someone_whose_token_is_revoked_is_still_the_same_person(web, policy):
+    known = '[people.mei]\nslack = "U1"\n'
+    source = flow(f'yield from AskUser("Go?", approvers="everyone", {policy})')
+    mei = web(source, f'{known}token = "{MEI}"').client(MEI)
+    run = reaches(mei, start(mei, "go"), "waiting")
+    answer(mei, run, True)
+    web.edit(known)
+    again = web.app.engine.answer(run["question"]["id"], True, Person("slack:U1", "mei"), "slack")
+    assert (again.counted, answer(mei, run, True).status_code) == (False, 401)
+
+
+def test_a_group_that_cannot_be_looked_up_is_no_refusal(web, monkeypatch):
+    monkeypatch.setattr(directory, "FRESH", 0)
+    monkeypatch.setattr(directory, "FRESH_FAILURE", 0)
+    with FakeSlack(http=True) as slack:
+        slack.groups["S1"] = ("oncall", ["U1"])
+        settings = PEOPLE + 'slack = "U1"\n' + slack.settings
+        mei = web(flow('yield from AskUser("Go?", approvers="@oncall")'), settings).client(MEI)
+        run = reaches(mei, start(mei, "go"), "waiting")
+        for slack.down, status in [(True, 503), (False, 200)]:
+            assert answer(web.client(LEAD), run, True).status_code == status
+
+
+def test_a_run_with_an_upload_is_hidden_from_others_and_so_are_its_children(web):
+    source = """
+    @workflow(open=True)
+    def peek(file: File | None = None, deeper: bool = True):
+        yield from Start(peek, file, False) if deeper else Say("Seen")
+    """
+    mei, lead = web(source).browser(MEI), web.client(LEAD)
+    upload = Upload("pay.log", lambda: [b"private"])
+    request = Request(Person("web:mei", "mei"), Conversation("web", "mei"), uploads=[upload])
+    run = Router(web.app).handle(request, "peek").run
+    eventually(lambda: [run["status"] for run in mei.get("/api/runs").json()] == ["done"] * 2)
+    assert (lead.get("/api/runs").json(), lead.get(f"/api/runs/{run}").status_code) == ([], 404)
+    assert reaches(lead, start(web.client(MEI), "peek"), "done")
+
+
+def test_to_is_read_as_on_the_command_line(web):
+    client = web(SHIP).client()
+    for to, places in [("", []), ("mei, lead", ["mei", "lead"]), (["me"], ["login:tester"])]:
+        run = web.app.store.open(start(client, "ship", to=to).json()["id"]).history
+        assert [place["id"] for place in run.start["also"]] == places
+    assert "Did you mean" not in start(client, "ship", to="everyone").json()["error"]
+    web.delivered()
+    assert "Ship" in client.get("/chat").text
 
 
 def test_retry_and_cancel_are_the_starters(web, site):

@@ -22,6 +22,8 @@ from nodbot.store import Conflict, Journal, Store
 from nodbot.store.index import Row
 from nodbot.store.journal import Missing, Unreadable
 
+_INHERITED = {"server", "uploads"}  # the notes that a run passes on to those that it starts
+
 
 class Engine:
     side_by_side = 4  # members of one `Parallel`
@@ -67,8 +69,8 @@ class Engine:
         if parent:
             args = self.store.files.hand_over(args, parent.start["files"], files)
             also = parent.audience
-            if "server" in parent.start:
-                notes = {**(notes or {}), "server": parent.start["server"]}
+            inherited = {n: note for n, note in parent.start.items() if n in _INHERITED}
+            notes = {**(notes or {}), **inherited}
         places = distinct([conversation, *also])
         headed = [] if starter.unattended else [c for c in places if c.kind not in (TERMINAL, API)]
         journal, created = self.store.create({
@@ -106,12 +108,15 @@ class Engine:
             if len(history.entries) == length:
                 journal.reindex()
         self.listener.recorded(journal)
-        for watch in self.watchers:
-            watch(history)
+        self.rested(history)
         if history.ended and history.start["lane"]:
             for waiting in self.store.index.next_in_lane(history.start["lane"]):
                 self.listener.ready(waiting)
         return journal
+
+    def rested(self, history: History) -> None:
+        for watch in self.watchers:
+            watch(history)
 
     def _drive(self, journal: Journal) -> None:
         try:
@@ -284,11 +289,10 @@ class Engine:
             self.may_answer(history, q, person) for q in history.questions.values()
         ):
             return True
-        # The operator may name any path, so nobody else could have started such a run.
+        if history.starter.operator or "uploads" in history.start:
+            return False  # nobody else could have named the operator's paths, or these files
         with suppress(ServiceError):
-            return not history.starter.operator and access.may_start(
-                person, history.workflow, setup.workflows.get(history.workflow)
-            )
+            return access.may_start(person, history.workflow, setup.workflows.get(history.workflow))
         return False
 
     def may_answer(self, history: History, question: Question, person: Person) -> bool:

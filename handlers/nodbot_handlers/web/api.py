@@ -24,6 +24,7 @@ from nodbot.people import API, Conversation
 from nodbot.replay import values
 from nodbot.replay.history import History, Json
 from nodbot.replay.report import report
+from nodbot.runtime.judge import standing
 from nodbot.settings.fields import Names
 from nodbot_handlers import starting, words
 from nodbot_handlers.requests import Request
@@ -83,10 +84,11 @@ def _start(app: App, visit: Visit) -> Response:
     args = {name.replace("-", "_"): value for name, value in (given.args or {}).items()}
     key = visit.headers.get("idempotency-key", "").strip()
     key = key and f"{API}:{_digest([setup.access.key(visit.person.id), key])}"
+    to = [name for text in given.to or () for name in starting.names_in(text)]
     # The run that comes back may be an earlier one with this key. Its mark tells.
-    mark = {"body": _digest([workflow.name, args, given.to or []]), "once": secrets.token_hex(8)}
+    mark = {"body": _digest([workflow.name, args, to]), "once": secrets.token_hex(8)}
     request = Request(visit.person, Conversation(API), key or None)
-    history = starting.start(app, request, workflow, args, given.to or (), {API: mark}).history
+    history = starting.start(app, request, workflow, args, to, {API: mark}).history
     if history.start[API]["body"] != mark["body"]:
         raise Rejection(409, t("web.key_reused", run=history.id))
     if created := history.start[API] == mark:
@@ -144,6 +146,8 @@ def _answer(app: App, visit: Visit) -> Response:
     with _refusing(404):
         journal, question = engine.question(id)
     history = journal.history
+    # This raises if a group cannot be looked up, which is worth another try and is no refusal.
+    barred = question.open and standing(app.setup(), history, question, visit.person) != "approver"
     if not engine.visible(history, visit.person):
         raise Rejection(404, t("run.no_question", id=id))
     verdict = engine.answer(id, given.value, visit.person, API, given.comment or "")
@@ -151,8 +155,7 @@ def _answer(app: App, visit: Visit) -> Response:
     if verdict.problems:
         return _json({"error": verdict.text, "problems": verdict.problems}, 422)
     if not verdict.counted:
-        allowed = engine.may_answer(history, question, visit.person)
-        raise Rejection(403 if question.open and not allowed else 409, verdict.text)
+        raise Rejection(403 if barred else 409, verdict.text)
     _log("answered", visit, history, question=id)
     return _json(report(history))
 
