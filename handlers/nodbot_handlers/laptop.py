@@ -9,7 +9,6 @@ import socket
 import threading
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import suppress
-from functools import partial
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -190,8 +189,8 @@ def _form(app: App, history: History, question: Question) -> list[tuple[str, tup
 # Collecting
 
 
-def collect(app: App, journals: Sequence[Journal], *, wait: bool) -> None:
-    """Record the verdicts that these runs wait for. Raises `Undelivered`.
+def collect(app: App, journals: Sequence[Journal], *, wait: bool) -> bool:
+    """Record the verdicts that these runs wait for. False if none does. Raises `Undelivered`.
 
     With `wait`, the server holds its reply for a while, unless it has news.
     """
@@ -202,14 +201,15 @@ def collect(app: App, journals: Sequence[Journal], *, wait: bool) -> None:
         and question.away
         and handing.receipt(journal.history, question)
     ]
-    while away:
-        some, away = away[: handover.MOST_KEYS], away[handover.MOST_KEYS :]
-        seconds = int(handover.LONGEST_WAIT) if wait and not away else 0
+    for first in range(0, len(away), handover.MOST_KEYS):
+        some = away[first : first + handover.MOST_KEYS]
+        seconds = int(handover.LONGEST_WAIT) if wait and some[-1] is away[-1] else 0
         query = {"key": [question.handed["key"] for _, question in some], "wait": seconds}
         found = _call(app, "GET", "/verdicts", dict[str, Standing], seconds + 15, params=query)
         for journal, question in some:
             if (standing := found.get(question.handed["key"])) and not app.engine.stopping.is_set():
                 _take(app, journal, question, standing)
+    return bool(away)
 
 
 def _take(app: App, journal: Journal, question: Question, standing: Standing) -> None:
@@ -252,20 +252,39 @@ def _answer(app: App, answer: Json) -> Json:
 
 def start(app: App) -> Callable[[], None]:
     """Collect verdicts for as long as `serve` lives, on one thread. Gives what stops it."""
-    stop = threading.Event()
-    threading.Thread(target=partial(_keep_collecting, app, stop), name=SERVER, daemon=True).start()
-    return stop.set
+    stop, news = threading.Event(), threading.Event()
+
+    def watch(history: History) -> None:
+        if history.question and history.question.away:
+            news.set()
+
+    def finish() -> None:
+        stop.set()
+        news.set()
+
+    app.engine.watchers.append(watch)
+    threading.Thread(
+        target=_keep_collecting, args=(app, stop, news), name=SERVER, daemon=True
+    ).start()
+    return finish
 
 
-def _keep_collecting(app: App, stop: threading.Event) -> None:
+def _keep_collecting(app: App, stop: threading.Event, news: threading.Event) -> None:
+    """With nothing to collect it rests ever longer, until a run asks.
+
+    It still looks now and then: a command may have been killed before it could wake this server.
+    """
     pause, said = PAUSE, ""
-    while not stop.wait(pause):
+    while True:
+        pause = PAUSE if news.wait(pause) else min(pause * 2, LONGEST_PAUSE)
+        news.clear()
+        if stop.is_set():
+            return
         try:
-            if app.settings.server:
-                collect(app, list(_waiting(app)), wait=True)
-            pause, said = PAUSE, ""
+            if app.settings.server and collect(app, list(_waiting(app)), wait=True):
+                pause = PAUSE
+            said = ""
         except Exception as error:  # nothing may end this thread while the server looks alive
-            pause = min(pause * 2, LONGEST_PAUSE)
             if said != (said := str(error)) and not stop.is_set():
                 expected = isinstance(error, NodbotError)
                 log.get().warning(said) if expected else log.get().exception("unexpected error")

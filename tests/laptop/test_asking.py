@@ -7,13 +7,14 @@ from contextlib import closing
 from functools import partial
 
 from nodbot.people import Person
+from nodbot_handlers import handover, platforms
 from nodbot_handlers import laptop as client
-from nodbot_handlers import platforms
 from nodbot_handlers.cli import doctor
+from nodbot_handlers.web import relay
 from tests.fakes.http import Response, call
 from tests.fakes.http import Server as Fake
 from tests.fakes.slack import KAI, LEAD, MEI, OPS_CHANNEL, direct
-from tests.laptop.conftest import KAI_TOKEN, MEI_TOKEN, OPERATOR_TOKEN
+from tests.laptop.conftest import KAI_TOKEN, MEI_TOKEN, OPERATOR_TOKEN, Laptop
 from tests.support import eventually
 
 SHIP = 'return (yield from AskUser("Ship it?"))'
@@ -375,3 +376,18 @@ def test_serve_on_the_laptop_collects_by_itself(laptop, server, slack, monkeypat
         server.start()
         slack.click("Yes", on=slack.wait_for(f"Ship {one}?"))
         eventually(lambda: app.store.open(one).history.end.get("result"))
+
+
+def test_commands_wake_both_servers_so_neither_polls(laptop, server, capsys, monkeypatch):
+    """The operator's token will do for a laptop: `me` is then their chat on the web."""
+    waiting, wait = [], relay._until_news
+    monkeypatch.setattr(relay, "_until_news", lambda *args: waiting.append(1) or wait(*args))
+    monkeypatch.setattr(handover, "LONGEST_WAIT", 600)
+    monkeypatch.setattr(client, "PAUSE", 600)
+    laptop.settings(server.url, OPERATOR_TOKEN, "[web]\nport = 0")
+    with laptop.serving() as app:
+        run = laptop.ask(SHIP)
+        eventually(lambda: waiting)
+        [asking] = server.at_rest()
+        assert Laptop(server.site, capsys)("approve", asking.question.id).code == 0
+        eventually(lambda: app.store.open(run).history.end.get("result"))

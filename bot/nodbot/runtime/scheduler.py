@@ -1,14 +1,14 @@
 """Keeps every run moving, for as long as a server lives.
 
-It sleeps until the next timer. Commands in other processes wake it with a datagram on loopback,
-which carries nothing: the index says what there is to do.
+It sleeps until the next timer. Commands in other processes wake it with a datagram on loopback.
+The index says what there is to do: a datagram only names the runs that the command has driven.
 """
 
 import select
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -29,15 +29,17 @@ RUNNERS, SENDERS = 32, 4
 LONGEST_SLEEP = 30.0  # covers a clock that jumps, and a command that was killed before it woke us
 LONGEST_PAUSE = 60.0
 HOUSEKEEPING = 3600.0
+DATAGRAM = 1024
 
 
-def wake_server(state: Path) -> None:
+def wake_server(state: Path, driven: Iterable[str] = ()) -> None:
     """Tell the server that uses this state folder, if there is one, to look for work."""
     with (
         suppress(OSError, ValueError, OverflowError),
         socket.socket(type=socket.SOCK_DGRAM) as sender,
     ):
-        sender.sendto(b".", ("127.0.0.1", int((state / "wake").read_text())))
+        address = ("127.0.0.1", int((state / "wake").read_text()))
+        sender.sendto(" ".join(driven).encode()[:DATAGRAM] or b" ", address)
 
 
 def _log(history: History) -> None:
@@ -54,6 +56,7 @@ class Scheduler(Listener):
     def __init__(self, engine: Engine, outbox: Outbox) -> None:
         self._engine, self._outbox = engine, outbox
         self._runners, self._senders = Pool(RUNNERS, self._advance), Pool(SENDERS, self._deliver)
+        self._news = Pool(1, self._tell_watchers)
         self._resend: dict[str, float] = {}  # run: when to try again
         self._failures: dict[str, int] = {}
         self._troubles: dict[tuple[str, str], set[str]] = {}
@@ -81,6 +84,7 @@ class Scheduler(Listener):
         self._thread.join(2)
         self._runners.join(1)
         self._senders.join(2)
+        self._news.join(1)
         with suppress(OSError):
             (self._engine.store.root / "wake").unlink()
         self._socket.close()
@@ -104,7 +108,7 @@ class Scheduler(Listener):
     def _wake(self, by: float | None = 0) -> None:
         if by is not None and by < self._alarm:
             with suppress(OSError):
-                self._socket.sendto(b".", self._socket.getsockname())
+                self._socket.sendto(b" ", self._socket.getsockname())
 
     def _loop(self) -> None:
         tidied = -HOUSEKEEPING
@@ -127,7 +131,12 @@ class Scheduler(Listener):
                 select.select([self._socket], [], [], max(0, alarm - self._engine.clock()))
             with suppress(OSError):
                 while True:
-                    self._socket.recv(16)
+                    for run in self._socket.recv(DATAGRAM).decode(errors="replace").split():
+                        self._news.submit(run)
+
+    def _tell_watchers(self, run: str) -> None:
+        with suppress(NodbotError):
+            self._engine.rested(self._engine.store.open(run).history)
 
     def _look(self) -> float:
         """Hand out what is due, and give the time when more will be."""

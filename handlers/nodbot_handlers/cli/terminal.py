@@ -136,9 +136,9 @@ class Terminal(Listener):
     def carry(self, run: str, *, wait: bool = True) -> History:
         """Drive a run until it ends or waits, then those that it started or held up."""
         self._warn()
+        done = {run}
         try:
             history = self._drive(run, wait=wait)
-            done = {run}
             while others := [other for other in self._ready if other not in done]:
                 done.add(others[0])
                 with suppress(Busy):
@@ -153,7 +153,7 @@ class Terminal(Listener):
         finally:
             self._ready.clear()
             self.screen.rest()
-            wake_server(self.app.store.root)
+            wake_server(self.app.store.root, done)
         with suppress(NodbotError):
             self.app.store.prune(self.app.settings.retention)
         return history

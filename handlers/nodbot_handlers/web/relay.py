@@ -63,7 +63,8 @@ def _change(app: App, visit: Visit) -> Response:
     standing = _standing(journal)
     if journal and (question := journal.history.question):
         awaited = app.engine.awaited(journal.history, question)
-        standing.asked = Asked(id=question.id, to=question.policy["to"], awaited=awaited)
+        to = [visit.person.name if n == visit.person.id else n for n in question.policy["to"]]
+        standing.asked = Asked(id=question.id, to=to, awaited=awaited)
     return JSONResponse(standing.model_dump())
 
 
@@ -217,10 +218,7 @@ class _NoNews(Response):
 
 
 class _Verdicts(Guarded):
-    """A long poll, which holds no thread. It ends when any of its person's questions moves.
-
-    What another process does to one, such as `nodbot approve` here, is seen when the wait is over.
-    """
+    """A long poll, which holds no thread. It ends when any of its person's questions moves."""
 
     def __init__(self, app: App) -> None:
         super().__init__(app, PATH + "/verdicts", partial(_look, app))
