@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from nodbot.i18n import t
 from nodbot.replay import questions
 from nodbot.replay.history import Entry, History, Json, Question, Slot
-from nodbot.replay.report import status_word, step_status, tokens
+from nodbot.replay.report import status_word, step_status
 from nodbot_handlers import replies
 from nodbot_handlers.web.pages import cards, text
 from nodbot_handlers.web.pages.looking import Look, Page
@@ -42,7 +42,7 @@ def show(look: Look) -> Page:
             "earlier": start and look.address(upto=start),
             "earlier_count": start,
             "later": end < len(events) and look.address(upto=end + PAGE),
-            "tokens": tokens(history),
+            "tokens": history.usage,
             "error": look.masker.text(history.end.get("error") or ""),
             "standing": look.masker.text(replies.standing(history)) if resting else "",
             "parent": look.visible(history.start["parent"]),
