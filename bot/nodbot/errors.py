@@ -65,3 +65,7 @@ class ServiceError(NodbotError):
 
 class Overflow(ServiceError):
     """A prompt is too long for the model. Less of it may fit."""
+
+
+class TooSlow(ServiceError):
+    """There was no answer in time. The work may have been done, and charged for."""

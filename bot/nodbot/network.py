@@ -14,6 +14,7 @@ from email.utils import parsedate_to_datetime
 from fnmatch import fnmatchcase
 from functools import cached_property
 from ipaddress import ip_address, ip_network
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -78,6 +79,21 @@ class Network:
         if not proxy or any(_covers(rule, parts.hostname or "", port) for rule in rules):
             return None
         return proxy if "://" in proxy else f"http://{proxy}"
+
+    def variables(self, scratch: Path) -> dict[str, str]:
+        """The same proxy and authorities for another program, with a file made in `scratch`."""
+        settings, found = self._settings, urllib.request.getproxies_environment()
+        if settings.proxy:
+            found = {"http": settings.proxy, "https": settings.proxy}
+        found["no"] = ",".join(filter(None, [found.get("no"), *settings.no_proxy]))
+        env = {f"{k}_proxy": found[k] for k in ("http", "https", "all", "no") if found.get(k)}
+        env |= {name.upper(): value for name, value in env.items()}
+        if settings.ca_file:  # most programs trust only the file that they are given
+            trusted = map(ssl.DER_cert_to_PEM_cert, self.tls.get_ca_certs(binary_form=True))
+            (bundle := scratch / "authorities.pem").write_text("".join(trusted))
+            names = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+            env |= dict.fromkeys(names, str(bundle))
+        return env
 
     def client(self, url: str, **options: Any) -> httpx.Client:
         """A client for one service. It follows no redirect, so a token stays with its host."""

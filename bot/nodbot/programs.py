@@ -1,19 +1,22 @@
 """Runs another program: no shell, none of the bot's secrets, limits, and nothing left over."""
 
+import atexit
 import os
 import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
+from nodbot import orphans
 from nodbot.durations import spell
-from nodbot.errors import ServiceError
+from nodbot.errors import ServiceError, TooSlow
 from nodbot.i18n import phrase, t
 from nodbot.masking import Masker
 from nodbot.textfiles import decode
@@ -24,6 +27,8 @@ _PASSED = frozenset({
     "APPDATA", "COMSPEC", "HOME", "LANG", "LC_ALL", "LC_CTYPE", "LOCALAPPDATA", "PATH", "PATHEXT",
     "SYSTEMROOT", "TEMP", "TMP", "TMPDIR", "USERPROFILE",
 })  # fmt: skip
+_running: set["subprocess.Popen[bytes]"] = set()
+_changing = threading.Lock()
 
 
 class Ended(NamedTuple):
@@ -32,20 +37,32 @@ class Ended(NamedTuple):
     err: str
 
 
-def run(command: Sequence[str], folder: Path, masker: Masker, timeout: float) -> Ended:
+def inherited(names: Collection[str], masker: Masker) -> dict[str, str]:
+    """These of the bot's own variables, less any that holds a secret."""
+    return {k: v for k, v in os.environ.items() if k in names and not masker.first_known(v)}
+
+
+def run(
+    command: Sequence[str],
+    folder: Path,
+    masker: Masker,
+    timeout: float,
+    *,
+    input: str | None = None,
+    env: Mapping[str, str] | None = None,
+) -> Ended:
     """Raises `ServiceError` if it cannot start or passes a limit. Its output is not masked."""
     if not (program := shutil.which(command[0])):
         raise ServiceError(t("rules.no_program", name=command[0]))
-    env = {k: v for k, v in os.environ.items() if k in _PASSED and not masker.first_known(v)}
     # Or `python -m NAME` would prefer a NAME.py in the folder.
-    env |= {"PYTHONSAFEPATH": "1", "NO_COLOR": "1"}
+    env = {**inherited(_PASSED, masker), "PYTHONSAFEPATH": "1", "NO_COLOR": "1", **(env or {})}
     with TemporaryFile() as out, TemporaryFile() as err:
         try:
             process = subprocess.Popen(
                 [Path(program).absolute(), *command[1:]],
                 cwd=folder,
                 env=env,
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.DEVNULL if input is None else subprocess.PIPE,
                 stdout=out,
                 stderr=err,
                 start_new_session=True,
@@ -53,10 +70,30 @@ def run(command: Sequence[str], folder: Path, masker: Masker, timeout: float) ->
         except OSError as error:
             raise ServiceError(t("common.sentence", text=phrase(error.strerror))) from None
         try:
-            status = _wait(process, timeout, (out, err))
+            with _changing:
+                _running.add(process)
+            with orphans.tied(process.pid):
+                if process.stdin:  # in a thread, since the program may never read it
+                    threading.Thread(target=_feed, args=(process.stdin, input), daemon=True).start()
+                status = _wait(process, timeout, (out, err))
         finally:
             _end_tree(process)
+            with _changing:
+                _running.discard(process)
         return Ended(status, _text(out), _text(err))
+
+
+@atexit.register
+def _end_all() -> None:
+    # Never released: or a step would record this end as its program's failure, and not run again.
+    _changing.acquire()
+    for process in _running:
+        _end_tree(process)
+
+
+def _feed(pipe: IO[bytes], text: str) -> None:
+    with suppress(OSError), pipe:
+        pipe.write(text.encode(errors="replace"))
 
 
 def _wait(process: "subprocess.Popen[bytes]", timeout: float, outputs: Sequence[IO[bytes]]) -> int:
@@ -69,7 +106,7 @@ def _wait(process: "subprocess.Popen[bytes]", timeout: float, outputs: Sequence[
         if process.returncode is not None:
             return process.returncode
         if time.monotonic() > deadline:
-            raise ServiceError(t("rules.timed_out", time=spell(timeout)))
+            raise TooSlow(t("rules.timed_out", time=spell(timeout)))
 
 
 def _end_tree(process: "subprocess.Popen[bytes]") -> None:

@@ -9,7 +9,7 @@ import pytest
 from pydantic import BaseModel
 
 from nodbot.errors import ServiceError
-from nodbot.models import openai
+from nodbot.models import exchange
 from tests.fakes.http import Response
 from tests.fakes.model import PROVIDERS, Completion, error
 
@@ -211,7 +211,10 @@ def test_half_a_surrogate_pair_breaks_neither_direction(asker):
             },
             {"input": 9, "output": 5, "cached": 4, "reasoning": 3},
         ),
-        ({"prompt_tokens": 9, "prompt_cache_hit_tokens": 4}, {"input": 9, "cached": 4}),
+        (
+            {"prompt_tokens": 9, "prompt_cache_hit_tokens": 4},
+            {"input": 9, "cached": 4, "output": 1},
+        ),
         ({"prompt_tokens": None, "completion_tokens": "5"}, {"input": 40, "output": 1}),  # guessed
     ],
 )
@@ -241,7 +244,7 @@ def test_a_server_is_not_accused_of_cutting_without_proof(asker, read, data):
 
 
 def test_a_huge_reply_is_refused(asker):
-    ask = asker(Response(200, b" " * (openai.LARGEST + 1)))
+    ask = asker(Response(200, b" " * (exchange.LARGEST + 1)))
     assert "larger than 8 MB" in ask.fails()
 
 

@@ -181,6 +181,43 @@ def test_a_request_cut_short_by_a_kill_still_counts_for_the_day(site):
     assert done.json["question"]["text"].startswith("Spend up to")
 
 
+def test_a_yes_covers_a_prompt_that_was_stopped_before_its_correction(bot):
+    @workflow
+    def number():
+        return (yield from Prompt("A number?", int, data="x" * 2800))
+
+    with FakeModel(lambda chat: costing("7" if len(chat.messages) > 2 else "seven")) as server:
+        bot.configure(server.settings() | {"budget": {"run_tokens": 1000}})
+        run = bot.start(number)
+        run.answer("yes")
+        assert (run.status, run.result) == ("done", 7)
+
+
+@pytest.mark.parametrize("limits", [(0.05, 60), (60, 0.05)], ids=["step", "model"])
+def test_a_request_that_is_not_waited_for_counts_and_is_not_followed_by_more(bot, limits):
+    release = threading.Event()
+
+    @workflow
+    def number():
+        yield from Prompt("A number?", int, data="x" * 2800).timeout(limits[0])
+
+    def spent():  # on a loaded machine, the step's limit may pass before anything is sent
+        threads = set(threading.enumerate())
+        release.clear()
+        run = bot.start(number)
+        release.set()
+        for thread in set(threading.enumerate()) - threads:
+            if "(run)" in thread.name:
+                thread.join(60)
+        assert run.status == "failed"
+        return history(run).usage["input"] > 800
+
+    with FakeModel(lambda chat: release.wait(60) and "seven") as server:
+        bot.configure(server.settings(timeout=limits[1]))
+        assert eventually(spent)
+        assert all(len(chat.messages) == 2 for chat in server.chats)
+
+
 # The cache
 
 
@@ -221,6 +258,20 @@ def test_a_fresh_try_a_repeat_in_one_run_and_a_retry_all_reach_the_model(bot, co
         run = bot.start(picky)
         run.retry()
         assert run.result == "reply 5"
+
+
+def test_no_step_is_given_the_answer_of_another_in_its_run(bot):
+    @workflow
+    def opinions():
+        answers = []
+        for way in ({}, {"name": "second"}, {"model": "default"}, {"model": "twin"}):
+            answers.append((yield from Prompt("Pick.", **way)))
+        return answers
+
+    with FakeModel(lambda chat: str(len(server.requests))) as server:
+        table = server.settings()["models"]["default"]
+        bot.configure({"models": {"default": table, "twin": table}})
+        assert bot.start(opinions).result == bot.start(opinions).result == ["1", "2", "3", "4"]
 
 
 def test_the_cache_keeps_no_wrong_answer_and_stays_small(bot, monkeypatch):

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import math
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -12,11 +14,11 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from nodbot.context import Model
-from nodbot.errors import Overflow, ServiceError
+from nodbot.errors import Overflow, ServiceError, TooSlow
 from nodbot.i18n import phrase, suggestion, t
 from nodbot.inputs import File
 from nodbot.masking import Masker
-from nodbot.models.backend import Backend, Turn
+from nodbot.models.backend import Backend, Turn, deadline
 from nodbot.models.cache import Cache
 from nodbot.models.costs import USUAL_REPLY, Tab, estimate, priced
 from nodbot.models.reading import find_json, without_thinking
@@ -66,10 +68,14 @@ class Models:
             return self._backends[name]
 
     def _backend(self, name: str | None) -> Backend:
+        from nodbot.models.anthropic import Anthropic
+        from nodbot.models.command import Command
         from nodbot.models.openai import OpenAI
 
         model = self._named(name)
-        return {"openai": OpenAI}[model.kind](name or "", model, self._network)
+        if api := {"openai": OpenAI, "anthropic": Anthropic}.get(model.kind):
+            return api(name or "", model, self._network)
+        return Command(name or "", model, self._network, self._masker)
 
     def ask(
         self,
@@ -82,6 +88,7 @@ class Models:
         """A value of the prompt's schema, from its model or else from that one's fallbacks."""
         name, tried = prompt.model or self.choose(workflows), set()
         self._named(name)
+        deadline.set(time.monotonic() + (prompt.time_limit or math.inf))
         schema, wrapped = _root_object(prompt.schema)
         turns = self._opening(prompt, schema, language, tab)
         read = partial(_read, kind=prompt.schema, schema=schema, wrapped=wrapped)
@@ -135,11 +142,20 @@ class Models:
         least = {"input": estimate(turn.text for turn in turns)}
         likely = least | {"output": model.max_tokens or USUAL_REPLY}
         with tab.guard(tab, priced(model, least), priced(model, likely)):
-            reply = backend.complete(turns, schema)
-            usage = reply.usage or least | {"output": estimate([reply.text])}
-            tab.usage.update(usage)
-            tab.cost += priced(model, usage).cost
-            tab.estimated |= not reply.usage
+            # Counted first, so that it is on the tab of a step that stops waiting.
+            estimated, tab.estimated = tab.estimated, True
+            tab.count(model, least)
+            try:
+                reply = backend.complete(turns, schema)
+            except ServiceError as error:
+                if not isinstance(error, TooSlow):
+                    tab.count(model, least, -1)
+                    tab.estimated = estimated
+                raise
+            usage = least | {"output": estimate([reply.text])} | dict(reply.usage)
+            tab.count(model, usage)
+            tab.count(model, least, -1)
+            tab.estimated = estimated or any(usage[k] for k in usage.keys() - reply.usage.keys())
         if reply.problem:
             raise (Overflow if reply.overflow else ServiceError)(reply.problem)
         return reply.text

@@ -17,10 +17,10 @@ LIFETIME = 7 * 86400
 
 
 class Cache:
-    """`sample` counts how often this run has asked the same before. If `fresh`, it only stores."""
+    """`sample` tells apart a run's steps that send the same request. If `fresh`, it only stores."""
 
     def __init__(
-        self, memory: "Memory", clock: "Callable[[], float]", sample: int, *, fresh: bool
+        self, memory: "Memory", clock: "Callable[[], float]", sample: object, *, fresh: bool
     ) -> None:
         self._memory, self._clock, self._sample, self._fresh = memory, clock, sample, fresh
 

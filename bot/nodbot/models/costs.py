@@ -38,6 +38,10 @@ class Tab:
         nullcontext()
     )
 
+    def count(self, model: ModelSettings, usage: Mapping[str, int], times: int = 1) -> None:
+        self.usage += Counter({kind: number * times for kind, number in usage.items()})
+        self.cost += priced(model, usage).cost * times
+
     @property
     def amount(self) -> Amount:
         return Amount(self.usage["input"] + self.usage["output"], self.cost)

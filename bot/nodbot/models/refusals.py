@@ -12,18 +12,19 @@ from nodbot.network import retry_after, shown
 from nodbot.settings.models import ModelSettings
 
 LONGEST_WAIT = 120
-_OVERFLOW = (
+OVERFLOW = (
     "context_length_exceeded|maximum context length|exceeds? the (available )?context"
     "|exceed_context_size|prompt is too long|range of input length|exceeded model token limit"
-    "|maximum model length|input token count"
+    "|maximum model length|input token count|exceed context limit|out of room in the model"
 )
-_NO_CREDIT = (
-    "insufficient_quota|exceeded_current_quota|insufficient balance|credit_balance|arrearage"
+NO_CREDIT = (
+    "insufficient_quota|exceeded_current_quota|insufficient balance|credit.balance|arrearage"
 )
+_SPEND_CAP = r"spend_limit_(reached|exceeded)|reached your specified (workspace )?API usage limit"
 _THROTTLE = "#token-limit"  # DashScope calls its limit for each minute insufficient_quota
 _NO_MODEL = (
     r"model_not_found|model names|(unknown|invalid|no such|not found the) model"
-    r"|\bmodel\b.{0,100}(not found|not exist)"
+    r"|\bmodel\b.{0,100}(not found|not exist)|^model: .*not_found_error"
 )
 
 
@@ -39,23 +40,24 @@ class Refusal(Exception):
         words = "" if self.page else str(error.get("message") or body)
         words = mask_shapes((words.replace(key, MASK) if key else words)[:4000])
         self.words = " ".join("".join(c if c.isprintable() else " " for c in words).split())
-        self._all = " ".join([self.words, *(str(error.get(k)) for k in ("type", "code", "param"))])
+        labels = (str(error.get(name))[:500] for name in ("type", "code", "param", "details"))
+        self._all = " ".join([self.words, *labels])
 
     def says(self, pattern: str) -> bool:
         return re.search(pattern, self._all, re.I) is not None
 
     @property
     def overflow(self) -> bool:
-        return self.status == 413 or self.says(_OVERFLOW)
+        return self.status == 413 or self.says(OVERFLOW)
 
     @property
     def no_credit(self) -> bool:
-        return self.status == 402 or (self.says(_NO_CREDIT) and not self.says(_THROTTLE))
+        return self.status == 402 or (self.says(NO_CREDIT) and not self.says(_THROTTLE))
 
     def wait(self, failures: int) -> bool | float:
         """Whether the same request may work later, or after how many seconds."""
         passing = self.status in (408, 409, 429) or (self.status >= 500 and self.status != 501)
-        if not passing or self.no_credit or self.overflow:
+        if not passing or self.no_credit or self.says(_SPEND_CAP) or self.overflow:
             return False
         if (asked := retry_after(self.headers)) is not None:
             return asked if asked <= LONGEST_WAIT else False
@@ -75,6 +77,8 @@ class Refusal(Exception):
 
     def _advice(self, names: dict[str, str], settings: ModelSettings) -> str:
         status = self.status
+        if self.says(_SPEND_CAP):
+            return t("model.spend_cap", **names)
         if self.no_credit:
             return t("model.no_credit", **names)
         if self.overflow:
@@ -94,6 +98,8 @@ class Refusal(Exception):
         if self.page:
             return t("model.web_page", **names)
         if status < 300 or status in (404, 405):
+            if settings.kind == "anthropic":
+                return t("model.no_messages", **names)
             return t("model.no_api", **names)
         return t("model.rejected", **names)
 

@@ -1,10 +1,10 @@
-"""A JSON Schema in the form that OpenAI's strict mode takes, and the way back from its answers.
+"""A JSON Schema in the form that structured output takes, and the way back from its answers.
 
 Strict mode closes every object and requires every key, so an optional field is sent as one that
 may be null. What is left out here is still in the prompt, and is still validated.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from typing import Any
 
 Schema = dict[str, Any]
@@ -22,21 +22,23 @@ class _Inexpressible(Exception):
     """A free-form dict, a tuple or `Any`."""
 
 
-def strict(schema: Schema) -> Schema | None:
+def strict(schema: Schema, kept: Set[str] = _KEPT) -> Schema | None:
     """None if strict mode cannot say what this schema says."""
     try:
-        shared = {name: _convert(one, schema) for name, one in schema.get("$defs", {}).items()}
-        return _convert(schema, schema) | ({"$defs": shared} if shared else {})
+        shared = {
+            name: _convert(one, schema, kept) for name, one in schema.get("$defs", {}).items()
+        }
+        return _convert(schema, schema, kept) | ({"$defs": shared} if shared else {})
     except _Inexpressible:
         return None
 
 
-def _convert(node: Schema, root: Schema) -> Schema:
+def _convert(node: Schema, root: Schema, kept: Set[str]) -> Schema:
     if "$ref" in node:
         return {"$ref": node["$ref"]}  # it may have no other keyword beside it
-    made = {key: value for key, value in node.items() if key in _KEPT}
+    made = {key: value for key, value in node.items() if key in kept}
     if options := node.get("anyOf") or node.get("oneOf"):
-        return made | {"anyOf": [_convert(option, root) for option in options]}
+        return made | {"anyOf": [_convert(option, root, kept) for option in options]}
     kind = node.get("type")
     if not kind or "prefixItems" in node or (kind == "object" and "properties" not in node):
         raise _Inexpressible
@@ -45,12 +47,12 @@ def _convert(node: Schema, root: Schema) -> Schema:
     if node.get("format") in _FORMATS:
         made["format"] = node["format"]
     if kind == "array":
-        made["items"] = _convert(node.get("items", {}), root)
+        made["items"] = _convert(node.get("items", {}), root, kept)
     if kind == "object":
         fields = {
-            name: {"anyOf": [*_options(_convert(field, root)), _NULL]}
+            name: {"anyOf": [*_options(_convert(field, root, kept)), _NULL]}
             if _null_means_absent(name, node, root)
-            else _convert(field, root)
+            else _convert(field, root, kept)
             for name, field in node["properties"].items()
         }
         made |= {"properties": fields, "required": list(fields), "additionalProperties": False}
@@ -62,11 +64,16 @@ def _options(node: Schema) -> list[Schema]:
 
 
 def without_nulls(value: Any, root: Schema, node: Schema | None = None) -> Any:
-    """Drops each null that stands for a field left out, so that the field gets its default."""
+    """Drops each null that stands for a field left out, so that the field gets its default.
+
+    It also mends the case of a choice, which Anthropic does not hold to.
+    """
     shapes = list(_shapes(root if node is None else node, root))
     if isinstance(value, list):
         items = {"anyOf": [shape["items"] for shape in shapes if "items" in shape]}
         return [without_nulls(item, root, items) for item in value]
+    if isinstance(value, str):
+        return _as_listed(value, shapes)
     if not isinstance(value, dict):
         return value
     shape = max(shapes, key=lambda shape: _likeness(value, shape), default={})
@@ -77,6 +84,14 @@ def without_nulls(value: Any, root: Schema, node: Schema | None = None) -> Any:
         for name, item in value.items()
         if item is not None or not _null_means_absent(name, shape, root)
     }
+
+
+def _as_listed(value: str, shapes: list[Schema]) -> str:
+    if any(s.get("type", "string") == "string" and "enum" not in s for s in shapes):
+        return value  # other text is allowed too
+    choices = [c for shape in shapes for c in shape.get("enum", ()) if isinstance(c, str)]
+    alike = {choice for choice in choices if choice.casefold() == value.casefold()}
+    return alike.pop() if len(alike) == 1 else value
 
 
 def _null_means_absent(name: str, owner: Schema, root: Schema) -> bool:

@@ -115,7 +115,3 @@ def _step(history: History, slot: Slot) -> dict[str, Any]:
 
 def _time(timestamp: float) -> str:
     return datetime.fromtimestamp(timestamp, UTC).isoformat(timespec="seconds")
-
-
-def tokens(history: History) -> Any:
-    return history.usage

@@ -92,7 +92,8 @@ def _attempt(session: Session, task: Task, meter: Meter) -> Attempt:
 def _ask(session: Session, task: Task, step: Prompt[Any], tab: Tab) -> Any:
     history = session.history
     fresh = step.fresh or task.position in history.redone
-    cache = Cache(session.store.memory, session.clock, task.repeats, fresh=fresh)
+    sample = [step.name, step.model, task.repeats]
+    cache = Cache(session.store.memory, session.clock, sample, fresh=fresh)
     ask = partial(session.setup.models.ask, step, history.language, tab, task.workflows, cache)
     return execution.within(step.time_limit, ask)
 

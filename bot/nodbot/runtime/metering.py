@@ -57,7 +57,7 @@ class Meter:
             yield
             return
         with _turn:
-            while not self._admit(day := self.today(), least, likely):
+            while not self._admit(day := self.today(), tab, least, likely):
                 _turn.wait(5)
             _under_way.append(hold := (self, likely))
         before = tab.amount
@@ -72,7 +72,7 @@ class Meter:
                 with suppress(StoreError):  # the reply has been paid for, and must not be lost
                     self._charge(day, used.plus(likely, -1))
 
-    def _admit(self, day: tuple[float, float], least: Amount, likely: Amount) -> bool:
+    def _admit(self, day: tuple[float, float], tab: Tab, least: Amount, likely: Amount) -> bool:
         """False while it depends on what the requests under way turn out to cost."""
         mine, everyones = self.spent, Amount()
         for meter, held in _under_way:
@@ -82,7 +82,7 @@ class Meter:
             return True
         self._charge(day, Amount().plus(likely, -1))
         if passed := self._passed(self.spent, before.plus(everyones, -1), least):
-            raise OverBudget(passed, least)
+            raise OverBudget(passed, least.plus(tab.amount))  # a try that is stopped begins again
         return False
 
     def _passed(self, run: Amount, day: Amount, need: Amount) -> dict[str, float]:

@@ -1,12 +1,27 @@
 """The settings of models, and of what may be spent on them."""
 
-from typing import Annotated, Any, Literal
+import os
+import shlex
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from nodbot.i18n import t
+from nodbot.i18n import series, t
 from nodbot.settings.fields import Names, Seconds, Table, Token, Url, Word
 
+_API, _AGENT = ("url", "key", "max_tokens", "extra"), ("command", "key")
+# For each kind: the keys that it needs, and which it uses of those that only some do.
+_KINDS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
+    "openai": (("url", "model"), _API),
+    "anthropic": (("model",), _API),
+    "command": (("command",), ("command",)),
+    "cursor": ((), _AGENT),
+    "claude": ((), _AGENT),
+    "codex": ((), _AGENT),
+}
+Kind = Literal["openai", "anthropic", "command", "cursor", "claude", "codex"]
 Money = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -19,9 +34,10 @@ class Price(Table):
 
 
 class ModelSettings(Table):
-    kind: Annotated[Literal["openai"], Word] = "openai"
-    url: Url
-    model: str
+    kind: Annotated[Kind, Word] = "openai"
+    url: Url = ""
+    model: str = ""
+    command: list[str] = []
     key: Token | None = None
     context: int = Field(32768, ge=2048)
     max_tokens: int | None = Field(None, gt=0)
@@ -36,6 +52,49 @@ class ModelSettings(Table):
     @classmethod
     def _by_command_name(cls, names: list[str]) -> list[str]:
         return [name.replace("_", "-").casefold() for name in names]
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _words(cls, command: Any) -> Any:
+        if not isinstance(command, str):
+            return command
+        words = shlex.shlex(command, posix=True)
+        words.whitespace_split, words.commenters = True, ""
+        words.escape = "" if os.name == "nt" else words.escape
+        try:
+            return list(words)
+        except ValueError:
+            raise ValueError(t("model.open_quote")) from None
+
+    @field_validator("command")
+    @classmethod
+    def _beside_file(cls, words: list[str], info: ValidationInfo) -> list[str]:
+        """It runs in an empty folder, so the paths of a program and its script are made whole."""
+        if words[:1] == [""] or any("\0" in word for word in words):
+            raise ValueError(t("model.bad_command"))
+        folder: Path = (info.context or {}).get("folder", Path())
+        made = list(words)
+        for place, word in enumerate(words):
+            with suppress(OSError, RuntimeError):  # too long for a path, or ~nobody
+                path, has_folder = folder / Path(word).expanduser(), Path(word).name != word
+                if (has_folder and not place) or ((has_folder or "." in word) and path.is_file()):
+                    made[place] = str(path.absolute())
+        return made
+
+    @model_validator(mode="after")
+    def _fits_kind(self) -> Self:
+        needed, used = _KINDS[self.kind]
+        if self.kind == "anthropic" and not self.url:
+            needed += ("key",)
+        if ignored := [k for k in ("command", *_API) if getattr(self, k) and k not in used]:
+            raise ValueError(t("model.ignored_keys", kind=self.kind, keys=series(ignored)))
+        if missing := [key for key in needed if not getattr(self, key)]:
+            raise ValueError(t("model.needed_keys", kind=self.kind, keys=series(missing)))
+        return self
+
+    @property
+    def secret(self) -> str:
+        return self.key.get_secret_value() if self.key else ""
 
 
 class BudgetSettings(Table):

@@ -24,6 +24,11 @@ _VARIABLE = re.compile(r"\$(\$?)\{\s*(\w+)\s*\}")
 
 def load(path: Path) -> Settings:
     """Read and check the settings. Only the file in the default place may be missing."""
+    found = _load(path)
+    return found.model_copy(update={"prompts": found.prompts or path.with_name("prompts")})
+
+
+def _load(path: Path) -> Settings:
     if not path.exists():
         if path == default_path():
             return Settings()

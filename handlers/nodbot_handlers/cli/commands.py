@@ -196,6 +196,17 @@ def schedules(
     _exit(schedules.run(_terminal(ctx), words or [], after, count))
 
 
+@command(help=t("cli.prompts"))
+def prompts(
+    ctx: typer.Context,
+    words: Annotated[list[str] | None, _argument(metavar="[show NAME|copy NAME|check]")] = None,
+    every: Annotated[bool, typer.Option("--all", help=t("cli.all_prompts"))] = False,
+) -> None:
+    from nodbot_handlers.cli import prompts
+
+    _exit(prompts.run(ctx.obj, words or [], every))
+
+
 @command(help=t("cli.whoami"))
 def whoami(ctx: typer.Context) -> None:
     _exit(_terminal(ctx).command("whoami", []))

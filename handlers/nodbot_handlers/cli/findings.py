@@ -4,7 +4,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Literal
 
+from nodbot import prompts
 from nodbot.app import App
+from nodbot.errors import SettingsError
 from nodbot.i18n import phrase, suggestion, t
 from nodbot_handlers.cli.output import BAD_USAGE, DONE, FAILED, Options
 from nodbot_handlers.cli.screen import Screen
@@ -45,14 +47,57 @@ def of_settings_and_workflows(app: App) -> Iterator[Finding]:
     yield Finding("workflows", "ok", ", ".join(workflow.name for workflow in library.commands()))
     yield from (Finding("workflows", "problem", problem.text) for problem in library.problems)
     known = {*library.workflows, *(name for problem in library.problems for name in problem.names)}
-    for section, table in (("access", app.settings.access), ("approvals", app.settings.approvals)):
+    tables = [("access", list(app.settings.access)), ("approvals", list(app.settings.approvals))]
+    tables += [(f"models.{name}", model.workflows) for name, model in app.settings.models.items()]
+    for section, table in tables:
         for name in sorted(set(table) - known):
             yield Finding(
                 section,
                 "problem",
                 t("doctor.no_such_workflow", name=name, hint=suggestion(name, known)),
             )
+    for name, model in app.settings.models.items():
+        if (app.settings.budget.run_cost or app.settings.budget.day_cost) and not model.price:
+            yield Finding(f"models.{name}", "note", t("model.unpriced"))
+    yield from of_prompts(app)
     for schedule in every_schedule(app):
         problem = schedule.problem()
         text = problem or f"{schedule.command} · {schedule.rule().words}"
         yield Finding(f"schedules.{schedule.name}", "problem" if problem else "ok", text)
+
+
+def of_prompts(app: App) -> Iterator[Finding]:
+    folder, files = app.settings.prompts, {f"{name}.md": name for name in prompts.names()}
+    try:
+        paths = sorted(folder.iterdir()) if folder else []
+    except OSError:
+        paths = []
+        if folder and (folder != app.config.with_name("prompts") or folder.exists()):
+            yield Finding("prompts", "problem", t("prompts.no_folder", path=folder))
+            return
+    paths = [p for p in paths if p.is_file() and p.stem != "README" and p.name[0] != "."]
+    if not paths:
+        yield Finding("prompts", "ok", t("prompts.all_built_in"))
+    for path in paths:
+        if path.name in files:
+            yield from _of_template(prompts.Templates(folder), files[path.name])
+        elif not path.name.endswith(("~", ".bak", ".orig")):
+            hint = suggestion(path.name, files)
+            yield Finding("prompts", "problem", t("prompts.stray", path=path, hint=hint))
+
+
+def _of_template(templates: prompts.Templates, name: str) -> Iterator[Finding]:
+    from nodbot.prompts.checking import problems
+
+    label, original = f"prompts.{name}", prompts.built_in(name)
+    try:
+        own = templates[name]
+    except SettingsError as error:
+        yield Finding(label, "problem", str(error))
+        return
+    yield from [Finding(label, "problem", text) for text in problems(own)] or [
+        Finding(label, "ok", t("prompts.fine", path=own.path, version=own.version))
+    ]
+    if own.copied_from not in (None, original.version):
+        names = {"path": own.path, "original": original.path, "version": original.version}
+        yield Finding(label, "note", t("prompts.outdated", **names))

@@ -1,11 +1,13 @@
 """The built-in prompts: Jinja templates in `data/prompts/`, each of which a team can override."""
 
 import hashlib
+import re
+import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from nodbot.bundled import DATA
 from nodbot.errors import SettingsError
@@ -14,6 +16,7 @@ from nodbot.textfiles import decode
 
 BUILT_IN = DATA / "prompts"
 LARGEST = 2**18
+_STAMP = re.compile(r"\{# Copied from version (\w+) of the built-in\. #\}\n?")
 
 
 @dataclass(frozen=True)
@@ -24,15 +27,32 @@ class Template:
 
     @property
     def version(self) -> str:
-        return hashlib.sha256(self.source.encode(errors="replace")).hexdigest()[:8]
+        """A copy has the built-in's, until it is edited."""
+        return hashlib.sha256(_STAMP.sub("", self.source).encode(errors="replace")).hexdigest()[:8]
+
+    @property
+    def stamped(self) -> str:
+        return f"{self.source}{{# Copied from version {self.version} of the built-in. #}}\n"
+
+    @property
+    def copied_from(self) -> str | None:
+        return found[1] if (found := _STAMP.search(self.source)) else None
 
     def render(self, values: Mapping[str, object]) -> str:
+        from nodbot.prompts import sandbox
+
         try:
-            return str(_compiled(self.source).render(values)).strip()
+            return sandbox.render(self.source, values).strip()
         except Exception as error:  # a template can raise whatever an expression can
-            line = f":{error.lineno}" if hasattr(error, "lineno") else ""
-            place, problem = f"{self.path}{line}", phrase(error)
-            raise SettingsError(t("model.bad_template", place=place, problem=problem)) from None
+            raise SettingsError(self.explain(error)) from None
+
+    def explain(self, error: Exception) -> str:
+        frames = traceback.walk_tb(error.__traceback__)
+        lines = [line for frame, line in frames if frame.f_code.co_filename == "<template>"]
+        line = lines[-1] if lines else getattr(error, "lineno", None)
+        problem = phrase(getattr(error, "message", None) or error).rstrip(".")
+        place = f"{self.path}:{line}" if line else self.path
+        return t("model.bad_template", place=place, problem=problem)
 
 
 class Templates:
@@ -62,6 +82,10 @@ class Worded(str):
         return text
 
 
+def names() -> list[str]:
+    return sorted(path.stem for path in BUILT_IN.glob("*.md"))
+
+
 @cache
 def built_in(name: str) -> Template:
     return _read(name, BUILT_IN / f"{name}.md")
@@ -77,18 +101,3 @@ def _read(name: str, path: Path) -> Template:
     if len(raw) > LARGEST:
         raise SettingsError(t("model.large_template", path=path, limit=LARGEST >> 10))
     return Template(name, path, decode(raw).replace("\r\n", "\n"))
-
-
-@cache
-def environment() -> Any:
-    from jinja2 import StrictUndefined
-    from jinja2.sandbox import ImmutableSandboxedEnvironment
-
-    return ImmutableSandboxedEnvironment(
-        undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-
-
-@lru_cache(64)
-def _compiled(source: str) -> Any:
-    return environment().from_string(source)
