@@ -62,6 +62,8 @@ class StoreError(NodbotError):
 class ServiceError(NodbotError):
     """An outside service or program failed or refused."""
 
+    wait: float | None = None  # the seconds that it asked to be left alone for
+
 
 class Overflow(ServiceError):
     """A prompt is too long for the model. Less of it may fit."""

@@ -23,7 +23,7 @@ from typing import (
 
 from nodbot.cards import Card, card_to_json
 from nodbot.durations import Duration, seconds
-from nodbot.errors import StepFailed, WorkflowError
+from nodbot.errors import ServiceError, StepFailed, WorkflowError
 from nodbot.i18n import t
 from nodbot.unyielded import Tracked
 
@@ -92,8 +92,16 @@ class Retry:
     delay: float = 1.0
     on: ExceptionTypes = Exception
 
-    def pause(self, failures: int) -> float:
-        """Seconds to wait after so many failures: doubling, up to ten minutes."""
+    def pause(self, failures: int, error: BaseException | None = None) -> float:
+        """Seconds to wait after so many failures: doubling, up to ten minutes.
+
+        A rate limit is waited out in one pause, if the tries that are left would last that long.
+        """
+        own = [self._doubled(n) for n in range(failures, min(self.attempts, failures + 100))]
+        asked = (error.wait or 0) if isinstance(error, ServiceError) else 0
+        return max(self._doubled(failures), asked if asked <= sum(own) else 0)
+
+    def _doubled(self, failures: int) -> float:
         return min(self.delay * 2.0 ** min(failures - 1, 20), max(self.delay, 600))
 
 

@@ -19,6 +19,7 @@ from nodbot import (
 )
 from nodbot.runtime import survivors
 from nodbot.testing import Refused
+from nodbot.tools.forges import Busy
 from tests.support import eventually
 from tests.world import do, do_then_fail, done, troubles, was_done
 
@@ -326,3 +327,19 @@ def test_a_cancelled_run_says_which_effect_is_still_in_doubt(bot):
         "cancelled",
         "It is not known whether do_then_fail happened.",
     )
+
+
+@pytest.mark.parametrize(
+    ("step", "asked", "pause"), [(Effect, 20, 20), (Call, 20, 20), (Call, 99, 1)]
+)
+def test_a_rate_limit_is_waited_out_if_the_tries_would_last_that_long(bot, step, asked, pause):
+    @workflow
+    def flow():
+        yield from step(do, "post").retry(6, on=Busy)
+
+    troubles["post"].append(Busy("Slow down.", asked))
+    run = bot.start(flow)
+    bot.wait(pause - 0.5)
+    assert done == []
+    bot.wait(1)
+    assert (run.status, done) == ("done", ["post"])

@@ -149,7 +149,7 @@ def _record(session: Session, attempt: Attempt) -> bool:
         and isinstance(error, policy.on)
         and not isinstance(error, values.Unstorable)
     ):
-        due = session.clock() + policy.pause(failures)
+        due = session.clock() + policy.pause(failures, error)
         session.record("attempt", task, error=session.failure(error), due=due, **spent)
         return False
     session.record("outcome", task, status="failed", error=session.failure(error), **spent)

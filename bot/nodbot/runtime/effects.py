@@ -61,11 +61,10 @@ def _run(session: Session, task: Task, step: Effect[Any]) -> None:
         try:
             result = work(partial(survivors.returned, attempt))
         except NotDone as error:
-            again = isinstance(error, step.retries.on)
-            return _not_done(session, task, step, session.failure(error), again=again)
+            return _not_done(session, task, step, error)
         except execution.FAILURES as error:
             # The pause also lets a request that is still on its way land before the check looks.
-            due = _next_try(session, task, step) if step.checker else None
+            due = _next_try(session, task, step, error) if step.checker else None
             unknown = {"unknown": True, "over": not survivors.running_here(attempt)}
             return session.record("attempt", task, error=session.failure(error), due=due, **unknown)
         return _done(session, task, result, seconds=round(time.perf_counter() - began, 4))
@@ -81,15 +80,16 @@ def _failures(session: Session, task: Task) -> int:
     return session.history.slots[task.position].failures
 
 
-def _next_try(session: Session, task: Task, step: Effect[Any]) -> float:
-    return session.clock() + step.retries.pause(_failures(session, task) + 1)
+def _next_try(session: Session, task: Task, step: Effect[Any], error: BaseException) -> float:
+    return session.clock() + step.retries.pause(_failures(session, task) + 1, error)
 
 
-def _not_done(session: Session, task: Task, step: Effect[Any], error: Json, *, again: bool) -> None:
-    if again and _failures(session, task) + 1 < step.retries.attempts:
-        session.record("attempt", task, error=error, due=_next_try(session, task, step))
+def _not_done(session: Session, task: Task, step: Effect[Any], error: NotDone) -> None:
+    failure = session.failure(error)
+    if isinstance(error, step.retries.on) and _failures(session, task) + 1 < step.retries.attempts:
+        session.record("attempt", task, error=failure, due=_next_try(session, task, step, error))
     else:
-        session.record("outcome", task, status="failed", error=error)
+        session.record("outcome", task, status="failed", error=failure)
 
 
 def _done(session: Session, task: Task, result: object, **fields: Json) -> None:
@@ -127,7 +127,7 @@ def _find_out(session: Session, task: Task, step: Effect[Any], slot: Slot) -> No
     except execution.FAILURES as error:
         failure = session.failure(error)
         if slot.failures + 1 < step.retries.attempts:
-            due = _next_try(session, task, step)
+            due = _next_try(session, task, step, error)
             return session.record("attempt", task, error=slot.error, due=due, unknown=True)
         return _ask(session, task, slot, t("doubt.check_failed", error=failure["message"]))
     return _done(session, task, result)
