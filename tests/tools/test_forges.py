@@ -321,7 +321,7 @@ def test_a_delivery_without_the_secret_is_refused_whatever_it_holds(forge, mr):
 
 def test_a_verified_delivery_that_is_malformed_says_so(fake, forge, mr):
     good = mr.delivery("open")[1]
-    swaps = [(b": 123", b": true"), (mr.head.encode(), b"main"), (b"web/shop", b"a b")]
+    swaps = [(b": 123", b": true"), (mr.head.encode(), b"../x"), (b"web/shop", b"a b")]
     for body in (b"", b"\xff", b"[]", b"{}", b"[" * 10**5, *(good.replace(*s) for s in swaps)):
         with pytest.raises(Malformed, match="JSON"):
             forge.event(*mr.delivery("open", body=body), SECRET)

@@ -30,8 +30,9 @@ def _take(app: App, kind: str, delivery: Delivery) -> Response:
     forges, event = _verify(setup, kind, delivery)
     if event is None:
         return PlainTextResponse(t("watch.hook_ignored"))
+    names = event.project.casefold(), event.id
     for name, repo in setup.settings.repos.items():
-        if repo.forge in forges and (repo.project or "").casefold() == event.project.casefold():
+        if repo.forge in forges and repo.project and repo.project.casefold() in names:
             return PlainTextResponse(_start(app, name, repo.forge or "", event))
     return PlainTextResponse(t("watch.hook_unknown"))
 
@@ -66,7 +67,8 @@ def _start(app: App, repo: str, forge: str, event: Event) -> str:
     request = Request(
         Person(f"{HOOK}:{forge}", forge),
         Conversation(HOOK, forge),
-        key=f"{HOOK}:{forge}:{event.delivery}",
+        # With no commit in them, the deliveries of two pushes may be the same.
+        key=f"{HOOK}:{forge}:{event.delivery}:{event.number}:{event.head}" if event.head else None,
     )
     given = {"repo": repo, "number": event.number, "head": event.head}
     journal = starting.start(app, request, setup.workflows.for_run("watch-hook"), given, to)

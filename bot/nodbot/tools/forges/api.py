@@ -28,6 +28,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 LONGEST_WAIT = 5  # seconds of a rate limit that a read sleeps through
 MOST_PAGES = 1000
+_PAGING = {"link", "x-next-page"}
 _NEXT = re.compile(r'<([^<>]*)>\s*;\s*rel="?next\b')
 
 
@@ -87,8 +88,9 @@ def understood(method: Callable[P, R]) -> Callable[P, R]:
     return checked
 
 
-def moment(text: str) -> datetime:
-    return datetime.fromisoformat(text).astimezone(UTC)
+def moment(text: str | None) -> datetime:
+    """Now, if the forge gave no time."""
+    return datetime.fromisoformat(text).astimezone(UTC) if text else datetime.now(UTC)
 
 
 def require_length(body: str, longest: int) -> str:
@@ -128,8 +130,11 @@ class Api(ABC):
     def pages(self, path: str, *, inside: str = "", **query: str | int) -> Iterator[Json]:
         """Each item, a page at a time as they are used. `inside` is the key that holds a page."""
         asked: Query = {**query, "page": 1}
+        reply = None
         for _ in range(MOST_PAGES):
-            reply = self.read(path, asked)
+            last, reply = reply, self.read(path, asked)
+            if last and last.body == reply.body and not _PAGING & {*reply.headers}:
+                return  # it knows no pages, and happened to have a page's worth
             found = json.loads(reply.body)
             yield from (items := found[inside] if inside else found)
             if not (items and (following := _next_page(reply, asked, len(items)))):

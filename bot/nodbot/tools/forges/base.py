@@ -7,7 +7,7 @@ Times have a zone. A `project` is a path, or the id in a `MergeRequest`.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple, Protocol
 
@@ -129,15 +129,16 @@ class Comment:
 
 @dataclass(frozen=True)
 class Event:
-    """A webhook's word that a head may need a review. `project` is a path.
+    """A webhook's word that a head may need a review. `project` is a path, or else the `id`.
 
-    `delivery` is the same when the forge sends it again, and is never empty.
+    `head` is empty if it names no commit. `delivery` is the same when the forge sends it again.
     """
 
     project: str
     number: int
     head: str
     delivery: str
+    id: str = field(default="", compare=False)
 
 
 class Rejected(ServiceError, NotDone):

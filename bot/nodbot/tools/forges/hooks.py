@@ -18,20 +18,22 @@ def same(given: str, expected: str) -> bool:
 
 
 def read_event(
-    body: bytes, delivery: str | None, pick: Callable[[Any], tuple[Any, Any, Any] | None]
+    body: bytes, delivery: str | None, pick: Callable[[Any], tuple[Any, Any, Any, Any] | None]
 ) -> Event | None:
-    """`pick` gives the project, number and head in the parsed body, or None to pass it over."""
+    """`pick` gives the project's path and id, the number and the head, or None to pass it over."""
     try:
         if (found := pick(json.loads(body))) is None:
             return None
-        project, number, head = found
+        path, id, number, head = found
+        project, head = path or str(id or ""), head or ""
         if not (
             re.fullmatch(r"[\w./-]{1,1000}", project, re.A)
             and type(number) is int
             and 0 < number < 10**10
-            and re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", head)
+            and re.fullmatch(r"\w{0,64}", head, re.A)
         ):
             raise ValueError(found)
     except (LookupError, TypeError, AttributeError, ValueError, RecursionError):
         raise Malformed(t("forge.malformed")) from None
-    return Event(project, number, head, (delivery or hashlib.sha256(body).hexdigest())[:200])
+    delivery = (delivery or hashlib.sha256(body).hexdigest())[:200]
+    return Event(project, number, head, delivery, str(id or ""))

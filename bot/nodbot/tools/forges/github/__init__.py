@@ -118,10 +118,11 @@ class GitHub:
         if _ends(self._api.pull(project, number)) != _ends(pull):
             raise _Unsettled(t("github.keeps_moving", number=number))
         head, target, start = _ends(pull)
-        state: State = "open" if pull["state"] == "open" else "closed"
+        state: State = "closed" if pull.get("state") == "closed" else "open"
+        url = pull.get("html_url") or f"{self._api.url}/{project}/pull/{number}"
         return Proposal(
-            MergeRequest(self._name, project, number, head, pull["html_url"], base, start, target),
-            pull["title"],
+            MergeRequest(self._name, project, number, head, url, base, start, target),
+            pull.get("title") or "",
             pull.get("body") or "",
             files,
             complete,
@@ -192,11 +193,13 @@ class GitHub:
 
 
 def _ends(pull: Json) -> tuple[str, str, str]:
-    return pull["head"]["sha"], pull["base"]["ref"], pull["base"]["sha"]
+    base = pull.get("base") or {}
+    return pull["head"]["sha"], base.get("ref", ""), base.get("sha", "")
 
 
-def _new_head(event: Json) -> tuple[Json, Json, Json] | None:
-    pull = event["pull_request"]
+def _new_head(event: Json) -> tuple[Json, Json, Json, Json] | None:
+    pull = event.get("pull_request") or {}
     if event["action"] not in _NEW_HEAD or pull.get("state") == "closed":
         return None
-    return event["repository"]["full_name"], pull["number"], pull["head"]["sha"]
+    number, head = pull.get("number", event.get("number")), pull.get("head") or {}
+    return event["repository"]["full_name"], None, number, head.get("sha")

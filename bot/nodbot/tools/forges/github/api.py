@@ -98,6 +98,9 @@ class GitHubApi(Api):
         try:
             return self.get(repo_path(project))
         except Missing as error:
+            with suppress(Missing):  # a gateway may let only some paths through
+                self.get(f"{repo_path(project)}/pulls", per_page=1)
+                return {"full_name": project}
             why = t("github.no_project", url=self.shown, project=project, name=self.name)
             raise Missing(why, error.reply) from None
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from nodbot.tools.forges import markdown
-from nodbot.tools.forges.api import Declined, Json, require_length
+from nodbot.tools.forges.api import Declined, Json, Missing, require_length
 from nodbot.tools.forges.base import Anchor, Busy, Comment, MergeRequest, Note, Unanchored
 from nodbot.tools.forges.github.api import GitHubApi, pull_path, repo_path
 
@@ -27,19 +27,26 @@ _COMMAND = re.compile(r"^/\w", re.M)
 
 def own_notes(api: GitHubApi, mr: MergeRequest) -> list[Note]:
     found = api.pages(f"{repo_path(mr.project)}/issues/{mr.number}/comments", per_page=100)
-    return [_note(note) for note in found if api.is_me(note["user"])]
+    return [_note(mr, note) for note in found if api.is_me(note.get("user"))]
 
 
 def write_note(api: GitHubApi, mr: MergeRequest, body: str, replacing: Note | None) -> Note:
     method, path = ("POST", f"{mr.number}/comments")
     if replacing:
         method, path = ("PATCH", f"comments/{replacing.id}")
-    return _note(api.write(method, f"{repo_path(mr.project)}/issues/{path}", {"body": _safe(body)}))
+    path = f"{repo_path(mr.project)}/issues/{path}"
+    return _note(mr, api.write(method, path, {"body": _safe(body)}))
 
 
 def own_comments(api: GitHubApi, mr: MergeRequest) -> list[Comment]:
-    found = api.pages(f"{pull_path(mr)}/comments", sort="created", direction="asc", per_page=100)
-    own = [_comment(c) for c in found if not c.get("in_reply_to_id") and api.is_me(c["user"])]
+    path = f"{pull_path(mr)}/comments"
+    try:
+        found = list(api.pages(path, sort="created", direction="asc", per_page=100))
+    except Missing:  # no line comments here; a pull request that is gone fails `own_notes`
+        return []
+    own = [
+        _comment(mr, c) for c in found if not c.get("in_reply_to_id") and api.is_me(c.get("user"))
+    ]
     threads = {}
     with suppress(Busy):  # GraphQL has limits of its own, and a review can do without it
         threads = _threads(api, mr) if own else {}
@@ -56,9 +63,9 @@ def comment(
     side, line = ("RIGHT", anchor.new) if anchor.new else ("LEFT", anchor.old)
     content = {"body": body, "commit_id": mr.head, "path": anchor.path, "side": side, "line": line}
     try:
-        return _comment(api.write("POST", f"{pull_path(mr)}/comments", content))
+        return _comment(mr, api.write("POST", f"{pull_path(mr)}/comments", content))
     except Declined as error:
-        if error.reply.status == 422:
+        if error.reply.status in (404, 422):
             raise Unanchored(str(error)) from None
         raise
 
@@ -105,9 +112,9 @@ def _safe(body: str) -> str:
     return require_length(body, LONGEST)
 
 
-def _note(found: Json) -> Note:
-    return Note(str(found["id"]), found["body"] or "", found["html_url"])
+def _note(mr: MergeRequest, found: Json) -> Note:
+    return Note(str(found["id"]), found.get("body") or "", found.get("html_url") or mr.url)
 
 
-def _comment(found: Json) -> Comment:
-    return Comment(*_note(found), thread=str(found.get("node_id") or found["id"]))
+def _comment(mr: MergeRequest, found: Json) -> Comment:
+    return Comment(*_note(mr, found), thread=str(found.get("node_id") or found["id"]))

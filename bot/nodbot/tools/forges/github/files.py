@@ -55,17 +55,18 @@ class Files:
     def __init__(self, api: GitHubApi, project: str, pull: Json) -> None:
         self._api, self._project, self._pull = api, project, pull
         self._path, self._head = repo_path(project), pull["head"]["sha"]
+        self._tip: str = (pull.get("base") or {}).get("sha", "")
         self._downloads = 0
         self._trees: dict[str, dict[str, Json]] = {}
 
     @property
     def base(self) -> str:
-        return self._merge_base or str(self._pull["base"]["sha"])
+        return self._merge_base or self._tip
 
     @cached_property
     def _merge_base(self) -> str | None:
         """The `base.sha` of a pull request is the target's tip, not where the diff starts."""
-        ends = f"{self._pull['base']['sha']}...{self._head}"
+        ends = f"{self._tip}...{self._head}"
         # Only a comparison's first page carries its files.
         found = self._optional(f"{self._path}/compare/{ends}", per_page=1, page=2)
         return (found.get("merge_base_commit") or {}).get("sha") or None
@@ -84,7 +85,7 @@ class Files:
         return patches.combine(files), complete
 
     def _file(self, entry: Json) -> FileDiff:
-        status = _STATUS.get(entry["status"], "M")
+        status = _STATUS.get(entry.get("status"), "M")
         old_path = entry.get("previous_filename") if status in "RC" else None
         file, given = FileDiff(entry["filename"], status, old_path), None
         if patch := entry.get("patch"):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
-from itertools import islice, takewhile
+from itertools import islice
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -38,7 +38,7 @@ def open_requests(api: GitHubApi, project: str) -> list[Listed]:
     pulls = api.pages(
         f"{repo_path(project)}/pulls", state="open", sort="created", direction="asc", per_page=100
     )
-    found = {pull["number"]: _listed(pull) for pull in pulls}
+    found = {pull["number"]: _listed(pull) for pull in pulls if pull.get("state") != "closed"}
     return [found[number] for number in sorted(found)]
 
 
@@ -46,7 +46,11 @@ def merged(api: GitHubApi, project: str, start: datetime, end: datetime) -> list
     def recent() -> Iterator[Listed]:
         query = {"state": "closed", "sort": "updated", "direction": "desc"}
         pulls = map(_listed, api.pages(f"{repo_path(project)}/pulls", per_page=100, **query))
-        return takewhile(lambda pull: pull.updated >= start, pulls)
+        for count, pull in enumerate(pulls, 1):
+            if pull.updated >= start:
+                yield pull
+            elif count % 100 == 0:  # a page that has come is read to its end, whatever its order
+                return
 
     found = {pull.number: pull for pull in recent()}
     if len(found) >= 100:  # one that was touched meanwhile has jumped to the first page
@@ -60,19 +64,20 @@ def author(pull: Json) -> str:
 
 
 def _listed(pull: Json) -> Listed:
+    head, merged = pull.get("head") or {}, pull.get("merged_at")
     return Listed(
         pull["number"],
-        pull["head"]["sha"] or "",
-        pull["title"],
+        head.get("sha") or "",
+        pull.get("title") or "",
         author(pull),
-        pull["html_url"],
+        pull.get("html_url") or "",
         bool(pull.get("draft")),
         tuple(label["name"] for label in pull.get("labels") or ()),
-        pull["head"]["ref"],
-        pull["base"]["ref"],
-        moment(pull["created_at"]),
-        moment(pull["updated_at"]),
-        moment(pull["merged_at"]) if pull.get("merged_at") else None,
+        head.get("ref", ""),
+        (pull.get("base") or {}).get("ref", ""),
+        moment(pull.get("created_at") or pull.get("updated_at")),
+        moment(pull.get("updated_at") or merged or pull.get("created_at")),
+        moment(merged) if merged else None,
     )
 
 
@@ -85,11 +90,11 @@ class Checks:
 
     def failing(self, requests: Sequence[Listed]) -> list[Failure]:
         repository = self._api.repository(self._project)
-        branch, found = repository["default_branch"], []
+        branch, found = repository.get("default_branch", "main"), []
         if bad := _failure(self._results(branch, branch=branch)):
             url = bad.url or f"{self._api.url}/{self._project}/commits/{quote(branch)}"
             found.append(Failure(branch, None, url, moment(bad.ended)))
-        red = self._rollups(repository["full_name"]) if requests else {}
+        red = self._rollups(repository.get("full_name", self._project)) if requests else {}
         for pull in requests:
             if not (pull.head and red.get(pull.head, True)):
                 continue
@@ -133,7 +138,7 @@ class Checks:
                 _run(run)
                 for run in runs["workflow_runs"]
                 # A fork's branch may be called what the default branch is.
-                if "branch" not in runs_of or not run["event"].startswith("pull_request")
+                if "branch" not in runs_of or not run.get("event", "").startswith("pull_request")
             ]
         return []
 
@@ -160,16 +165,26 @@ def _repeats(later: _Result, earlier: _Result) -> bool:
 
 
 def _check(run: Json) -> _Result:
-    name = (run.get("app") or {}).get("id"), run["name"]
-    times = run["started_at"] or "", run["completed_at"] or run["started_at"]
-    return _Result(run["id"], name, run["conclusion"], run["html_url"], *times)
+    name = (run.get("app") or {}).get("id"), run.get("name")
+    return _result(run, name, "conclusion", "html_url", "started_at", "completed_at")
 
 
 def _run(run: Json) -> _Result:
-    times = run["created_at"], run["updated_at"]
-    return _Result(run["id"], run["workflow_id"], run["conclusion"], run["html_url"], *times)
+    return _result(run, run.get("workflow_id"), "conclusion", "html_url")
 
 
 def _status(status: Json) -> _Result:
-    times = status["created_at"], status["updated_at"]
-    return _Result(status["id"], status["context"], status["state"], status["target_url"], *times)
+    return _result(status, status.get("context"), "state", "target_url")
+
+
+def _result(
+    found: Json,
+    name: object,
+    outcome: str,
+    url: str,
+    start: str = "created_at",
+    end: str = "updated_at",
+) -> _Result:
+    began = found.get(start) or ""
+    times = began, found.get(end) or began
+    return _Result(found.get("id", 0), name, found.get(outcome), found.get(url), *times)

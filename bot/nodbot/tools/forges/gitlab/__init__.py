@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
-from functools import cached_property, partial
+from functools import partial
 from urllib.parse import unquote, urlsplit
 
 from nodbot.errors import ServiceError
@@ -99,15 +99,18 @@ class GitLab:
 
     def _fetch(self, project: str, number: int) -> Proposal:
         found = self._merge_request(project, number)
-        project = str(found.get("project_id") or self._project(project)["id"])
+        url = found.get("web_url") or f"{self._api.url}/{project}/-/merge_requests/{number}"
+        project = str(found.get("project_id") or self._project(project).get("id", project))
         refs = found.get("diff_refs") or {}
         ends = (
             refs.get("base_sha") or "",
             refs.get("start_sha") or "",
             found.get("target_branch", ""),
         )
-        mr = MergeRequest(self._name, project, number, found["sha"] or "", found["web_url"], *ends)
-        if refs.get("head_sha") == mr.head and found.get("changes_count"):
+        mr = MergeRequest(self._name, project, number, found["sha"] or "", url, *ends)
+        # While the diff is being made these keys are null. A server that lacks them cannot say.
+        stale = "diff_refs" in found and refs.get("head_sha") != mr.head
+        if not stale and found.get("changes_count", True):
             files, complete = read_files(self._api, project_path(mr.project), found)
         elif self._has_no_commits(mr):
             files, complete = [], True
@@ -118,7 +121,7 @@ class GitLab:
             raise _Unsettled(t("gitlab.keeps_moving", number=number))
         return Proposal(
             mr,
-            found["title"],
+            found.get("title") or "",
             found.get("description") or "",
             files,
             complete,
@@ -148,7 +151,7 @@ class GitLab:
                 raise Missing(t("gitlab.no_ref", project=project, ref=ref), error.reply) from None
             if "file not found" not in said:
                 self._project(project)
-                if b'"message"' not in error.reply.body:  # a proxy's page, or no such route
+                if "/" in path and b'"message"' not in error.reply.body:  # a proxy decoded it
                     raise
             return None
 
@@ -158,7 +161,7 @@ class GitLab:
 
     @understood
     def own_notes(self, mr: MergeRequest) -> list[Note]:
-        return notes.own_notes(self._api, mr, self._me)
+        return notes.own_notes(self._api, mr)
 
     @understood
     def write_note(self, mr: MergeRequest, body: str, replacing: Note | None) -> Note:
@@ -166,7 +169,7 @@ class GitLab:
 
     @understood
     def own_comments(self, mr: MergeRequest) -> list[Comment]:
-        return notes.own_comments(self._api, mr, self._me)
+        return notes.own_comments(self._api, mr)
 
     @understood
     def comment(
@@ -194,7 +197,7 @@ class GitLab:
     @understood
     def approved(self, mr: MergeRequest) -> bool:
         approvals = self._api.get(f"{mr_path(mr)}/approvals").get("approved_by") or ()
-        return any(one["user"]["id"] == self._me for one in approvals) and self.head(mr) == mr.head
+        return any(self._api.is_me(one["user"]) for one in approvals) and self.head(mr) == mr.head
 
     @understood
     def merge(self, mr: MergeRequest) -> None:
@@ -205,10 +208,6 @@ class GitLab:
         found = self._merge_request(mr.project, mr.number)
         return bool(found["sha"] == mr.head) and merging.is_merged(found)
 
-    @cached_property
-    def _me(self) -> int:
-        return int(self._api.get("user")["id"])
-
     def _merge_request(self, project: str, number: int) -> Json:
         try:
             return self._api.get(f"{project_path(project)}/merge_requests/{number}")
@@ -218,7 +217,10 @@ class GitLab:
 
     def _project(self, project: str) -> Json:
         with self._in(project) as path:
-            return self._api.get(path)
+            with suppress(Missing):
+                return self._api.get(path)
+            self._api.get(f"{path}/merge_requests", per_page=1)  # a gateway may let only it through
+        return {"path_with_namespace": project}
 
     @contextmanager
     def _in(self, project: str) -> Iterator[str]:

@@ -1,12 +1,13 @@
 """GitLab's REST API: its addresses, and what its refusals mean."""
 
 import time
+from functools import cached_property
 from urllib.parse import quote
 
 from nodbot.i18n import t
 from nodbot.network import Network, retry_after
 from nodbot.settings.repos import ForgeSettings
-from nodbot.tools.forges.api import Api, Reply
+from nodbot.tools.forges.api import Api, Json, Reply
 from nodbot.tools.forges.base import MergeRequest
 
 
@@ -15,6 +16,15 @@ class GitLabApi(Api):
         url = settings.url.removesuffix("/api/v4")
         headers = {"PRIVATE-TOKEN": settings.token.get_secret_value()}
         super().__init__(name, url, f"{url}/api/v4/", headers, network)
+
+    @cached_property
+    def _me(self) -> Json:
+        return self.get("user")
+
+    def is_me(self, user: Json) -> bool:
+        """Whether it is the token's user. `user` is null if the account was deleted."""
+        key = "id" if user and "id" in user and "id" in self._me else "username"
+        return bool(user) and user.get(key) == self._me[key]
 
     def limit(self, reply: Reply) -> bool | float:
         if reply.status != 429:

@@ -35,18 +35,21 @@ def _signed(headers: Mapping[str, str], body: bytes, secret: str) -> bool:
     return bool(key) and any(same(signature, expected) for signature in signatures)
 
 
-def _pick(found: Json) -> tuple[Json, Json, Json] | None:
+def _pick(found: Json) -> tuple[Json, Json, Json, Json] | None:
     # Of a system hook's other events, most have only the second key.
-    if (found.get("object_kind") or found["event_name"]) != "merge_request":
+    if (found.get("object_kind") or found.get("event_name")) not in ("merge_request", None):
         return None
     mr = found["object_attributes"]
-    pushed_or_ready = mr.get("oldrev") or _became_ready(mr, found.get("changes") or {})
-    action = mr.get("action")  # the button that tests a webhook may send none
-    if not (action in ("open", "reopen") or (action == "update" and pushed_or_ready)):
+    # An update that does not say what changed may be a push.
+    news = mr.get("oldrev") or "changes" not in found or _became_ready(mr, found["changes"] or {})
+    action = mr.get("action", "update")  # the button that tests a webhook may send none
+    if not (action in ("open", "reopen") or (action == "update" and news)):
         return None
-    if mr.get("state", "opened") != "opened" or mr["last_commit"] is None:
+    if mr.get("state", "opened") != "opened" or (commit := mr.get("last_commit", {})) is None:
         return None
-    return found["project"]["path_with_namespace"], mr["iid"], mr["last_commit"]["id"]
+    project = found.get("project") or {}
+    id = project.get("id") or mr.get("target_project_id")
+    return project.get("path_with_namespace"), id, mr["iid"], commit.get("id")
 
 
 def _became_ready(mr: Json, changes: Json) -> bool:

@@ -20,7 +20,7 @@ DOWNLOADS = 200  # files whose two versions are fetched and compared here
 def read_files(api: Api, project: str, mr: Json) -> tuple[list[FileDiff], bool]:
     """The files, and whether those are all."""
     path = f"{project}/merge_requests/{mr['iid']}"
-    count = str(mr["changes_count"])  # such as "12" or "1000+"
+    count = str(mr.get("changes_count") or 0)  # such as "12" or "1000+"
     expected = int(count.rstrip("+")) + count.endswith("+")
     entries, overflow = _listed(api, path)
     if overflow or len(entries) < expected or any(map(_held_back, entries)):
@@ -31,7 +31,7 @@ def read_files(api: Api, project: str, mr: Json) -> tuple[list[FileDiff], bool]:
             raise
         except ServiceError:  # on a huge change it times out; what is known still holds
             pass
-    files = patches.combine(_files(api, project, mr["diff_refs"], entries))
+    files = patches.combine(_files(api, project, mr.get("diff_refs") or {}, entries))
     return files, not overflow and len(entries) >= expected
 
 
@@ -45,7 +45,7 @@ def _listed(api: Api, path: str) -> tuple[list[Json], bool]:
     entries, size = [], 0
     try:
         for entry in api.pages(f"{path}/diffs", per_page=30):  # more gave HTTP 500 until 2025
-            require_size(size := size + len(entry["diff"] or ""))
+            require_size(size := size + len(entry.get("diff") or ""))
             entries.append(entry)
     except Missing:  # before 15.7
         whole = api.get(f"{path}/changes")
@@ -56,7 +56,7 @@ def _listed(api: Api, path: str) -> tuple[list[Json], bool]:
 def _together(listed: list[Json], raw: list[Json]) -> list[Json]:
     found: dict[tuple[str, bool], Json] = {}
     for entry in (*listed, *raw):
-        key = entry["new_path"], entry["deleted_file"]  # a change of type is two entries
+        key = entry["new_path"], bool(entry.get("deleted_file"))  # a change of type is two entries
         if key not in found or _held_back(found[key]):
             found[key] = entry
     return list(found.values())
@@ -65,15 +65,15 @@ def _together(listed: list[Json], raw: list[Json]) -> list[Json]:
 def _held_back(entry: Json) -> bool:
     if entry.get("too_large") or entry.get("collapsed"):
         return True
-    may_be_empty = entry["renamed_file"] or entry["a_mode"] != entry["b_mode"]
-    return not entry["diff"] and not (may_be_empty and "too_large" in entry)
+    may_be_empty = entry.get("renamed_file") or entry.get("a_mode") != entry.get("b_mode")
+    return not entry.get("diff") and not (may_be_empty and "too_large" in entry)
 
 
 def _files(api: Api, project: str, refs: Json, entries: list[Json]) -> Iterator[FileDiff]:
     downloads = size = 0
     for entry in entries:
         file = _file(entry)
-        hunks: bytes | None = (entry["diff"] or "").encode(errors="replace")
+        hunks: bytes | None = (entry.get("diff") or "").encode(errors="replace")
         if _held_back(entry):
             downloads += 1
             hunks = _compared(api, project, refs, file) if downloads <= DOWNLOADS else None
@@ -88,11 +88,11 @@ def _files(api: Api, project: str, refs: Json, entries: list[Json]) -> Iterator[
 
 def _file(entry: Json) -> FileDiff:
     letters = {"new_file": "A", "deleted_file": "D", "renamed_file": "R"}
-    old_mode, new_mode = (str(entry[side] or "").lstrip("0") for side in ("a_mode", "b_mode"))
+    old_mode, new_mode = (str(entry.get(side) or "").lstrip("0") for side in ("a_mode", "b_mode"))
     return FileDiff(
         entry["new_path"],
-        next((letter for flag, letter in letters.items() if entry[flag]), "M"),
-        entry["old_path"] if entry["renamed_file"] else None,
+        next((letter for flag, letter in letters.items() if entry.get(flag)), "M"),
+        entry["old_path"] if entry.get("renamed_file") else None,
         old_mode=old_mode,
         new_mode=new_mode,
         skip="generated" if entry.get("generated_file") else None,
@@ -106,6 +106,6 @@ def _compared(api: Api, project: str, refs: Json, file: FileDiff) -> bytes | Non
     try:
         old = b"" if file.status == "A" else version(file.old_path or file.path, refs["base_sha"])
         new = b"" if file.status == "D" else version(file.path, refs["head_sha"])
-    except (Missing, Forbidden, TooLarge):
+    except (Missing, Forbidden, TooLarge, KeyError):
         return None
     return b"" if old == new else compare(old, new)

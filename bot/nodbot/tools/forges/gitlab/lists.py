@@ -38,37 +38,41 @@ def failing(api: Api, project: str, details: Json, requests: Sequence[Listed]) -
     if details.get("builds_access_level") == "disabled":  # the list would be forbidden
         return []
     latest: list[tuple[str, int | None, Json]] = []
-    if branch := details.get("default_branch"):
+    if branch := details.get("default_branch", "main"):
         # Newer versions also give the pipelines of merge requests from that branch.
-        own = (p for p in _pipelines(api, project, ref=branch) if p["ref"] == branch)
+        own = (p for p in _pipelines(api, project, ref=branch) if p.get("ref", branch) == branch)
         latest += [(branch, None, next((p for p in own if p["status"] != "skipped"), None))]
     latest += [(mr.source, mr.number, found) for mr, found in _of_heads(api, project, requests)]
     return [
-        Failure(branch, number, found["web_url"], moment(found["updated_at"]))
+        Failure(branch, number, found.get("web_url") or "", moment(found.get("updated_at")))
         for branch, number, found in latest
         if found and found["status"] == "failed"
     ]
 
 
-def _listed(api: Api, project: str, **query: str) -> list[Listed]:
-    found = api.pages(f"{project}/merge_requests", per_page=100, order_by="created_at", **query)
-    return list({item["iid"]: _item(item) for item in found}.values())
+def _listed(api: Api, project: str, state: str, **query: str) -> list[Listed]:
+    found = api.pages(
+        f"{project}/merge_requests", per_page=100, order_by="created_at", state=state, **query
+    )
+    return list({mr["iid"]: _item(mr) for mr in found if mr.get("state", state) == state}.values())
 
 
 def _item(found: Json) -> Listed:
+    # Old versions have no such key. Newer ones have null for what those merged.
+    merged = found.get("merged_at", found.get("state") == "merged" and found.get("updated_at"))
     return Listed(
         number=found["iid"],
-        head=found["sha"] or "",
-        title=found["title"],
+        head=found.get("sha") or "",
+        title=found.get("title") or "",
         author=author(found),
-        url=found["web_url"],
+        url=found.get("web_url") or "",
         draft=is_draft(found),
         labels=tuple(found.get("labels") or ()),
-        source=found["source_branch"],
-        target=found["target_branch"],
-        created=moment(found["created_at"]),
-        updated=moment(found["updated_at"]),
-        merged=moment(found["merged_at"]) if found.get("merged_at") else None,
+        source=found.get("source_branch", ""),
+        target=found.get("target_branch", ""),
+        created=moment(found.get("created_at") or found.get("updated_at")),
+        updated=moment(found.get("updated_at") or found.get("created_at")),
+        merged=moment(merged) if merged else None,
     )
 
 
@@ -96,7 +100,8 @@ def _of_heads(api: Api, project: str, requests: Sequence[Listed]) -> list[tuple[
 
 def _tests(pipeline: Json, mr: Listed) -> bool:
     """A pipeline for the merged result runs on a commit of its own, so its ref must do."""
-    if pipeline["sha"] == mr.head:
-        return pipeline["ref"] in (mr.source, f"refs/merge-requests/{mr.number}/head")
-    result = _MERGED_RESULT.fullmatch(pipeline["ref"] or "")
+    ref = pipeline.get("ref", mr.source)
+    if pipeline.get("sha", mr.head) == mr.head:
+        return ref in (mr.source, f"refs/merge-requests/{mr.number}/head")
+    result = _MERGED_RESULT.fullmatch(ref or "")
     return bool(result and int(result[1]) == mr.number)

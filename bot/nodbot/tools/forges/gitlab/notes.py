@@ -4,17 +4,17 @@ import re
 
 from nodbot.i18n import t
 from nodbot.tools.forges import markdown
-from nodbot.tools.forges.api import Api, Declined, Json, require_length
+from nodbot.tools.forges.api import Api, Declined, Json, Missing, require_length
 from nodbot.tools.forges.base import Anchor, Comment, MergeRequest, Note, Unanchored
-from nodbot.tools.forges.gitlab.api import mr_path
+from nodbot.tools.forges.gitlab.api import GitLabApi, mr_path
 
 LONGEST = 1_000_000
 
 
-def own_notes(api: Api, mr: MergeRequest, me: int) -> list[Note]:
+def own_notes(api: GitLabApi, mr: MergeRequest) -> list[Note]:
     # Oldest first, so that a note which someone adds meanwhile shifts no page.
     notes = api.pages(f"{mr_path(mr)}/notes", per_page=100, sort="asc", order_by="created_at")
-    return [_note(mr, note) for note in notes if _by(note, me) and not _on_a_line(note)]
+    return [_note(mr, note) for note in notes if _own(api, note) and not _on_a_line(note)]
 
 
 def write_note(api: Api, mr: MergeRequest, body: str, replacing: str | None) -> Note:
@@ -23,16 +23,20 @@ def write_note(api: Api, mr: MergeRequest, body: str, replacing: str | None) -> 
     return _note(mr, api.write(method, path, {"body": _inert(body)}))
 
 
-def own_comments(api: Api, mr: MergeRequest, me: int) -> list[Comment]:
+def own_comments(api: GitLabApi, mr: MergeRequest) -> list[Comment]:
+    try:
+        threads = list(api.pages(f"{mr_path(mr)}/discussions", per_page=100))
+    except Missing:  # no line comments here; a merge request that is gone fails `own_notes`
+        return []
     return [
-        _comment(mr, thread, me)
-        for thread in api.pages(f"{mr_path(mr)}/discussions", per_page=100)
-        if any(_by(first, me) and _on_a_line(first) for first in thread["notes"][:1])
+        _comment(api, mr, thread)
+        for thread in threads
+        if any(_on_a_line(first) and _own(api, first) for first in thread["notes"][:1])
     ]
 
 
 def comment(
-    api: Api, mr: MergeRequest, anchor: Anchor, body: str, suggestion: str | None
+    api: GitLabApi, mr: MergeRequest, anchor: Anchor, body: str, suggestion: str | None
 ) -> Comment:
     body = _inert(body)
     if anchor.new and (block := _offered(suggestion)) and len(body) + len(block) + 2 <= LONGEST:
@@ -51,11 +55,11 @@ def comment(
             "POST", f"{mr_path(mr)}/discussions", {"body": body, "position": position}
         )
     except Declined as error:
-        if error.reply.status != 400:
+        if error.reply.status not in (400, 404):
             raise
         place = f"{anchor.path}:{anchor.new or anchor.old}"
         raise Unanchored(t("gitlab.unanchored", place=place, said=error.reply.said)) from None
-    return _comment(mr, thread, None)
+    return _comment(api, mr, thread)
 
 
 def _inert(body: str) -> str:
@@ -72,8 +76,8 @@ def _offered(code: str | None) -> str:
     return markdown.fenced(code.replace("\r", ""), "suggestion:-0+0")
 
 
-def _by(note: Json, user: int) -> bool:
-    return (note["author"] or {}).get("id") == user and not note.get("system")
+def _own(api: GitLabApi, note: Json) -> bool:
+    return not note.get("system") and api.is_me(note.get("author"))
 
 
 def _on_a_line(note: Json) -> bool:
@@ -81,11 +85,11 @@ def _on_a_line(note: Json) -> bool:
 
 
 def _note(mr: MergeRequest, found: Json) -> Note:
-    return Note(str(found["id"]), found["body"], f"{mr.url}#note_{found['id']}")
+    return Note(str(found["id"]), found.get("body") or "", f"{mr.url}#note_{found['id']}")
 
 
-def _comment(mr: MergeRequest, thread: Json, me: int | None) -> Comment:
-    first = thread["notes"][0]
+def _comment(api: GitLabApi, mr: MergeRequest, thread: Json) -> Comment:
+    first = thread.get("notes", [thread])[0]
     resolved = bool(first.get("resolved"))
-    dismissed = resolved and (first.get("resolved_by") or {}).get("id") != me
+    dismissed = resolved and not api.is_me(first.get("resolved_by"))
     return Comment(*_note(mr, first), str(thread["id"]), resolved, dismissed)
