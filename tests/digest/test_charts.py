@@ -16,8 +16,9 @@ def test_labels_are_text_and_never_boxes_and_only_a_cache_is_left(
     (tmp_path / "matplotlibrc").write_text("savefig.dpi: 10\n")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "nonsense")
-    series = {"商城": [1, 2.5], "$x^$": [0, -1], f"a{NO_FONT}": [1, 1]}
-    png, key = draw(Chart(NO_FONT, ["a", "b"], series), Chart(r"$\oops$", ["周一", "$_$"], series))
+    # matplotlib brings fonts for these. The circled A, like Chinese, is not in the first of them.
+    series = {"Ⓐ Мир": [1, 2.5], "$x^$": [0, -1], f"a{NO_FONT}": [1, 1]}
+    png, key = draw(Chart(NO_FONT, ["a", "b"], series), Chart(r"$\oops$", ["Пн", "$_$"], series))
     assert (png[1:4], int.from_bytes(png[16:20]), key) == (b"PNG", 1080, {"[1]": f"a{NO_FONT}"})
     [cache] = own_home.rglob("*.json")
     assert "nodbot" in cache.parts and capfd.readouterr() == ("", "")

@@ -84,6 +84,22 @@ def test_an_outage_is_waited_out_briefly_then_named_and_made_up_for(forge):
         assert "goes back to Mon 2 Mar 09:05" in card(third).text
 
 
+def test_a_merge_that_a_slow_clock_dates_before_the_last_digest_is_told_once(forge):
+    opened(forge, 1, -24.1).merge()
+    opened(forge, 2, -0.1).merge()
+    with Bot(forge.settings) as bot:
+        first = bot.tick(0)
+        opened(forge, 3, -0.01).merge()
+        told = [titles(run, "merged") for run in (first, bot.tick(0.2), bot.tick(24))]
+        assert told == [["Change 2"], ["Change 3"], []]
+
+
+def test_a_long_rate_limit_is_named_and_not_waited_for(forge):
+    forge.limit(3600, times=3)
+    with Bot(forge.settings) as bot:
+        assert list(sections(bot.tick(0))) == ["Could not be read, so not counted"]
+
+
 def test_a_serious_finding_is_told_once_unless_it_is_fixed_or_dismissed(forge):
     leak = {"pay.py": f'key = "{TOKEN}"\n'}
     kept, fixed, dismissed, asking = (opened(forge, n, 0, files=leak) for n in (1, 2, 3, 4))

@@ -3,7 +3,7 @@
 import pytest
 
 from nodbot import AskUser, Call, Prompt, workflow
-from nodbot.errors import ServiceError
+from nodbot.errors import Refused, ServiceError
 from nodbot.models.backend import Reply
 from nodbot.testing import _Script
 from tests.digest.support import Bot, card, commit, sections
@@ -76,6 +76,10 @@ def test_a_person_is_told_only_of_runs_that_they_may_see(monkeypatch):
         assert list(sections(theirs)) == ["1 unanswered question", "1 failed run"]
         assert list(sections(whole)) == ["2 unanswered questions", "2 failed runs"]
         assert whole.result["tokens"] == {"input": 2400, "output": 60, "workflows": {"think": 2460}}
+        listed = {run.id for run in bot._engine.runs(bot._person("ed"), workflow="digest")}
+        assert listed == {theirs.id}
+        with pytest.raises(Refused):
+            bot._engine.open(whole.id, bot._person("ed"))
 
 
 @pytest.fixture

@@ -79,6 +79,7 @@ class Host(Listener):
         self.close()
         self.app = App(self.site.config, {"wecom-webhook": lambda app: self}, print)
         self.app.engine.clock, self.app.engine.listener = lambda: self.now, self
+        self.app.store._clock = self.app.engine.clock  # for pruning
         self.ticker = schedules.Ticker(self.app)
 
     def close(self):

@@ -137,3 +137,15 @@ def test_five_hundred_idle_ticks_leave_the_state_folder_as_large_as_it_was(host)
     with closing(sqlite3.connect(host.site.state / "index.sqlite")) as index:
         for table in ("runs", "ids", "figures"):
             assert index.execute(f"SELECT count(*) FROM {table}").fetchone() == (1,)
+
+
+def test_failures_whose_runs_were_deleted_are_still_counted_each_at_its_time(host):
+    digest = '[schedules.sum]\nrun = "digest"\ncron = "15,30 8 * * *"\nto = "ops"'
+    host.schedule("poll", OFTEN, digest)
+    world.troubles["poll"] += [OSError("down")] * 8
+    host.live_until("08:45")
+    digests = [text for channel, text in host.posts if channel == "ops"]
+    assert ["3 failed runs" in text for text in digests] == [True, True]
+    assert host.app.store.index.totals("failed", 0, host.now) == {"poll": (8, 8)}
+    host.app.store.prune(0)
+    assert host.app.store.index.totals("failed", 0, host.now) == {}

@@ -54,7 +54,7 @@ class Digest:
 
 
 def gather(ctx: Context, plan: Plan) -> Flow[tuple[Digest, dict[str, str]]]:
-    """Also gives the repositories whose past was read, each with its last commit, if any."""
+    """Also gives the repositories whose past was read, each with its `Landed.head`."""
     steps = {source.repo.name: _steps(ctx, plan, source) for source in plan.sources}
     every = [step for parts in steps.values() for step in parts.values()]
     outcomes = iter((yield from Parallel(every).outcomes()) if every else [])

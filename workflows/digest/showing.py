@@ -132,11 +132,11 @@ def _failed(digest: Digest) -> Section:
     rows = []
     for group in digest.failed[:LISTED]:
         runs = t("digest.run", run=group.runs[0])
-        if len(group.runs) > 1:
-            runs = t("digest.runs", run=group.runs[0], count=len(group.runs))
+        if group.count > 1:
+            runs = t("digest.runs", run=group.runs[0], count=group.count)
         rows.append(_Row(labelled(aside(group.workflow, runs), brief(group.error, 2 * TITLE))))
-    count = sum(len(group.runs) for group in digest.failed)
-    more = sum(len(group.runs) for group in digest.failed[LISTED:])
+    count = sum(group.count for group in digest.failed)
+    more = sum(group.count for group in digest.failed[LISTED:])
     return _section(t("digest.failed", count=count), rows, len(rows) + more, "warning")
 
 

@@ -289,6 +289,8 @@ class Engine:
             self.may_answer(history, q, person) for q in history.questions.values()
         ):
             return True
+        if history.starter.unattended and history.workflow == "digest":
+            return False  # it tells of every run, and only its own channels are meant to hear
         if history.starter.operator or "uploads" in history.start:
             return False  # nobody else could have named the operator's paths, or these files
         with suppress(ServiceError):

@@ -44,7 +44,7 @@ def recurring(history: History) -> bool:
 
 def note_ending(store: Store, history: History, status: str, result: Json, now: float) -> Entry:
     """Count an ending that is about to be recorded, and give the fields to add to its entry."""
-    if history.start.get("quiet") and status == "failed" and not _retries(history):
+    if history.start.get("quiet") and status == "failed" and not _touched(history):
         return {"quiet": True, "to": []}  # the run that started it tries again, and tells
     if not recurring(history) or status == "cancelled":
         return {}
@@ -92,7 +92,8 @@ def _no_news(store: Store, history: History, status: str, result: Json) -> bool:
 def _tidy(store: Store, streak: Streak, ending: str, failed: bool) -> None:
     for run, that_failed in list(streak.spare.items()):
         last_failure = that_failed and not failed
-        if run == ending or last_failure or store.erase(run, _touched):
+        first = streak.turned_by.partition(":")[0] if that_failed else None
+        if run == ending or last_failure or store.erase(run, _touched, heir=first):
             del streak.spare[run]
 
 
@@ -101,7 +102,7 @@ def _retries(history: History) -> int:
 
 
 def _touched(history: History) -> bool:
-    """Whether a person has retried or cancelled it."""
+    """Whether a person has answered, retried or cancelled it."""
     return any("by" in entry for entry in history.entries)
 
 

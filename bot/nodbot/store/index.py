@@ -1,4 +1,4 @@
-"""Finds runs without opening their journals. It holds nothing that they do not.
+"""Finds runs without opening their journals. It holds nothing that they do not, bar `bequeath`.
 
 It is never trusted for a run that it lists as running. A run is marked so, durably, before its
 journal can move on, and is given its new state afterwards. So a kill between the two leaves a row
@@ -179,7 +179,7 @@ class Index:
         policies = [asked.policy for asked in history.questions.values()]
         if figures := history.figures:  # first: once the row is at rest, nobody looks again
             last = self._query("SELECT max(number) FROM figures WHERE run = ?", history.id)[0][0]
-            for number, (at, kind, amount) in list(enumerate(figures, 1))[last or 0 :]:
+            for number, (at, kind, amount) in list(enumerate(figures, 1))[max(last or 0, 0) :]:
                 values = (history.id, number, at, history.workflow, kind, amount)
                 self._query("INSERT OR IGNORE INTO figures VALUES (?, ?, ?, ?, ?, ?)", *values)
         row = {
@@ -225,6 +225,14 @@ class Index:
         """Its ids stay taken, so that an old card can never answer a new question."""
         self._query("DELETE FROM figures WHERE run = ?", run)
         self._query("DELETE FROM runs WHERE id = ?", run)
+
+    def bequeath(self, run: str, heir: str) -> None:
+        """Count its figures as the heir's. They are all that a rebuilt index lacks."""
+        self._query(
+            "INSERT OR IGNORE INTO figures SELECT runs.id, -CAST(at * 1e6 AS INT) - number, at,"
+            " figures.workflow, kind, amount FROM figures, runs WHERE run = ? AND runs.id = ?",
+            run, heir,
+        )  # fmt: skip
 
     def release(self, run: str) -> None:
         """Free the id of a forgotten run, which no message has named."""

@@ -125,13 +125,18 @@ class Store:
             with suppress(Missing, Unreadable, disk.Busy), self.lock(run, "drive", wait=False):
                 self.open(run).delete(self.files.delete)
 
-    def erase(self, run: str, wanted: Callable[[History], bool]) -> bool:
-        """Delete an ended run that is not `wanted`, and free its id. False if it is too soon."""
+    def erase(self, run: str, wanted: Callable[[History], bool], heir: str | None = None) -> bool:
+        """Delete an ended run that is not `wanted`, and free its id. False if it is too soon.
+
+        Its figures pass to the run `heir`.
+        """
         try:
             with self.lock(run, "drive", wait=False):
                 journal = self.open(run)
                 if wanted(journal.history):
                     return True
+                if heir:
+                    self.index.bequeath(run, heir)
                 journal.delete(self.files.delete)
                 if not journal.history.ended:
                     return False

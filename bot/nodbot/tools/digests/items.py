@@ -34,7 +34,7 @@ class Listing:
 
 @dataclass(frozen=True)
 class Landed:
-    """What was merged or committed, newest first. `head` is the last commit that it covers."""
+    """What was merged or committed, newest first. `head` marks the last that it covers."""
 
     listing: Listing
     head: str = ""

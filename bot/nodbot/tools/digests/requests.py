@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from nodbot.errors import ServiceError
 from nodbot.inputs import Repo
@@ -11,6 +11,9 @@ from nodbot.tools.box import Toolbox
 from nodbot.tools.digests.items import Item, Landed, Listing, listing, local
 from nodbot.tools.digests.window import Source
 from nodbot.tools.forges.base import Busy, Forge, Listed, Rejected
+
+SKEW = timedelta(hours=1)  # a forge whose clock is behind dates a merge before the last digest
+LONGEST_WAIT = 60  # seconds of a rate limit that may hold up a digest
 
 
 @dataclass(frozen=True)
@@ -22,10 +25,18 @@ class Open:
 
 
 def read_merged(tools: Toolbox, source: Source, end: datetime, zone: str | None) -> Landed:
+    """It looks back past its start. Its `head` names the merges that the next will see again."""
     with _asking(tools, source.repo) as (forge, project):
-        merged = forge.merged(project, source.start, end)
-        items = [_item(source.repo, forge, mr, mr.merged or end) for mr in reversed(merged)]
-    return Landed(listing(tools.masker, items, [local(item.at, zone).date() for item in items]))
+        seen = [(mr.merged or end, mr) for mr in forge.merged(project, source.start - SKEW, end)]
+        kind, *told = source.head.split(" ")
+        items = [
+            _item(source.repo, forge, mr, at)
+            for at, mr in reversed(seen)
+            if (str(mr.number) not in told if kind == "merged" else at >= source.start)
+        ]
+    head = " ".join(["merged", *(str(mr.number) for at, mr in seen if at >= end - SKEW)])
+    days = [local(item.at, zone).date() for item in items]
+    return Landed(listing(tools.masker, items, days), head)
 
 
 def read_open(tools: Toolbox, repo: Repo) -> Open:
@@ -60,6 +71,8 @@ def _asking(tools: Toolbox, repo: Repo) -> Iterator[tuple[Forge, str]]:
     try:
         with tools.forge(repo.forge) as forge:
             yield forge, repo.project
+    except Busy as error:
+        raise error if (error.wait or 0) <= LONGEST_WAIT else Rejected(str(error)) from None
     except Rejected:
         raise
     except ServiceError as error:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
 
 from nodbot.context import Context
 from nodbot.errors import StoreError
@@ -29,9 +29,13 @@ class Waiting:
 
 @dataclass(frozen=True)
 class Failed:
-    """The runs of one workflow that are failed or blocked, newest first, and the newest's error."""
+    """The runs of one workflow that are failed or blocked, newest first, and the newest's error.
+
+    A schedule's first failure in a row stands for the later ones that were deleted, but in `count`.
+    """
 
     workflow: str
+    count: int
     runs: list[str]
     error: str
 
@@ -80,17 +84,24 @@ def _failed(ctx: Context, plan: Plan, reviewed: dict[str, float]) -> list[Failed
     """A run counts where it last ended. A review is also made good by a later run of its own."""
     index, start, end = ctx._session.store.index, plan.start.timestamp(), plan.end.timestamp()
     endings = index.figures("failed", start, end) + index.figures("blocked", start, end)
-    groups: dict[str, Failed] = {}
+    groups: dict[str, list[History]] = {}
+    visible = cache(partial(_visible, ctx))
     for run, at, _ in sorted(dict.fromkeys(endings), key=lambda ending: -ending[1]):
-        history = _visible(ctx, run)
-        if not history or history.status not in ("failed", "blocked") or history.end["at"] != at:
+        if not (history := visible(run)):
+            continue
+        inherited = all(figure.at != at for figure in history.figures)
+        if not (inherited or (history.status in ("failed", "blocked") and history.end["at"] == at)):
             continue
         target = history.start["args"].get("target") if history.workflow == "review" else None
         if isinstance(target, dict) and reviewed.get(target.get("name", ""), 0) >= at:
             continue
-        error = line(ctx.tools.masker, (history.end["error"] or "").strip().partition("\n")[0])
-        groups.setdefault(history.workflow, Failed(history.workflow, [], error)).runs.append(run)
-    return sorted(groups.values(), key=lambda group: -len(group.runs))
+        groups.setdefault(history.workflow, []).append(history)
+    return [_group(ctx, runs) for runs in sorted(groups.values(), key=len, reverse=True)]
+
+
+def _group(ctx: Context, runs: list[History]) -> Failed:
+    error = line(ctx.tools.masker, (runs[0].end.get("error") or "").strip().partition("\n")[0])
+    return Failed(runs[0].workflow, len(runs), list(dict.fromkeys(run.id for run in runs)), error)
 
 
 def _tokens(ctx: Context, plan: Plan) -> Tokens:

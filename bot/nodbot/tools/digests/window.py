@@ -50,7 +50,7 @@ class Period:
 
 @dataclass(frozen=True)
 class Source:
-    """A repository, and where its part begins: a time and, for a checkout, the last commit told."""
+    """A repository, and where its part begins: a time, and the `head` of what was last told."""
 
     repo: Repo
     start: datetime
