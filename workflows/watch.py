@@ -97,7 +97,7 @@ def _start_reviews(ctx: Context, found: Found, troubles: list[str]) -> Flow[list
 def _stuck_card(stuck: list[Stuck]) -> Card:
     by_cause: dict[str, list[str]] = {}
     for one in stuck:
-        by_cause.setdefault(one.error[:500], []).append(one.target)
+        by_cause.setdefault(one.error, []).append(one.target)
     return Card(
         t("watch.stuck", count=len(stuck), tries=QUICK_TRIES),
         sections=[Section(series(names), cause) for cause, names in by_cause.items()][:LISTED],

@@ -1,5 +1,7 @@
 """`watch` and the forges' hooks."""
 
+from unittest.mock import Mock
+
 import pytest
 
 from nodbot.people import Conversation
@@ -8,6 +10,7 @@ from nodbot_handlers import schedules
 from nodbot_handlers.router import Request, Router
 from nodbot_handlers.web.hooks import Rejection
 from tests.fakes.gitlab import FakeGitLab
+from tests.schedules.hosting import Killed
 from tests.support import eventually
 from tests.watch.team import WATCH
 from tests.web.hosting import Web
@@ -136,6 +139,69 @@ def test_a_push_back_to_an_earlier_head_is_reviewed(team):
     assert [run.end["result"]["head"] for run in team.reviews][2:] == [mr.head]
 
 
+def start_only(team):
+    """A poll, whose review has not taken a step yet."""
+    team.host.now += 300
+    team.host.ticker.tick()
+    team.host.app.engine.advance(team.host.runs[-1].id)
+    return team.reviews[-1].id
+
+
+def test_a_review_that_ended_without_reading_the_head_is_started_again(team):
+    mr = team.forge.open_mr()
+    team.configure()
+    start_only(team)
+    mr.close()
+    team.poll(0)
+    mr.reopen()
+    team.poll()
+    team.poll()
+    assert [bool(run.end["result"]) for run in team.reviews] == [False, True]
+
+
+def test_a_head_that_another_run_took_and_then_dropped_is_reviewed(team):
+    team.forge.open_mr()
+    team.configure()
+    app, mine = team.host.app, start_only(team)
+    operator = app.setup().access.operator()
+    other = Router(app).handle(Request(operator, Conversation("terminal")), "review 123").run
+    with pytest.raises(Killed), pytest.MonkeyPatch.context() as patch:
+        patch.setattr("nodbot.tools.merges.markers.read", Mock(side_effect=Killed))
+        app.engine.advance(other)
+    assert app.engine.advance(mine).history.end["result"] is None
+    app.engine.cancel(other, operator)
+    app.engine.advance(other)
+    team.poll()
+    assert team.host.titles == ["Review of shop!123"]
+
+
+@pytest.mark.parametrize(("ending", "again"), [("blocked", True), ("cancelled", False)])
+def test_only_a_person_stops_the_tries_and_that_outlasts_the_run(team, ending, again):
+    team.forge.open_mr()
+    team.configure()
+    app, run = team.host.app, start_only(team)
+    if ending == "blocked":  # as after an upgrade
+        end = {"type": "end", "at": team.host.now, "status": ending, "error": "Changed"}
+        app.store.open(run).append(end)
+    else:
+        app.engine.cancel(run, app.setup().access.operator())
+    for _ in range(3):
+        team.poll()
+        app.store.prune(60)
+    assert len(team.model.chats) == again
+
+
+def test_tries_stay_bounded_and_are_told_of_once_when_their_runs_are_pruned(team):
+    team.configure()
+    team.poll()
+    team.hook(team.forge.open_mr(files={"a.py": "unreadable = 1\n"}), "open")
+    team.poll(0)
+    for _ in range(8):
+        team.poll(240)
+        team.host.app.store.prune(60)
+    assert (len(team.model.chats), team.host.titles) == (5, ["review failed"])
+
+
 def test_run_by_hand_it_reports_and_its_reviews_ask_nobody(team):
     team.forge.open_mr()
     with Harness(settings=team.forge.settings) as bot:
@@ -176,6 +242,13 @@ def test_only_a_verified_push_to_a_configured_project_starts_anything(either):
     either.forge.project = "other/project"
     assert "not under [repos]" in either.hook(mr, "open")
     assert either.host.runs == []
+
+
+def test_a_hook_finds_a_project_that_is_configured_by_its_id(team):
+    team.host.configure(team.forge.toml.replace("web/shop", "42"))
+    team.hook(team.forge.open_mr(), "open")
+    team.poll(0)
+    assert team.reviewed == [123]
 
 
 def test_pausing_the_watch_pauses_its_hooks(team):

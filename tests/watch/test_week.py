@@ -2,15 +2,17 @@
 
 import itertools
 import random
+import ssl
 from collections import Counter
 
+from nodbot.network import Network
 from nodbot.store import Journal
 from tests.schedules.hosting import Killed
 
 SCHEDULES = """
 [schedules.mrs]
 run = "watch"
-every = "2h"
+every = "4h"
 to = "team"
 [schedules.morning]
 run = "digest"
@@ -25,6 +27,8 @@ class Week:
         self.random, self.names = random.Random(6), itertools.count(1)
         self.events, self.faults, self.calm = Counter(), {}, False
         append = Journal.append
+        # Each new app would read the system's authorities again, for a fifth of the test's time.
+        monkeypatch.setattr(Network, "tls", ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
 
         def append_or_die(journal, entry, *rest):
             # A message that is sent and not yet recorded may be repeated, by design.
@@ -86,9 +90,9 @@ def test_each_head_is_reviewed_once_no_comment_is_doubled_and_each_digest_is_mad
 ):
     either.configure(SCHEDULES, repo='post = "auto"\n')
     week, forge, host = Week(either, monkeypatch), either.forge, either.host
-    for _ in range(7 * 8 - 4):
+    for _ in range(7 * 6 - 3):
         week.happen()
-        week.live(3 * 3600)
+        week.live(4 * 3600)
     forge.down, week.calm = False, True
     forge._hooks.clear()
     week.live(16 * 3600)

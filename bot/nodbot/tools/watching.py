@@ -1,13 +1,14 @@
 """Which merge requests need a review. Call these inside a step, but for `start_review`.
 
-The runs' keys are the only record of what was started, so any number of polls and hooks may look
-at once, and a kill leaves nothing to put right.
+A run's key is the record that it was started, so any number of polls and hooks may look at once,
+and a kill leaves nothing to put right.
 """
 
+import math
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
 from nodbot.context import Context
 from nodbot.errors import StoreError
@@ -19,8 +20,9 @@ from nodbot.steps import Start
 from nodbot.tools.forges.base import Listed
 from nodbot.tools.merges import reviewed_at
 
-PAUSES = (0, 0, 0, 3600, 6 * 3600)  # before each try, from the failure of the last
+PAUSES = (0, 0, 0, 3600, 6 * 3600)  # before each try, from the end of the last
 QUICK_TRIES = PAUSES.count(0)
+REMEMBERED = "730d"
 
 
 class Behind(Exception):
@@ -38,8 +40,25 @@ class Due:
 @dataclass(frozen=True)
 class Stuck:
     target: str
-    run: str
     error: str
+
+
+@dataclass
+class _Tries:
+    """Those that ended and left a head unreviewed. They are remembered, since runs are pruned."""
+
+    count: int = 0
+    ended: float = 0
+    error: str = ""
+    told: bool = False
+
+    def add(self, run: History) -> None:
+        theirs = run.status != "done" and any(
+            "by" in entry and not Person(**entry["by"]).unattended for entry in run.entries
+        )  # a person has cancelled, stopped or retried it
+        self.count, self.ended = len(PAUSES) if theirs else self.count + 1, run.end["at"]
+        self.error = (run.end.get("error") or self.error)[:500]
+        self.told |= theirs or bool(run.end.get("error") and not run.end.get("quiet"))
 
 
 @dataclass
@@ -76,7 +95,7 @@ def find_due(ctx: Context, repo: Repo, number: int, head: str) -> Found:
     """The same for one merge request. Given a `head`, it raises `Behind` unless the list agrees."""
     sign, listed = _list(ctx, repo)
     mr = next((mr for mr in listed if mr.number == number), None)
-    if head and (mr is None or mr.head != head):
+    if head and not (mr and mr.head.startswith(head)):
         raise Behind
     found = Found(len(listed))
     if mr and passes(ctx.tools.settings.watch, mr):
@@ -134,20 +153,20 @@ def _consider(ctx: Context, repo: Repo, target: str, mr: Listed, found: Found) -
     reviewed = reviewed_at(ctx, repo.forge or "", repo.project or "", mr.number)
     if reviewed == mr.head:
         return
-    failed: History | None = None
-    for number, pause in enumerate(PAUSES):
-        # With the reviewed head in it, a push back to an earlier commit is news too.
-        key = f"{_place(repo)}:{mr.number}:{reviewed}:{mr.head}:{number}"
-        tried = _keyed(ctx, key)
-        if tried is None:
-            if failed is None or failed.end["at"] + pause <= ctx._session.clock():
-                found.due.append(Due(target, key))
-            return
-        if tried.status != "failed":
-            return
-        failed = tried
-        if number + 1 == QUICK_TRIES and ctx.memory.claim(f"nodbot:stuck:{key}", expires="90d"):
-            found.stuck.append(Stuck(target, tried.id, tried.end["error"] or ""))
+    # With the reviewed head in it, a push back to an earlier commit is news too.
+    key = f"{_place(repo)}:{mr.number}:{reviewed}:{mr.head}"
+    tries = _Tries(**ctx.memory.get(f"nodbot:tries:{key}", {}))
+    while (run := _keyed(ctx, f"{key}:{tries.count}")) and run.ended:
+        if reviewed_at(ctx, repo.forge or "", repo.project or "", mr.number) != reviewed:
+            return  # it has only just ended
+        tries.add(run)  # even if it is done: it may have left the head to a run that then failed
+        ctx.memory.set(f"nodbot:tries:{key}", asdict(tries), expires=REMEMBERED)
+    untold = tries.count >= QUICK_TRIES and tries.error and not tries.told
+    if untold and ctx.memory.claim(f"nodbot:stuck:{key}", expires=REMEMBERED):
+        found.stuck.append(Stuck(target, tries.error))
+    pause = PAUSES[tries.count] if tries.count < len(PAUSES) else math.inf
+    if run is None and tries.ended + pause <= ctx._session.clock():
+        found.due.append(Due(target, f"{key}:{tries.count}"))
 
 
 def _keyed(ctx: Context, key: str) -> History | None:
