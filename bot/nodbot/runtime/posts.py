@@ -76,9 +76,11 @@ def post_for(history: History, message: Message, setup: Setup) -> Post | None:
         said = card_from_json(entry["card"])
         return replace(post, card=said, lines=_mentions(said, setup)) if entry["card"] else None
     if entry["type"] == "end":
-        card = ending(history, entry, setup)
+        if not (card := ending(history, entry, setup)):
+            return None
         cost = "" if history.conversation.kind == TERMINAL else whole_bill(history)
-        return replace(post, kind="end", card=replace(card, footer=cost)) if card else None
+        footer = " · ".join(filter(None, [card.footer, cost]))
+        return replace(post, kind="end", card=replace(card, footer=footer))
     question = history.questions[entry["question"]]
     if entry.get("why") != "remind":
         return question_post(history, question, setup)
