@@ -40,7 +40,8 @@ def order():
 
 @workflow(open=True)
 def ship(name: str = "it", lines: int = 1):
-    card = Card("Changes", diff=f"@@ -0,0 +1,{{lines}} @@\\n" + "+line\\n" * (lines - 1) + "+last\\n")
+    diff = f"@@ -0,0 +1,{{lines}} @@\\n" + "+line\\n" * (lines - 1) + "+last\\n"
+    card = Card("Changes", diff=diff)
     return (yield from AskUser(f"Ship {{name}}?", details=card, approvers=["leads"]))
 
 def copied(ctx, file) -> File:
@@ -114,14 +115,18 @@ def test_a_form_keeps_what_was_typed_and_each_control_gives_its_value(web):
     assert re.findall(r'name="(f\d)"[^>]*aria-invalid', page.html) == ["f0"]
     assert page.form("Answer").fields["f0"] == '"<'
     assert "Recorded" in mei.submit(page.form("Answer"), "Answer", f0="db1").notice
-    web.delivered()
+    other = run(web, mei, "order")
+    shown = f"{next(iter(web.runs[1].questions))}.{other.question.id}"
+    asked = re.findall(r"(server|note)\?", mei.open(f"/inbox?shown={shown}").text)
+    assert asked == ["server", "note", "server"]  # what follows from my answer stands under it
+    run(web, mei, f"cancel {other.id}")
     form = mei.open("/chat").form("Answer")
     mei.submit(form, "Answer", f0=form.fields["f0"].replace("\n", "\r\n"))
     web.delivered()
     assert "Choose one of" in mei.click("/chat", "Answer", f0="7").text
     mei.click("/chat", "Answer", f0="6")
     web.delivered()
-    [done] = web.runs
+    done = web.runs[-1]
     server = {"host": "db1", "port": 2222, "size": "large", "extras": ["disk", "gpu"]}
     server |= {"names": ["a", "b"], "labels": {"a": 1}}
     assert done.end["result"] == [server, "\nfirst\nsecond", 7]

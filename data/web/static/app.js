@@ -69,7 +69,7 @@ function count(number) {
 // Fetching. One request at a time, so that an old page never overwrites a newer one.
 
 let queue = Promise.resolve();
-let pulse, timer, fetched = Date.now();
+let pulse, timer, fetched = Date.now(), rest = 300;
 const inTurn = (work) => (queue = queue.then(work, work));
 const seen = () => JSON.parse(main.dataset.pulse);
 
@@ -84,17 +84,18 @@ async function load(url, options = {}) {
 function plan() {
   clearTimeout(timer);
   const { follows, every } = main.dataset;
-  const stale = pulse && follows && pulse[follows] !== seen()[follows];
+  const stale = pulse && follows.split(" ").some((part) => pulse[part] !== seen()[part]);
   if (document.hidden || !(stale || +every)) return;
-  timer = setTimeout(refresh, fetched + (stale ? 400 : every * 1000) - Date.now());
+  timer = setTimeout(refresh, fetched + Math.max(rest, stale ? 0 : every * 1000) - Date.now());
 }
 
 function refresh() {
   inTurn(async () => {
-    const known = pulse;
+    const known = pulse, began = Date.now();
     const { ok, page } = await load(main.dataset.refresh).catch(() => ({}));
-    fetched = Date.now() + (ok ? 0 : 3000);
-    if (pulse === known) pulse = null; // the page is at least as new as this
+    fetched = Date.now();
+    rest = ok ? Math.min(300 + 5 * (fetched - began), 10000) : 2000; // a slow server is asked less
+    if (ok && pulse === known) pulse = null; // the page is at least as new as this
     if (ok) show(page);
     else plan();
   });

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from nodbot import arguments
+from nodbot.app import built_in_workflows
 from nodbot.cards import card_from_json
 from nodbot.errors import ServiceError
 from nodbot.i18n import t
@@ -16,7 +16,7 @@ from nodbot_handlers.web.pages.looking import Look, Page
 from nodbot_handlers.web.pages.transcript import Transcript
 
 PAGE, MOST_OFFERS = 40, 6
-_FIRST = ("digit-sum", "review", "commit")
+_EXAMPLE, _BUILT_IN = "digit-sum", ("review", "commit", "digest")
 
 
 class Item(NamedTuple):
@@ -33,7 +33,6 @@ class Offer(NamedTuple):
     """One that is not `ready` is only put in the box, to be completed and sent."""
 
     command: str
-    usage: str
     about: str
     ready: bool = True
 
@@ -44,8 +43,8 @@ def show(look: Look) -> Page:
     # A page that is open keeps its first item, so that nothing vanishes while it is being read.
     first = look.visit.query.get("from", "")
     start = ids.index(first) if first in ids else max(0, len(ids) - PAGE)
-    pairs = itertools.pairwise([{}, *stored[start:]])
-    items = [item for before, one in pairs if (item := _item(look, one, before))]
+    page: list[Json] = [{}, *stored[start:]]
+    items = [item for before, one in itertools.pairwise(page) if (item := _item(look, one, before))]
     runs = {item.run.id: item.run for item in items if item.run}
     working = [run for run in runs.values() if run.status == "running"]
     return Page(
@@ -56,7 +55,7 @@ def show(look: Look) -> Page:
             "earlier": start and f"/chat?from={ids[max(0, start - PAGE)]}#m-{ids[start - 1]}",
             "offers": [] if items else list(_offers(look)),
             "draft": look.visit.query.get("text", ""),
-            "follows": "chat",
+            "follows": "chat" if all(run.ended for run in runs.values()) else "chat runs",
             "busy": bool(working),
             "refresh": f"/chat?from={ids[start]}" if ids else "/chat",
         },
@@ -79,15 +78,12 @@ def _item(look: Look, stored: Json, before: Json) -> Item | None:
 
 def _offers(look: Look) -> Iterator[Offer]:
     """Only what is harmless, and works with no settings, starts at a click."""
-    allowed = []
-    for workflow in look.setup.workflows.commands():
+    library = look.setup.workflows
+    own = [w for w in library.commands() if not built_in_workflows().get(w.name)]
+    offers = [Offer(DEMO, t("page.offer_demo"))] if look.person.operator else []
+    for workflow in filter(None, [library.get(_EXAMPLE), *own, *map(library.get, _BUILT_IN)]):
         with suppress(ServiceError):
             if look.setup.access.may_start(look.person, workflow.name, workflow):
-                allowed.append(workflow)
-    if look.person.operator:
-        yield Offer(DEMO, DEMO, t("page.offer_demo"))
-    allowed.sort(key=lambda w: _FIRST.index(w.name) if w.name in _FIRST else len(_FIRST))
-    for workflow in allowed[: MOST_OFFERS - 1 - look.person.operator]:
-        ready = workflow.name == _FIRST[0]
-        yield Offer(workflow.name, arguments.usage(workflow), workflow.summary, ready)
-    yield Offer("help", "help", t("page.offer_help"))
+                offers.append(Offer(workflow.name, workflow.summary, workflow.name == _EXAMPLE))
+    yield from offers[: MOST_OFFERS - 1]
+    yield Offer("help", t("page.offer_help"))

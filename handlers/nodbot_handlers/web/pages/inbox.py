@@ -22,10 +22,7 @@ def show(look: Look) -> Page:
     audiences = list(look.engine.audiences(look.person))
     wanted = {row.audience for row, _, mine in audiences if mine != others}
     found = list(itertools.islice(_open(look, wanted, others), PAGE + 1)) if wanted else []
-    # What is on the screen keeps its place, or another card's button could slide under a click.
-    listed = {q.id: (h, q) for h, q in [*_on_screen(look), *found[:PAGE]]}
-    while len(listed) > 3 * PAGE:
-        del listed[next(iter(listed))]
+    listed = {q.id: (h, q) for h, q in _arranged(look, found[:PAGE])[-3 * PAGE :]}
     entries = [
         Entry(
             history,
@@ -56,6 +53,23 @@ def _open(look: Look, wanted: Set[object], others: bool) -> Iterator[tuple[Histo
             history, asked, look.person
         ) != others:
             yield history, asked
+
+
+def _arranged(look: Look, found: list[tuple[History, Question]]) -> list[tuple[History, Question]]:
+    """What is on the screen keeps its place, or another card's button could slide under a click.
+
+    So new questions go last, but for one that follows from the person's own answer.
+    """
+    listed = list(_on_screen(look))
+    for history, question in found:
+        if all(question.id != shown.id for _, shown in listed):
+            mine = [
+                at
+                for at, (run, shown) in enumerate(listed, 1)
+                if run.id == history.id and look.person.id in [a["by"]["id"] for a in shown.answers]
+            ]
+            listed.insert(mine[-1] if mine else len(listed), (history, question))
+    return listed
 
 
 def _on_screen(look: Look) -> Iterator[tuple[History, Question]]:

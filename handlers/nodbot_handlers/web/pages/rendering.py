@@ -57,12 +57,11 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(t=t, asset=_asset, linked=linked)
+    environment.globals.update(t=t, phrase=phrase, asset=_asset, linked=linked)
     environment.filters.update(
         marked=text.marked,
         legible=text.legible,
         exact=Markup.escape,
-        phrase=phrase,
         place=_place,
         coded=text.coded,
         duration=text.duration,

@@ -39,7 +39,7 @@ def marked(text: str) -> Markup:
 
 def coded(text: str) -> Markup:
     """One of our own texts, with what stands between backticks as code."""
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", marked(text)))
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(marked(text))))
 
 
 def duration(seconds: float) -> str:
