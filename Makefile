@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export NODBOT_STATE := $(CURDIR)/data/state
 
-.PHONY: run test lint bench test-model test-wecom-sdk
+.PHONY: run test lint bench test-browser test-model test-wecom-sdk
 
 run: .venv/.installed
 	@$(BIN)/nodbot demo
@@ -22,6 +22,10 @@ bench: .venv/.installed-dev .venv/.installed-bench
 # make test-model MODEL_URL=http://127.0.0.1:11434/v1 MODEL_NAME=qwen2.5-coder
 test-model: .venv/.installed-dev
 	$(BIN)/pytest -q -o addopts=--import-mode=importlib tests/real_model
+
+# Needs chromium on PATH.
+test-browser: .venv/.installed-dev
+	$(BIN)/pytest -q -o addopts=--import-mode=importlib tests/browser
 
 # Needs Node.js.
 test-wecom-sdk: .venv/.installed-dev

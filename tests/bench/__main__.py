@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from tests.bench import large_diff
+from tests.bench import large_diff, runs_page
 from tests.bench.contenders import Floor, LangGraph, Nodbot
 
 ROUNDS, STEPS, ANSWERS, LONG = 30, 100, 5, 10_000
@@ -83,6 +83,13 @@ def whole_diff(folder):
     yield Row("The whole review command, with a fake model", sent.seconds, "{:.1f} s")
 
 
+def many_runs(folder):
+    for case, few, many in runs_page.measure(folder):
+        yield milliseconds(f"The runs page: {case}", [few])
+        yield milliseconds("  with 100,000 runs", [many])
+        yield Row("  100,000 runs / 100", many / few, at_most=2)
+
+
 def main():
     if not importlib.util.find_spec("langgraph"):
         sys.exit("The benchmark needs LangGraph: pip install -e '.[dev,bench]'")
@@ -91,7 +98,7 @@ def main():
     missed = False
     # In the checkout, because the system's temporary folder may be memory, where a sync is free.
     with tempfile.TemporaryDirectory(prefix=".bench-", dir=Path(__file__).parents[2]) as folder:
-        for part in (beside_langgraph, long_run, whole_diff):
+        for part in (beside_langgraph, long_run, whole_diff, many_runs):
             for row in part(Path(folder)):
                 print(row, flush=True)
                 missed |= row.missed
