@@ -28,15 +28,21 @@ def refusal() -> Json:
     return {"type": "OverBudget", "message": t("budget.refused")}
 
 
-def ask(session: Session, task: Task, held: Sequence[OverBudget]) -> None:
-    """`held` are the prompts that did not fit, of which `task` is the first."""
-    meter, budget = Meter(session), session.setup.settings.budget
+def proposal(
+    session: Session, meter: Meter, held: Sequence[OverBudget], *, waits: bool = True
+) -> tuple[AskUser[bool], dict[str, float]]:
+    """The question, and what the run may spend in all after a yes."""
     need = reduce(Amount.plus, (over.need for over in held))
     passed = {name: spent for over in held for name, spent in over.passed.items()}
     more = {name: _more(name, meter.limits[name], need) for name in passed}
-    step = _question(session, meter, passed, more)
-    shown = questions.describe(step)
     allowed = {name: measure(name, meter.spent) + amount for name, amount in more.items()}
+    return _question(session, meter, passed, more, waits), allowed
+
+
+def ask(session: Session, task: Task, held: Sequence[OverBudget]) -> None:
+    """`held` are the prompts that did not fit, of which `task` is the first."""
+    step, allowed = proposal(session, Meter(session), held)
+    shown, budget = questions.describe(step), session.setup.settings.budget
     least = min(over.need for over in held)
     policy = step.policy | {"approvers": budget.approvers, "to": budget.to}
     try:
@@ -78,7 +84,7 @@ def _more(name: str, limit: float, need: Amount) -> float:
 
 
 def _question(
-    session: Session, meter: Meter, passed: dict[str, float], more: dict[str, float]
+    session: Session, meter: Meter, passed: dict[str, float], more: dict[str, float], waits: bool
 ) -> AskUser[bool]:
     def words(name: str, amount: float) -> str:
         if name.endswith("tokens"):
@@ -92,7 +98,7 @@ def _question(
             reasons.append(t("budget.day_limit", spent=spent, limit=limit))
         else:
             reasons.append(t("budget.run_limit", spent=spent, limit=limit))
-    if all(name.startswith("day") for name in passed):
+    if waits and all(name.startswith("day") for name in passed):
         reasons.append(t("budget.tomorrow"))
     # Where a run's limit and the day's are both in the way, the smaller amount holds first.
     smallest = {name[4:]: name for name in sorted(more, key=more.__getitem__, reverse=True)}
