@@ -1,19 +1,20 @@
 """What a model says that it found, and how that is checked against the diff."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from difflib import SequenceMatcher
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator, Field
 
-from nodbot.tools.changes import ranked
 from nodbot.tools.diffs import FileDiff, Line
-from nodbot.tools.rules import Finding, Severity
+from nodbot.tools.rules import Evidence, Finding, Severity
 
 from .parts import Part
 
 LONGEST_FIX = 400
+SHORTEST_QUOTE = 4  # characters; a smaller piece of a line is found anywhere
+JOINED = 6  # lines that a model may quote as one
 _SEVERITIES = {
     "critical": "high",
     "blocker": "high",
@@ -26,10 +27,9 @@ _SEVERITIES = {
 }
 _NUMBERED = re.compile(r"^\s*(?:\d+:)?[-+]?")
 _NO_CODE = re.compile(r"\[masked\]|\[secret |```|<!-- nodbot|\ufffd|^\d+:[+ ]|^\+", re.M)
-_ABOUT_SECRETS = re.compile(r"secret|token|password|credential|\bkey\b|密[码钥]|令牌", re.I)
 
 
-def _cut(length: int) -> BeforeValidator:
+def cut(length: int) -> BeforeValidator:
     """The schema's limit makes a small model end. One that runs over need not be asked again."""
     return BeforeValidator(lambda text: text[:length] if isinstance(text, str) else text or "")
 
@@ -47,12 +47,12 @@ def _number(line: Any) -> Any:
 
 # The order is that in which a model should think: the evidence first, the judgement last.
 class Claim(BaseModel):
-    path: Annotated[str, Field(max_length=400), _cut(400)]
-    quote: Annotated[str, Field(max_length=200), _cut(200)] = ""
+    path: Annotated[str, Field(max_length=400), cut(400)]
+    quote: Annotated[str, Field(max_length=200), cut(200)] = ""
     line: Annotated[int | None, BeforeValidator(_number)] = None
-    title: Annotated[str, Field(min_length=1, max_length=120), _cut(120)]
-    detail: Annotated[str, Field(max_length=600), _cut(600)] = ""
-    replacement: Annotated[str, Field(max_length=LONGEST_FIX), _cut(LONGEST_FIX)] = ""
+    title: Annotated[str, Field(min_length=1, max_length=120), cut(120)]
+    detail: Annotated[str, Field(max_length=600), cut(600)] = ""
+    replacement: Annotated[str, Field(max_length=LONGEST_FIX), cut(LONGEST_FIX)] = ""
     severity: Annotated[Severity, BeforeValidator(_severity)]
 
 
@@ -61,12 +61,19 @@ class Claims(BaseModel):
     findings: list[Claim] = Field(json_schema_extra={"maxItems": 10})
 
 
-def checked(claim: Claim, part: Part, files: Mapping[str, FileDiff]) -> Finding | None:
+class Sighting(NamedTuple):
+    """One model's finding, and the line of the diff that it is about."""
+
+    finding: Finding
+    line: Line | None
+
+
+def checked(claim: Claim, part: Part, files: Mapping[str, FileDiff]) -> Sighting | None:
     """The finding at its true place, or None if it is about a file that the model did not see."""
     if not (file := _file(claim.path, {path: files[path] for path in part.paths})):
         return None
-    line = _line(claim, part.lines[file.path])
-    return Finding(
+    line, evidence = _line(claim, part.lines(file.path))
+    finding = Finding(
         file.path,
         line.number if line and line.in_new_file else None,
         claim.severity,
@@ -75,13 +82,15 @@ def checked(claim: Claim, part: Part, files: Mapping[str, FileDiff]) -> Finding 
         claim.detail.strip(),
         line.text.strip()[:200] if line else "",
         suggestion=_suggestion(claim, line) if line and line.in_new_file else None,
+        evidence=evidence,
     )
+    return Sighting(finding, line)
 
 
 def _suggestion(claim: Claim, line: Line) -> str | None:
     """The replacement, if it is sure to stand for this whole line and no other."""
     old, fix = line.text.rstrip(), claim.replacement.replace("\r\n", "\n").strip("\n").rstrip()
-    quoted = {_squeezed(claim.quote), _squeezed(_NUMBERED.sub("", claim.quote))}
+    quoted = set(_spellings(claim.quote))
     if not fix or len(claim.replacement) >= LONGEST_FIX or _squeezed(old) not in quoted:
         return None
     # Applied, a mask would be written over the secret that it stands for.
@@ -105,49 +114,49 @@ def _file(name: str, files: Mapping[str, FileDiff]) -> FileDiff | None:
     return found[0] if len(found) == 1 else None
 
 
-def _line(claim: Claim, lines: list[Line]) -> Line | None:
+def _line(claim: Claim, lines: list[Line]) -> tuple[Line | None, Evidence]:
     """Models copy better than they count, so the quote outranks the number."""
     lines = [line for line in lines if line.mark in ("+", "-", " ")]
     named = next((x for x in lines if x.in_new_file and x.number == claim.line), None)
-    quote = next((row for row in claim.quote.split("\n") if row.strip()), "")
-    for spelling in dict.fromkeys([quote, _NUMBERED.sub("", quote)]):
-        if not (wanted := _squeezed(spelling)):
-            continue
-        if named and wanted in _squeezed(named.text):
-            return named
-        if found := [line for line in lines if wanted in _squeezed(line.text)]:
-            return min(
+    quote = next((row for row in claim.quote.split("\n") if row.strip(" `\t\r")), "")
+    for wanted in _spellings(quote):
+        if found := list(_holding(wanted, lines)):
+            line = min(
                 found,
                 key=lambda x: (
+                    x is not named,
                     wanted != _squeezed(x.text),
                     "+ -".index(x.mark),
                     abs(x.number - (claim.line or 0)),
                 ),
             )
-    if named and quote and not _alike(_squeezed(quote), _squeezed(named.text)[:400]):
-        return None
-    return named
+            exact = line is named or (line.mark == "-" and claim.line is None)
+            return line, "exact" if exact else "moved"
+    quote, there = _squeezed(quote), _squeezed(named.text if named else "")
+    if quote in there:  # none, or too short to show anything
+        return named, "unquoted"
+    alike = SequenceMatcher(None, quote, there[:400]).ratio() > 0.6
+    return named if alike else None, "not_found"
 
 
-def merged(findings: Iterable[Finding]) -> list[Finding]:
-    """Ranked, with what was said twice said once. A rule's word is kept over a model's."""
-    places: dict[tuple[str, int | None], list[Finding]] = {}
-    for finding in sorted(ranked(findings), key=lambda f: f.source != "rule"):
-        here = places.setdefault((finding.path, finding.line), [])
-        if finding.source == "rule" or not any(_repeats(finding, other) for other in here):
-            here.append(finding)
-    return ranked(finding for here in places.values() for finding in here)
+def _spellings(quote: str) -> list[str]:
+    """As it is, and without what models put around it: a number, a sign, backticks, dots."""
+    bare = re.sub(r"(?:\.\.\.|…)$", "", quote.strip().strip("`"))
+    spellings = (quote, _NUMBERED.sub("", quote), bare, _NUMBERED.sub("", bare))
+    return [text for text in dict.fromkeys(map(_squeezed, spellings)) if text]
 
 
-def _repeats(finding: Finding, other: Finding) -> bool:
-    if other.rule == "secret":
-        return bool(_ABOUT_SECRETS.search(finding.title))
-    one, two = (set(re.findall(r"\w+", f.title.casefold())) for f in (finding, other))
-    return len(one & two) >= 0.75 * len(one | two)
-
-
-def _alike(one: str, other: str) -> bool:
-    return SequenceMatcher(None, one, other).ratio() > 0.6
+def _holding(wanted: str, lines: list[Line]) -> Iterator[Line]:
+    """The lines that have it, and those where it begins as a statement of several."""
+    texts = [_squeezed(line.text) for line in lines]
+    for at, (line, text) in enumerate(zip(lines, texts, strict=True)):
+        if wanted == text or (len(wanted) >= SHORTEST_QUOTE and wanted in text):
+            yield line
+        elif text and wanted.startswith(text):
+            after = range(at, min(at + JOINED, len(lines)))
+            side = (texts[n] for n in after if lines[n].in_new_file == line.in_new_file)
+            if "".join(side).startswith(wanted):
+                yield line
 
 
 def _squeezed(text: str) -> str:

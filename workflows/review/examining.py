@@ -1,34 +1,55 @@
-"""The model's half of a review. Any workflow that has a `Change` can `yield from examine`."""
+"""The models' half of a review. Any workflow that has a `Change` can `yield from examine`."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-from nodbot import Context, Flow, Parallel, Prompt, StepFailed
-from nodbot.tools import prompt_text
-from nodbot.tools.changes import Change
+from nodbot import Context, Flow, StepFailed
+from nodbot.tools import Refused, model_named, setting, t
+from nodbot.tools.changes import Change, rank, ranked
 from nodbot.tools.diffs import FileDiff
 from nodbot.tools.reviews import reading
 from nodbot.tools.rules import Finding
 
-from .claims import Claims, checked, merged
-from .parts import BYTES_PER_TOKEN, split
+from .agreeing import Vote, combined, groups
+from .claims import Sighting
+from .confidence import confidence
+from .readers import Reader, read_all
+from .refuting import challenge
 
 
 @dataclass(frozen=True)
 class Examined:
-    """`findings` are the rules' and the model's, ranked.
+    """`findings` are the rules' and the models', ranked. Those under `threshold` are `folded`.
 
-    `failed` gives the cause for each file that the model did not read to its end. `dropped` counts
-    the model's findings about files that it was not shown. `answered` counts the parts it read.
-    With `earlier`, it was spared what it had read before.
+    `judge` made the second pass. With `earlier`, the `readers` were spared what had been read.
     """
 
     change: Change
     findings: list[Finding]
-    model: str | None = None
-    failed: dict[str, str] = field(default_factory=dict)
-    dropped: int = 0
-    answered: int = 0
+    folded: list[Finding] = field(default_factory=list)
+    threshold: float = 0
+    readers: list[Reader] = field(default_factory=list)
+    judge: Reader | None = None
     earlier: bool = False
+
+    @property
+    def model(self) -> str | None:
+        return ", ".join(dict.fromkeys(reader.model.name for reader in self.readers)) or None
+
+    @property
+    def answered(self) -> int:
+        return sum(reader.answered for reader in self.readers)
+
+    @property
+    def dropped(self) -> int:
+        return sum(reader.dropped for reader in self.readers)
+
+    @cached_property
+    def failed(self) -> dict[str, StepFailed]:
+        """The cause for each file that no model read to its end."""
+        causes = {path: why for one in self.readers for path, why in one.failed.items()}
+        return {p: why for p, why in causes.items() if all(p in r.failed for r in self.readers)}
 
     @property
     def complete(self) -> bool:
@@ -38,53 +59,78 @@ class Examined:
 
     @property
     def model_failed(self) -> bool:
-        """Whether it was asked, and read nothing at all."""
+        """Whether they were asked, and read nothing at all."""
         return bool(self.failed) and not self.answered
+
+    @property
+    def over_budget(self) -> bool:
+        return any(why.type == "OverBudget" for r in self.readers for why in r.failed.values())
+
+    @property
+    def worth_retrying(self) -> bool:
+        """Not after a no to spending more, since that would only ask again."""
+        return self.model_failed and not self.over_budget
 
     def reviewed(self, file: FileDiff) -> bool:
         """Whether a model read all of this file's change."""
-        return self.model is not None and not file.skip and file.path not in self.failed
+        return bool(self.readers) and not file.skip and file.path not in self.failed
 
 
 def examine(
-    ctx: Context, change: Change, read: reading.Read | None = None, *, must_answer: bool = False
+    ctx: Context,
+    change: Change,
+    read: reading.Read | None = None,
+    *,
+    must_answer: bool = False,
+    fresh: bool = False,
+    models: Sequence[str] | None = None,
+    refute: bool | None = None,
 ) -> Flow[Examined]:
-    """Have the model read the change, but for what it has `read`.
+    """Have the models read the change, but for what has been `read`, and score what they find.
 
-    A part that fails is recorded. Only with `must_answer` is it an error that all of them do.
+    `models` and `refute` stand in for those of `[review]`. `fresh` passes the cache by. A part
+    that fails is recorded. Only with `must_answer` is it an error that all of them do.
     """
-    if not (model := ctx.model):
-        return Examined(change, change.findings)
+    terms = setting(ctx, "review.scoring")
+    names = terms["models"] if models is None else models
+    examined = Examined(change, change.findings, threshold=terms["threshold"])
+    if not (names or ctx.model):
+        return examined
+    readers = [_reader(ctx, name) for name in names or [None]]
     unread = reading.unread(change, read or {})
     earlier = [f for f in unread.files if not f.skip] != [f for f in change.files if not f.skip]
-    # Guidelines are repeated in every part, so they get a tenth of the window at most.
-    most = model.context * BYTES_PER_TOKEN // 10
-    guidelines = change.guidelines.strip().encode()[:most].decode(errors="ignore")
-    context = model.context - len(guidelines.encode()) // BYTES_PER_TOKEN
-    if not (parts := split(unread, context)):
-        return Examined(change, change.findings, model.name, earlier=earlier)
-    outcomes = yield from Parallel(
-        Prompt(
-            prompt_text(
-                "review", part=number, parts=len(parts), earlier=earlier, guidelines=guidelines
-            ),
-            Claims,
-            data=part.text,
-            name="review",
-        )
-        for number, part in enumerate(parts, 1)
-    ).outcomes()
+    yield from read_all(ctx, readers, unread, earlier=earlier, fresh=fresh)
+    examined = replace(examined, readers=readers, earlier=earlier)
+    if must_answer and examined.worth_retrying:
+        raise next(iter(examined.failed.values()))
 
-    files = {file.path: file for file in change.files}
-    failed: dict[str, str] = {}
-    claimed: list[Finding | None] = []
-    for part, outcome in zip(parts, outcomes, strict=True):
-        if isinstance(outcome, StepFailed):
-            failed |= dict.fromkeys(part.paths, str(outcome))
-        else:
-            claimed += [checked(claim, part, files) for claim in outcome.findings]
-    findings = merged([*change.findings, *filter(None, claimed)])
-    answered = sum(not isinstance(outcome, StepFailed) for outcome in outcomes)
-    if must_answer and not answered and isinstance(outcomes[0], StepFailed):
-        raise outcomes[0]
-    return Examined(change, findings, model.name, failed, claimed.count(None), answered, earlier)
+    found, judge = _scored(_merged(readers, change)), None
+    if terms["refute"] if refute is None else refute:
+        named = terms["refute"] if isinstance(terms["refute"], str) else readers[0].name
+        judge, files = _reader(ctx, named), {file.path: file for file in change.files}
+        found = _scored((yield from challenge(judge, found, files, fresh=fresh)))
+    sure = [f for f, _ in found if f.confidence >= examined.threshold]
+    folded = [replace(f, state="folded") for f, _ in found if f.confidence < examined.threshold]
+    return replace(examined, findings=ranked(change.findings + sure), folded=folded, judge=judge)
+
+
+def _reader(ctx: Context, name: str | None) -> Reader:
+    if not (model := model_named(ctx, name)):
+        raise Refused(t("model.unknown", name=name, hint=""))
+    return Reader(name, model)
+
+
+def _merged(readers: list[Reader], change: Change) -> list[Sighting]:
+    def having_read(path: str) -> set[int]:
+        return {n for n, reader in enumerate(readers) if path not in reader.failed}
+
+    votes = (Vote(n, seen) for n, reader in enumerate(readers) for seen in reader.seen)
+    return [
+        combined(group, having_read(group[0].seen.finding.path))
+        for group in groups(votes, change.findings)
+    ]
+
+
+def _scored(found: list[Sighting]) -> list[Sighting]:
+    scored = (Sighting(replace(s.finding, confidence=confidence(s)), s.line) for s in found)
+    return sorted(scored, key=lambda seen: rank(seen.finding))

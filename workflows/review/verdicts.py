@@ -66,7 +66,7 @@ def errors(review: Examined) -> list[str]:
 
 
 def _causes(review: Examined) -> list[str]:
-    return list(dict.fromkeys(review.failed.values()))
+    return list(dict.fromkeys(map(str, review.failed.values())))
 
 
 def _not_by_the_model(review: Examined) -> list[str]:

@@ -96,10 +96,8 @@ class Models:
         while name and name not in tried:
             tried.add(name)
             model = self._named(name)
-            tab.model, tab.failed = (
-                model.model or name,
-                [self._masker.text(str(e)) for e in troubles],
-            )
+            tab.model, tab.alias = model.model or name, name
+            tab.failed = [self._masker.text(str(e)) for e in troubles]
             try:
                 return self._answer(name, turns, schema, read, tab, cache if model.cache else None)
             except ServiceError as error:

@@ -23,13 +23,15 @@ class Amount(NamedTuple):
 class Tab:
     """One try at one prompt, filled in as it goes, also when it fails.
 
-    `model` is the last one that was asked. `failed` has why each before it gave no answer.
+    `model` is the last one that was asked, and `alias` its name under `[models]`. `failed` has why
+    each before it gave no answer.
     """
 
     usage: Counter[str] = field(default_factory=Counter)
     cost: float = 0
     estimated: bool = False  # a back end counted no tokens
     model: str = ""
+    alias: str = ""
     failed: list[str] = field(default_factory=list)
     cached: bool = False
     templates: dict[str, str] = field(default_factory=dict)  # their versions

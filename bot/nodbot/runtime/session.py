@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import UTC, tzinfo
 from functools import cached_property
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
@@ -146,7 +147,7 @@ class Session:
             return list(settings.vars)
         if name.startswith("vars."):
             return settings.vars.get(name.removeprefix("vars."))
-        return getattr(settings, name)
+        return attrgetter(name)(settings)
 
     @cached_property
     def zone(self) -> tzinfo:

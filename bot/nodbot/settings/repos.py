@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from nodbot.i18n import t
 from nodbot.settings.fields import LocalPath, Names, Paths, Seconds, Table, Token, Url, Word
@@ -80,3 +80,11 @@ class ReviewSettings(Table):
     rules: Paths = []
     checks: dict[str, CheckSettings] = {}
     ignore: Names = []
+    models: Names = Field([], max_length=10)
+    refute: bool | str = False
+    threshold: float = Field(0.5, ge=0, le=1)
+
+    @property
+    def scoring(self) -> dict[str, object]:
+        """What a run keeps. A check's command may hold a secret, which no journal may."""
+        return {"models": self.models, "refute": self.refute, "threshold": self.threshold}

@@ -152,6 +152,10 @@ class Settings(Table):
         for name, model in self.models.items():
             if model.fallback:
                 yield f"models.{name}.fallback", model.fallback, set(self.models) - {name}
+        for name in self.review.models:
+            yield "review.models", name, set(self.models)
+        if isinstance(self.review.refute, str):
+            yield "review.refute", self.review.refute, set(self.models)
         for place in self.budget.to:
             yield "budget.to", place, {*self.channels, *self.names}
         for name, repo in self.repos.items():

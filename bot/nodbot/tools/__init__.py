@@ -4,20 +4,23 @@ Built-in workflows import only this package and the public API, so it also passe
 helpers that they need from the rest.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from nodbot.cards import Tone
-from nodbot.context import Context
+from nodbot.context import Context, Model
 from nodbot.errors import Refused
 from nodbot.i18n import aside, labelled, sentences, series, speaking, t
 from nodbot.prompts import Worded as prompt_text
 from nodbot.replay.report import bill
 
 __all__ = [
+    "Model",
     "Refused",
     "Tone",
+    "answerers",
     "aside",
     "labelled",
+    "model_named",
     "prompt_text",
     "sentences",
     "series",
@@ -26,6 +29,28 @@ __all__ = [
     "spent",
     "t",
 ]
+
+
+class Answerer(NamedTuple):
+    """A model's name under `[models]`, and the versions of the templates that it was sent."""
+
+    name: str
+    templates: dict[str, str]
+
+
+def answerers(ctx: Context, count: int) -> list[Answerer]:
+    """Who was asked last by each of the run's last `count` prompts: a fallback, if one was."""
+    slots = ctx._session.replay.prompts
+    tabs = [slot.tab for slot in slots[len(slots) - count :]]
+    return [Answerer(tab.get("alias", ""), tab.get("templates", {})) for tab in tabs]
+
+
+def model_named(ctx: Context, name: str | None) -> Model | None:
+    """`[models.NAME]` as the run first read it. With no name, the workflow's own model."""
+    if name is None:
+        return ctx.model
+    found = ctx._session.read(f"models.{name}")
+    return Model(**found) if found else None
 
 
 def spent(ctx: Context) -> str:

@@ -174,10 +174,11 @@ def ranked(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=rank)
 
 
-def rank(finding: Finding) -> tuple[int, bool, str, int]:
-    """By severity; then what code is sure of before what a model thinks; then by place."""
+def rank(finding: Finding) -> tuple[int, bool, int, float, str, int]:
+    """By severity; then rules before models; then by agreement, confidence and place."""
     severity = rules.SEVERITIES.index(finding.severity)
-    return severity, finding.source != "rule", finding.path, finding.line or 0
+    backing = (finding.source != "rule", -finding.votes, -finding.confidence)
+    return severity, *backing, finding.path, finding.line or 0
 
 
 def _read(

@@ -27,7 +27,9 @@ if TYPE_CHECKING:
 
 Severity = Literal["high", "medium", "low"]
 SEVERITIES: tuple[Severity, ...] = ("high", "medium", "low")
-State = Literal["new", "posted", "dismissed", "fixed"]
+State = Literal["new", "posted", "dismissed", "fixed", "folded"]
+Evidence = Literal["exact", "moved", "unquoted", "not_found"]
+SecondPass = Literal["upheld", "refuted", "unknown"]
 OWN_FILE = ".nodbot.toml"
 LARGEST_OWN, LONGEST_GUIDELINES = 64 * 1024, 4000
 OWN_SECONDS = 5.0  # for all of a repository's patterns, in one review
@@ -39,6 +41,9 @@ class Finding:
     """`line` counts in the new file, and is None for a file as a whole. `rule` is a rule's id.
 
     `suggestion` is the code to put in the line's place. `id` and `state` are given by `reviews`.
+
+    The rest is a model's finding's. `models` reported it, when asked with that version of the
+    `template`: `votes` of the `readers` that read its file. `also` has their other titles for it.
     """
 
     path: str
@@ -52,6 +57,15 @@ class Finding:
     suggestion: str | None = None
     id: str = ""
     state: State = "new"
+    confidence: float = 1.0
+    models: tuple[str, ...] = ()
+    template: str | None = None
+    votes: int = 0
+    readers: int = 0
+    also: tuple[str, ...] = ()
+    evidence: Evidence | None = None
+    second_pass: SecondPass | None = None
+    rebuttal: str = ""
 
     @property
     def place(self) -> str:
