@@ -15,7 +15,8 @@ BUTTONS = {"approve-mr": ["leads"], "merge": ["ann"]}
 def test_an_unattended_review_only_notifies_and_its_button_posts_once(bot, forge, mr):
     run = bot.review(WATCH)
     [card] = cards(run)
-    assert (card.mention, [b.label for b in card.buttons]) == (("mei",), ["Post"])
+    assert card.mention == ("mei",)
+    assert [b.label for b in card.buttons] == ["Post", "Useful", "Wrong"]
     assert (run.status, forge.count("WRITE")) == ("done", 0)
     first, second = bot.click(run, "Post"), bot.click(run, "Post", by="bo")
     assert "already" in second.said[0] and states(first) == {"Divides by zero": "posted"}
@@ -79,7 +80,8 @@ def test_a_head_is_left_to_the_run_that_holds_it_until_that_fails(bot, forge, mr
 def test_ask_and_never_hold_whoever_started_it(bot, forge, mr, by):
     bot.set(post="never")
     run = bot.review(by)
-    assert not cards(run)[0].buttons and "never" in bot.review(post=run.id).error
+    assert [b.label for b in cards(run)[0].buttons] == ["Useful", "Wrong"]
+    assert "never" in bot.review(post=run.id).error
     assert forge.count("WRITE") == 0
     bot.set(post="Ask")
     mr.push({"b.py": "1\n"})

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from nodbot import Context, Flow, Prompt, StepFailed
 from nodbot.tools import prompt_text, sentences, setting, t
 from nodbot.tools.changes import Change
 
-from ..review.parts import split
+from ..review.parts import BYTES_PER_TOKEN, INSTRUCTIONS, split
 from . import messages
 from .messages import Message
 
@@ -21,25 +22,39 @@ def draft(ctx: Context, change: Change, earlier: Sequence[str] = ()) -> Flow[Mes
 
     if not (model := ctx.model):
         return plain(t("commit.no_model"))
-    data, partial = _material(change, model.context, earlier)
     try:
-        reply = yield from Prompt(
-            prompt_text("commit", types=types, partial=partial, earlier=bool(earlier)),
-            messages.draft_schema(types),
-            data=data,
-            name="draft_message",
-        )
+        reply, partial = yield from _ask(change, model.context, types, earlier)
     except StepFailed as error:
         return plain(t("commit.model_failed", cause=str(error)[:500]))
     text = messages.from_draft(reply, types)
     if not text or text in earlier:
         return plain(t("commit.nothing_new"))
-    notes = [t("commit.by_model", model=model.name)]
+    notes = [t("commit.by_model")]
     if partial:
         notes += [t("commit.saw_part")]
     if count := sum(bool(file.skip) for file in change.files):
         notes += [t("commit.saw_names", count=count)]
     return Message(text, "model", sentences(notes))
+
+
+def _ask(
+    change: Change, context: int, types: list[str], earlier: Sequence[str]
+) -> Flow[tuple[Any, bool]]:
+    """The reply, and whether the model saw only a part. If it is too much, it gets a quarter."""
+
+    def prompt(data: str, partial: bool) -> Prompt[Any]:
+        text = prompt_text("commit", types=types, partial=partial, earlier=bool(earlier))
+        return Prompt(text, messages.draft_schema(types), data=data, name="draft_message")
+
+    data, partial = _material(change, context, earlier)
+    try:
+        return (yield from prompt(data, partial)), partial
+    except StepFailed as error:
+        quarter = len(data.encode()) // BYTES_PER_TOKEN // 4
+        less, partial = _material(change, min(context, (quarter + INSTRUCTIONS) * 3 // 2), earlier)
+        if error.type != "Overflow" or len(less) >= len(data):
+            raise
+    return (yield from prompt(less, partial)), partial
 
 
 def _material(change: Change, context: int, earlier: Sequence[str]) -> tuple[str, bool]:

@@ -9,6 +9,7 @@ from nodbot.tools.approvals import approvers
 from nodbot.tools.commits import Checkout, Snapshot
 
 from ..review.examining import examine
+from ..review.publishing import open_to_marks
 from .drafting import draft
 from .messages import Message, Typed, from_person
 from .showing import Proposal, card, question
@@ -91,7 +92,9 @@ def _propose(
         changes.between, ctx.tools, checkout.path, snapshot.base, snapshot.tree
     ).named("check_rules")
     examined = (yield from examine(ctx, change)) if review else None
-    return Proposal(checkout.repo.name, snapshot, change, destination, examined)
+    findings = [one.stated for one in examined.tracked()] if examined else []
+    yield from open_to_marks(ctx, findings, str(checkout.path))
+    return Proposal(checkout.repo.name, snapshot, change, destination, examined, findings)
 
 
 def _outdated(message: Message, before: Proposal, now: Proposal) -> bool:
@@ -108,7 +111,7 @@ def _agree(ctx: Context, shown: Proposal, message: Message, why_again: str) -> F
         choice = yield from AskUser(
             question(shown),
             Choice,
-            details=card(shown, message, why_again),
+            details=card(ctx, shown, message, why_again),
             yes="commit",
             no="cancel",
             labels={

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from nodbot import Card, Section
-from nodbot.tools import Tone, aside, t
+from nodbot import Card, Context, Section
+from nodbot.tools import Tone, aside, marks, spent, t
 from nodbot.tools.changes import Change
 from nodbot.tools.commits import Destination, Snapshot
 from nodbot.tools.commits.trailers import one_line
@@ -20,11 +20,14 @@ MOST_FINDINGS = 20
 
 @dataclass(frozen=True)
 class Proposal:
+    """`findings` are those of `examined`, with their ids."""
+
     repo: str
     snapshot: Snapshot
     change: Change
     destination: Destination | None
     examined: Examined | None
+    findings: list[Finding]
 
 
 def question(proposal: Proposal) -> str:
@@ -34,12 +37,15 @@ def question(proposal: Proposal) -> str:
     return t("commit.question", **about)
 
 
-def card(proposal: Proposal, message: Message, why_again: str) -> Card:
+def card(ctx: Context, proposal: Proposal, message: Message, why_again: str) -> Card:
     snapshot, change, to = proposal.snapshot, proposal.change, proposal.destination
     serious = [finding for finding in change.findings if finding.severity == "high"]
+    examined, findings = proposal.examined, proposal.findings
+    fields = {t("commit.branch"): snapshot.branch, t("commit.push"): _push(to)}
+    ids = t("commit.ids", tree=snapshot.tree, parent=snapshot.parent or t("commit.no_parent"))
     sections = [
         *_findings(t("commit.serious"), serious, "bad"),
-        *(review.sections(proposal.examined) if proposal.examined else _by_rules_alone(change)),
+        *(review.sections(examined, findings) if examined else _by_rules_alone(change)),
         *(_publishing(snapshot, to) if to else ()),
         Section(_files_title(snapshot), code=listing(change.files, MOST_FILES)),
         Section(t("commit.message"), message.note, message.text),
@@ -47,10 +53,11 @@ def card(proposal: Proposal, message: Message, why_again: str) -> Card:
     return Card(
         title=t("commit.title", repo=proposal.repo),
         text=why_again,
-        fields={t("commit.branch"): snapshot.branch, t("commit.push"): _push(to)},
+        fields=fields | (review.risk_field(examined, findings) if examined else {}),
         sections=sections,
         diff=change.diff,
-        footer=t("commit.ids", tree=snapshot.tree, parent=snapshot.parent or t("commit.no_parent")),
+        footer="\n".join(filter(None, [ids, spent(ctx)])),
+        buttons=marks.buttons(ctx, findings),
         tone="bad" if any(section.tone == "bad" for section in sections) else "plain",
     )
 

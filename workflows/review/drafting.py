@@ -8,7 +8,7 @@ from nodbot.tools.reviews import reading
 from nodbot.tools.reviews.ledger import Review
 from nodbot.tools.reviews.posting import digest_of
 from nodbot.tools.reviews.spots import digest
-from nodbot.tools.reviews.tracking import track
+from nodbot.tools.rules import Finding
 
 from . import verdicts
 from .examining import Examined
@@ -24,9 +24,15 @@ class Draft:
     @cached_property
     def review(self) -> Review:
         fetched, examined = self.fetched, self.examined
-        findings = track(fetched.change, examined.findings, fetched.earlier)
-        caveats, gaps = verdicts.caveats(examined), verdicts.gaps(examined)
-        return Review(fetched.key, self.name, fetched.mr, findings, caveats, gaps)
+        findings = examined.tracked(fetched.earlier)
+        caveats = verdicts.caveats(examined, [one.stated for one in findings])
+        return Review(
+            fetched.key, self.name, fetched.mr, findings, caveats, verdicts.gaps(examined)
+        )
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return [one.stated for one in self.review.findings]
 
     @property
     def read(self) -> dict[str, str]:
@@ -35,7 +41,7 @@ class Draft:
     @property
     def content(self) -> str:
         """The same for two reviews if people who saw one have no need to see the other."""
-        there = sorted(one.id for one in self.review.findings if not one.gone)
+        there = sorted(f.id for f in self.review.findings if not f.gone and f.state != "folded")
         return digest(ascii((reading.content(self.fetched.change), there, self.review.gaps)), 20)
 
     @property
@@ -56,6 +62,6 @@ class Draft:
     @property
     def result(self) -> Result:
         mr = self.fetched.mr
-        found = result(self.examined, self.review.findings, self.name, mr.head)
+        found = result(self.examined, self.findings, self.name, mr.head)
         there = digest_of(self.review) == self.fetched.summary
         return replace(found, url=mr.url, note=self.fetched.note if there else None)

@@ -9,6 +9,7 @@ from nodbot.tools import Refused, model_named, setting, t
 from nodbot.tools.changes import Change, rank, ranked
 from nodbot.tools.diffs import FileDiff
 from nodbot.tools.reviews import reading
+from nodbot.tools.reviews.tracking import Tracked, track
 from nodbot.tools.rules import Finding
 
 from .agreeing import Vote, combined, groups
@@ -74,6 +75,12 @@ class Examined:
     def reviewed(self, file: FileDiff) -> bool:
         """Whether a model read all of this file's change."""
         return bool(self.readers) and not file.skip and file.path not in self.failed
+
+    def tracked(self, earlier: Sequence[Tracked] = ()) -> list[Tracked]:
+        """All the findings, with ids. What was folded `earlier` lasts until all is read again."""
+        whole = self.answered and not (self.earlier or self.failed)
+        kept = [one for one in earlier if not (whole and one.state == "folded")]
+        return track(self.change, self.findings + self.folded, kept, self.threshold)
 
 
 def examine(

@@ -1,20 +1,28 @@
-"""Asking whether to post, and posting."""
+"""Letting people mark findings, asking whether to post, and posting."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from types import GenericAlias
 from typing import Any, Literal
 
 from nodbot import AskUser, Call, Card, Context, Effect, Flow, Person
-from nodbot.tools import aside, t
+from nodbot.tools import aside, marks, t
 from nodbot.tools.approvals import approvers, guarded, last_answerer
 from nodbot.tools.forges import Busy
 from nodbot.tools.reviews.ledger import Review, dismiss
 from nodbot.tools.reviews.notes import headline
 from nodbot.tools.reviews.posting import Posted, find_review, post_review
+from nodbot.tools.rules import Finding
 
-from . import showing
+from . import showing, verdicts
 
 MOST_OPTIONS = 100  # a question's limit; the last then stands for all the rest
+
+
+def open_to_marks(ctx: Context, findings: Sequence[Finding], subject: str) -> Flow[None]:
+    """Before they are shown. An id means the same in all reviews of one `subject`."""
+    if markable := verdicts.markable(findings):
+        yield from Call(marks.remember, ctx, markable, subject).named("remember_findings")
 
 
 def ask(

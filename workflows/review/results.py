@@ -7,11 +7,11 @@ from pydantic import TypeAdapter
 
 from nodbot.tools.reviews.ledger import Review
 from nodbot.tools.reviews.posting import Posted
-from nodbot.tools.reviews.tracking import Tracked
 from nodbot.tools.rules import Finding
 
 from . import verdicts
 from .examining import Examined
+from .risk import Risk, assess
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,13 @@ class Result:
     errors: list[str]
     files: list[FileResult]
     findings: list[Finding]
+    folded: list[Finding]
+    risk: Risk
     dropped: int
     note: str | None
 
 
-def result(review: Examined, findings: Sequence[Tracked], target: str, head: str | None) -> Result:
+def result(review: Examined, findings: Sequence[Finding], target: str, head: str | None) -> Result:
     files = [
         FileResult(f.path, f.old_path, f.status, f.added, f.removed, f.binary, review.reviewed(f))
         for f in review.change.files
@@ -56,7 +58,9 @@ def result(review: Examined, findings: Sequence[Tracked], target: str, head: str
         complete=review.complete,
         errors=verdicts.errors(review),
         files=files,
-        findings=[one.stated for one in findings],
+        findings=[one for one in findings if one.state != "folded"],
+        folded=verdicts.folded(findings),
+        risk=assess(review, verdicts.still_open(findings)),
         dropped=review.dropped,
         note=None,
     )
@@ -68,4 +72,6 @@ def updated(earlier: object, review: Review, posted: Posted | None = None) -> Re
     ids, note = (set(posted.ids), posted.url) if posted else (set(), None)
     findings = [replace(one, posted=one.posted or one.id in ids) for one in review.findings]
     findings.sort(key=lambda one: not one.open)
-    return replace(found, findings=[one.stated for one in findings], note=note)
+    stated = [one.stated for one in findings]
+    shown = [one for one in stated if one.state != "folded"]
+    return replace(found, findings=shown, folded=verdicts.folded(stated), note=note)

@@ -5,13 +5,12 @@ from nodbot.tools import Refused, t
 from nodbot.tools.approvals import guarded
 from nodbot.tools.merges import fetch_mr, find_offer
 from nodbot.tools.reviews.ledger import mark_reviewed, record_review
-from nodbot.tools.reviews.tracking import track
 from nodbot.tools.targets import Target, read_change
 
 from . import showing
 from .drafting import Draft
 from .examining import examine
-from .publishing import ask, publish
+from .publishing import ask, open_to_marks, publish
 from .results import Result, result, updated
 
 
@@ -29,22 +28,24 @@ def review(
     if target.kind != "mr":
         if post or choose:
             raise Refused(t("review.needs_mr"))
-        return (yield from _local(ctx, target))
+        return (yield from _local(ctx, target, fresh))
     if post:
         return (yield from _post_what_was_shown(ctx, target, post, choose))
     return (yield from _merge_request(ctx, target, fresh, choose))
 
 
-def _local(ctx: Context, target: Target) -> Flow[Result]:
+def _local(ctx: Context, target: Target, fresh: bool) -> Flow[Result]:
     change = yield from Call(read_change, ctx.tools, target)
-    examined = yield from examine(ctx, change)
+    examined = yield from examine(ctx, change, fresh=fresh)
+    findings = [one.stated for one in examined.tracked()]
+    yield from open_to_marks(ctx, findings, str(target.path))
     if change.files:
-        yield from Say(showing.card(examined, target.name, target.head))
+        yield from Say(showing.card(ctx, examined, findings, target.name, target.head))
     elif target.kind == "uncommitted":
         yield from Say(t("review.all_committed"))
     else:
         yield from Say(t("review.no_changes", target=target.name))
-    return result(examined, track(change, examined.findings), target.name, target.head or None)
+    return result(examined, findings, target.name, target.head or None)
 
 
 def _merge_request(ctx: Context, target: Target, fresh: bool, choose: bool) -> Flow[Result | None]:
@@ -54,7 +55,9 @@ def _merge_request(ctx: Context, target: Target, fresh: bool, choose: bool) -> F
         if fetched is None:
             return None
         read = {} if fresh else fetched.read
-        examined = yield from examine(ctx, fetched.change, read, must_answer=unattended)
+        examined = yield from examine(
+            ctx, fetched.change, read, must_answer=unattended, fresh=fresh
+        )
         draft = Draft(target.name, fetched, examined)
 
         recorded = yield from Call(record_review, ctx, draft.review, draft.read, draft.content)
@@ -63,6 +66,7 @@ def _merge_request(ctx: Context, target: Target, fresh: bool, choose: bool) -> F
                 return None
             yield from Say(showing.moved(draft.review, recorded.latest, again=True))
             continue
+        yield from open_to_marks(ctx, draft.findings, fetched.key)
 
         if draft.due and fetched.terms.post == "auto" and not choose:
             done = yield from _post_automatically(ctx, draft, recorded.news)
@@ -76,13 +80,13 @@ def _post_automatically(ctx: Context, draft: Draft, news: bool) -> Flow[Result |
     """None if a push came first."""
     found, unattended = draft.review, ctx.starter.unattended
     # An empty message, or the result would be shown in its place.
-    yield from Say(showing.report(draft, unattended) if news or not unattended else "")
+    yield from Say(showing.report(ctx, draft) if news or not unattended else "")
     posted = yield from publish(ctx, found, [])
     if not unattended:
         yield from Say(showing.outcome(found, posted, again=True))
     if not posted.url:
         return None
-    if not draft.examined.model_failed:  # only now, so that `watch` tries again after a failure
+    if not draft.examined.worth_retrying:  # only now, so that `watch` retries a failure
         yield from Call(mark_reviewed, ctx, found.key, found.mr.head)
     return updated(draft.result, found, posted)
 
@@ -90,20 +94,20 @@ def _post_automatically(ctx: Context, draft: Draft, news: bool) -> Flow[Result |
 def _leave_to_people(ctx: Context, draft: Draft, news: bool, choose: bool) -> Flow[Result | None]:
     """None if a push came before the answer."""
     found, terms, unattended = draft.review, draft.fetched.terms, ctx.starter.unattended
-    if not draft.examined.model_failed:
+    if not draft.examined.worth_retrying:
         yield from Call(mark_reviewed, ctx, found.key, found.mr.head)
 
     if unattended and (draft.empty or not news):
         yield from Say("")
         return draft.result
     if not draft.due or terms.post == "never":
-        yield from Say(showing.report(draft, unattended))
+        yield from Say(showing.report(ctx, draft))
         return draft.result
     if unattended and terms.post is None:
-        yield from Say(showing.report(draft, unattended, offered_by=ctx.run.id))
+        yield from Say(showing.report(ctx, draft, offer=True))
         return draft.result
 
-    found, approvers = yield from ask(ctx, found, showing.question(draft, unattended), choose)
+    found, approvers = yield from ask(ctx, found, showing.question(ctx, draft), choose)
     if not approvers:
         yield from Say(showing.not_posted(found, terms))
         return updated(draft.result, found)

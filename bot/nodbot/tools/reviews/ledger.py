@@ -183,8 +183,9 @@ def _history(ctx: Context, run: str) -> History | None:
 
 
 def _fitted(findings: list[Tracked]) -> list[Tracked]:
-    """If there is no room for all, what a rule can find again goes first."""
+    """If there is no room for all, the folded go first, and then what a rule can find again."""
     kept = sorted(findings, key=lambda one: one.finding.source == "rule" and one.state == "new")
+    kept.sort(key=lambda one: one.state == "folded")
     kept = [replace(one, anchor=None) for one in kept[:MOST_FINDINGS]]
     while len(json.dumps(values.encode(kept, list[Tracked]))) > ROOM:
         kept = kept[: len(kept) * 3 // 4]

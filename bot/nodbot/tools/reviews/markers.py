@@ -105,7 +105,7 @@ def for_summary(
 
 def _slim(one: Tracked, *, detail: bool = False) -> Tracked:
     kept = one.finding.detail if detail and one.open else ""
-    finding = replace(one.finding, detail=kept, quote="", suggestion=None)
+    finding = replace(one.finding, detail=kept, quote="", suggestion=None, also=(), rebuttal="")
     return Tracked(finding, one.origin, one.spot, gone=one.gone)
 
 

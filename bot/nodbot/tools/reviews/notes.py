@@ -19,7 +19,11 @@ def headline(finding: Finding) -> str:
 
 
 def source(finding: Finding) -> str:
-    return t("review.by_rule", rule=finding.rule) if finding.rule else t("review.by_model")
+    if finding.rule:
+        return t("review.by_rule", rule=finding.rule)
+    if finding.readers > 1:
+        return t("review.by_some", votes=finding.votes, count=finding.readers)
+    return t("review.by_model")
 
 
 def tally(findings: Iterable[Finding]) -> str:

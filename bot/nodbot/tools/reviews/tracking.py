@@ -4,6 +4,7 @@ Invariants:
 - An id is given once, from the path, the rule and the line's text, and then stays with the finding.
 - A finding is gone only on evidence: the diff no longer has its line, or its rule read that line
   and did not fire. That a model did not repeat it is no evidence.
+- A finding that is not reported again keeps its score. One that is on the forge is never folded.
 """
 
 import hashlib
@@ -21,11 +22,18 @@ from nodbot.tools.reviews.spots import SAME_PLACE, Place, Places, Spot
 from nodbot.tools.rules import Finding, State
 
 NEAR = 3  # lines by which a model may miss the one that it named before
+_SCORE = (
+    *("confidence", "models", "template", "votes", "readers"),
+    *("evidence", "second_pass", "rebuttal"),
+)
 
 
 @dataclass(frozen=True)
 class Tracked:
-    """`origin` is the file's path on the target branch. `anchor` holds for one head only."""
+    """`origin` is the file's path on the target branch. `anchor` holds for one head only.
+
+    It is `doubtful` if its confidence is under the threshold.
+    """
 
     finding: Finding
     origin: str
@@ -34,6 +42,7 @@ class Tracked:
     posted: bool = False
     dismissed: bool = False
     gone: bool = False
+    doubtful: bool = False
 
     @property
     def id(self) -> str:
@@ -43,11 +52,13 @@ class Tracked:
     def state(self) -> State:
         if self.gone and (self.posted or not self.dismissed):
             return "fixed"
-        return "dismissed" if self.dismissed else "posted" if self.posted else "new"
+        if self.dismissed:
+            return "dismissed"
+        return "posted" if self.posted else "folded" if self.doubtful else "new"
 
     @property
     def open(self) -> bool:
-        return not (self.gone or self.dismissed)
+        return self.state in ("new", "posted")
 
     @property
     def stated(self) -> Finding:
@@ -55,7 +66,7 @@ class Tracked:
 
 
 def track(
-    change: Change, found: Sequence[Finding], earlier: Sequence[Tracked] = ()
+    change: Change, found: Sequence[Finding], earlier: Sequence[Tracked] = (), threshold: float = 0
 ) -> list[Tracked]:
     """All of them, each with its id and its present place: the open ones first, worst first."""
     files = {file.path: Places(file) for file in change.files}
@@ -73,6 +84,9 @@ def track(
         tracked.append(old)
     taken, repeats = {old.id for old in known}, set(same.values())
     tracked += [_named(new, taken) for at, new in enumerate(fresh) if at not in repeats]
+    tracked = [replace(one, doubtful=one.finding.confidence < threshold) for one in tracked]
+    # Nobody was asked to mend what was folded away, so it is not called fixed.
+    tracked = [one for one in tracked if one.posted or not (one.doubtful and one.gone)]
     return sorted(tracked, key=lambda one: (not one.open, rank(one.finding)))
 
 
@@ -88,7 +102,7 @@ def _named(new: Tracked, taken: set[str]) -> Tracked:
     what = (new.origin, finding.rule, spot and (spot.mark == "-", spot.text, spot.twin))
     ids = (hashlib.sha256(ascii((what, n)).encode()).hexdigest()[:10] for n in count())
     taken.add(id := next(id for id in ids if id not in taken))
-    return replace(new, finding=replace(finding, id=id))
+    return replace(new, finding=replace(finding, id=id, state="new"))
 
 
 # Following an earlier finding to where its line is now
@@ -225,12 +239,17 @@ def _sureness(old: Tracked, new: Tracked, alike: float, long_gone: bool) -> int:
 
 
 def _found_again(old: Tracked, new: Tracked) -> Tracked:
-    """A model's first words stand, since people may have read them."""
-    if old.finding.source == "model" and not old.gone and (old.anchor or not new.anchor):
-        return replace(
-            old, finding=replace(old.finding, detail=old.finding.detail or new.finding.detail)
-        )
-    finding = replace(new.finding, id=old.id)
+    """A model's first words stand, since people may have read them. So does the better score."""
+    was, now = old.finding, new.finding
+    shown = old.posted or not old.doubtful
+    if was.source == "model" and shown and not old.gone and (old.anchor or not new.anchor):
+        refuted = now.second_pass == "refuted" and _alike(was.title, now.title) >= 0.5
+        scored = now if refuted or now.confidence > was.confidence else was
+        score = {name: getattr(scored, name) for name in _SCORE}
+        return replace(old, finding=replace(was, detail=was.detail or now.detail, **score))
+    if not (shown or old.gone) and was.confidence > now.confidence:
+        return old
+    finding = replace(now, id=old.id, state="new")
     return replace(new, finding=finding, posted=old.posted, dismissed=old.dismissed)
 
 
