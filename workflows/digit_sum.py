@@ -14,7 +14,7 @@ Count = Annotated[int, Field(ge=1, le=1000)]
 def digit_sum(ctx: Context, n: Count | None = None) -> Flow[int]:
     """Add up 1 to N, leaving out numbers whose digits add up to a multiple of 5."""
     if n is None:
-        n = yield from AskUser(t("example.which_n"), Count)
+        n = yield from AskUser(t("example.which_n"), Count, relay=True)
     numbers = range(1, n + 1)
     if ctx.model:
         left_out = yield from Parallel(

@@ -9,7 +9,7 @@ from nodbot.definition import workflow
 from nodbot.errors import Blocked, Cancelled, Expired, NotDone, StepFailed
 from nodbot.inputs import File, Folder, Repo
 from nodbot.people import Answer, Person
-from nodbot.steps import AskUser, Call, Effect, Flow, Parallel, Prompt, Say, Sleep, Start
+from nodbot.steps import AskUser, Call, Delegate, Effect, Flow, Parallel, Prompt, Say, Sleep, Start
 
 __all__ = [
     "Answer",
@@ -20,6 +20,7 @@ __all__ = [
     "Cancelled",
     "Card",
     "Context",
+    "Delegate",
     "Effect",
     "Expired",
     "File",

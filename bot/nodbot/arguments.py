@@ -35,6 +35,30 @@ def usage(workflow: AnyWorkflow) -> str:
     return " ".join(words)
 
 
+def schema(workflow: AnyWorkflow) -> dict[str, Json]:
+    """The JSON Schema of what `bind` takes by name."""
+    properties: dict[str, Json] = {}
+    shared: dict[str, Json] = {}
+    for p in workflow.parameters:
+        properties[p.name] = own = _schema(p.type)
+        shared |= own.pop("$defs", {})
+        if not (p.required or p.variadic or p.default is None):
+            own["default"] = to_jsonable_python(p.default, fallback=str, inf_nan_mode="strings")
+    required = [p.name for p in workflow.parameters if _needs_word(p)]
+    whole = {"type": "object", "properties": properties, "required": required, "$defs": shared}
+    return {name: part for name, part in whole.items() if part or name == "properties"}
+
+
+def _schema(kind: Any) -> dict[str, Json]:
+    if resolver := _resolver(kind):
+        return {"type": "string", "title": resolver.__name__}
+    if get_origin(_bare(kind)) in _LISTS and any(map(_resolver, items := get_args(_bare(kind)))):
+        return {"type": "array", "items": _schema(items[0])}
+    with suppress(values.Unstorable):
+        return values.json_schema(kind)
+    return {}
+
+
 def parse(workflow: AnyWorkflow, words: Sequence[str], scope: Scope) -> dict[str, Json]:
     """Read `VALUE`, `--name VALUE`, `--name=VALUE`, `name=VALUE`, `--switch` and `--no-switch`."""
     try:

@@ -49,6 +49,10 @@ class Model:
     context: int
 
 
+# A host's window is far larger, but hosts cut a long reply of a tool short.
+HOST = Model("MCP host", 16384)
+
+
 class _Part(Tool):
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -87,6 +91,7 @@ class Context(_Part):
                 self._time(a["at"]),
                 a["where"],
                 a["comment"],
+                a.get("how", ""),
             )
             for a in self._session.replay.answers
         ]
@@ -99,6 +104,8 @@ class Context(_Part):
     @property
     def model(self) -> Model | None:
         """The model that answers a `Prompt`, or None when there is none."""
+        if self._session.history.hosted:
+            return HOST
         found = self._session.read(" ".join(["model", *self._session.replay.workflows]))
         return Model(**found) if found else None
 

@@ -9,6 +9,9 @@ TERMINAL, WEB = "terminal", "web"
 SERVER = "server"  # on a laptop: the team's bot, which is sent questions and nothing else
 # Runs begin at these too, but nobody is there to read their messages.
 API, SCHEDULE, HOOK = "api", "schedule", "hook"
+MCP = "mcp"  # nothing is delivered there either: a reply to the host has what was said
+# How an answer came, where that bears on whether it was a person who gave it.
+DIALOGUE, RELAYED, NO_TERMINAL = "dialogue", "relayed", "no-terminal"
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,10 @@ def distinct(conversations: Iterable[Conversation]) -> list[Conversation]:
 
 @dataclass(frozen=True)
 class Answer:
-    """One person's answer to one question. `where` is the kind of conversation it came from."""
+    """One person's answer to one question. `where` is the kind of conversation it came from.
+
+    `how` is "dialogue" (an MCP host's own), "relayed" (by its agent), "no-terminal", or empty.
+    """
 
     question: str
     value: Any
@@ -59,3 +65,4 @@ class Answer:
     at: datetime
     where: str
     comment: str = ""
+    how: str = ""

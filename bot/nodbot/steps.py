@@ -268,6 +268,26 @@ class Prompt(Work[T_co]):
         self.name = name or _headline(self.text)
 
 
+class Delegate(Step[T_co]):
+    """Have the agent of an MCP host do something with its own tools, once.
+
+    report = yield from Delegate("Run the tests, and fix what fails.", Report)
+    """
+
+    kind = "delegate"
+
+    @overload
+    def __init__(self: Delegate[str], task: str) -> None: ...
+    @overload
+    def __init__(self: Delegate[R], task: str, schema: TypeForm[R]) -> None: ...
+    def __init__(self, task: str, schema: Any = str) -> None:
+        super().__init__()
+        self.task, self.schema = str(task), schema
+        self.name = _headline(self.task)
+        if not self.name:
+            raise self._misuse(t("mcp.empty_task"))
+
+
 class AskUser(Step[T_co]):
     """Ask a person. The schema picks the control: buttons, a choice, text or a form.
 
@@ -275,7 +295,8 @@ class AskUser(Step[T_co]):
 
     For a choice, `yes` and `no` name the options that a typed "yes" and "no" mean. `labels` gives
     options their words: `{True: "Post"}`. `default` is text to start editing from.
-    `escalate` is how long to wait, and who may answer too from then on.
+    `escalate` is how long to wait, and who may answer too from then on. With `relay`, the agent of
+    an MCP host may pass the answer on, which proves nothing about who gave it.
     """
 
     kind = "ask"
@@ -294,6 +315,7 @@ class AskUser(Step[T_co]):
         escalate: tuple[Duration, Names] | None = None,
         to: Names = (),
         labels: Mapping[Any, str] | None = None,
+        relay: bool = False,
     ) -> None: ...
     @overload
     def __init__(
@@ -310,6 +332,7 @@ class AskUser(Step[T_co]):
         escalate: tuple[Duration, Names] | None = None,
         to: Names = (),
         labels: Mapping[Any, str] | None = None,
+        relay: bool = False,
         yes: object = None,
         no: object = None,
         default: str = "",
@@ -328,6 +351,7 @@ class AskUser(Step[T_co]):
         escalate: tuple[Duration, Names] | None = None,
         to: Names = (),
         labels: Mapping[Any, str] | None = None,
+        relay: bool = False,
         yes: object = None,
         no: object = None,
         default: str = "",
@@ -335,7 +359,7 @@ class AskUser(Step[T_co]):
         super().__init__()
         self.question, self.schema, self.details = str(question), schema, self._card(details)
         self.labels, self.yes, self.no, self.default = labels or {}, yes, no, default
-        self.name = _headline(self.question)
+        self.name, self.relay = _headline(self.question), bool(relay)
         if not self.name:
             raise self._misuse(t("workflow.empty_question"))
         if escalate is not None and not (isinstance(escalate, tuple | list) and len(escalate) == 2):

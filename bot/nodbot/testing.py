@@ -40,11 +40,12 @@ from nodbot.people import TERMINAL, Conversation, Person
 from nodbot.replay import questions
 from nodbot.replay.history import History
 from nodbot.replay.report import report
+from nodbot.runtime import hosting
 from nodbot.runtime.engine import Engine
 from nodbot.runtime.setup import Listener, Setup
 from nodbot.settings.models import ModelSettings
 from nodbot.settings.reading import validate
-from nodbot.store import Store
+from nodbot.store import Journal, Store
 
 __all__ = ["By", "Harness", "Question", "Refused", "Run", "rehearse"]
 
@@ -69,6 +70,12 @@ class By:
 
     person: str
     value: Any
+
+
+def _next_reply(replies: Replies, prompt: str) -> Any:
+    if callable(replies):
+        return replies(prompt)
+    return next(iter(replies), ServiceError("The test has no scripted reply left for this prompt."))
 
 
 class _Script(Models):
@@ -96,13 +103,7 @@ class _Script(Models):
 
     def complete(self, turns: list[Turn], schema: dict[str, Any] | None) -> Reply:
         self._prompts.append(prompt := "\n\n".join(turn.text for turn in turns[1:]))
-        if callable(self._replies):
-            reply = self._replies(prompt)
-        else:
-            reply = next(
-                iter(self._replies),
-                ServiceError("The test has no scripted reply left for this prompt."),
-            )
+        reply = _next_reply(self._replies, prompt)
         if isinstance(reply, Exception):
             raise reply
         if isinstance(reply, str) and (
@@ -129,7 +130,8 @@ class Harness:
 
     `replies` are the model's, in order, or a function from the prompt to its reply; an exception is
     raised. With none, there is no model. `settings` is the settings file as a dict. `replace` maps
-    the name or function of a `Call` or `Effect` to the function that runs in its place.
+    the name or function of a `Call` or `Effect` to the function that runs in its place. With
+    `hosted`, runs start as an MCP host starts them, and `replies` answer each `Delegate` too.
     """
 
     def __init__(
@@ -138,8 +140,10 @@ class Harness:
         replies: Replies | None = None,
         settings: Mapping[str, Any] | None = None,
         replace: Mapping[Any, Callable[..., Any]] | None = None,
+        hosted: bool = False,
     ) -> None:
         self.prompts: list[str] = []
+        self._notes = {"hosted": True} if hosted else None
         self._folder = Path(tempfile.mkdtemp(prefix="nodbot-"))
         self._remove = weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
         self._now = time.time()
@@ -189,7 +193,8 @@ class Harness:
         person, here = self._person(by), Conversation(TERMINAL)
         self._setup.access.require_start(person, found)
         stored = arguments.bind(found, args, kwargs, self._engine.scope(person, here, Path.cwd()))
-        run = Run(self, self._engine.start(found, stored, person, here).history.id, by)
+        journal = self._engine.start(found, stored, person, here, notes=self._notes)
+        run = Run(self, journal.history.id, by)
         self._settle()
         return run
 
@@ -242,12 +247,22 @@ class Harness:
                 continue  # an order from inside one of its steps, which it sees when that ends
             self._driving.add(driver)
             try:
-                self._engine.advance(run)
+                self._play_host(self._engine.advance(run))
             finally:
                 self._driving.remove(driver)
             if self._engine.stopping.is_set():
                 self.restart()
                 self._host.waiting.appendleft(run)
+
+    def _play_host(self, journal: Journal) -> None:
+        """With no `replies`, the host never comes back."""
+        offer, _ = hosting.hand_out(self._engine, journal)
+        if offer and self._replies is not None:
+            self.prompts.append(offer.entry["text"])
+            reply = _next_reply(self._replies, offer.entry["text"])
+            failed = isinstance(reply, Exception)
+            given = (None, str(reply) or repr(reply)) if failed else (to_jsonable_python(reply), "")
+            hosting.give(self._engine, journal, offer.number, *given)
 
     def _restart_after_each_step(self) -> None:
         self._host.after_step = lambda: self._engine.stopping.set()
@@ -353,6 +368,7 @@ def rehearse(
     settings: Mapping[str, Any] | None = None,
     replace: Mapping[Any, Callable[..., Any]] | None = None,
     reset: Callable[[], object] | None = None,
+    hosted: bool = False,
     **kwargs: Any,
 ) -> Run:
     """Run the workflow to its end twice: straight through, then with a restart after every step.
@@ -365,7 +381,7 @@ def rehearse(
     for restarts in (False, True):
         if reset:
             reset()
-        harness = Harness(replies=replies, settings=settings, replace=replace)
+        harness = Harness(replies=replies, settings=settings, replace=replace, hosted=hosted)
         harness._now = now
         if restarts:
             harness._restart_after_each_step()

@@ -16,7 +16,7 @@ from nodbot.i18n import aside, labelled, phrase, series, suggestion, t
 from nodbot.people import TERMINAL, Conversation, Person
 from nodbot.replay import questions
 from nodbot.replay.history import ENDED, History, Json, Question, Slot
-from nodbot.replay.report import bill, status_word, step_status, whole_bill
+from nodbot.replay.report import bill, manner, status_word, step_status, whole_bill
 from nodbot.runtime import posts
 from nodbot.runtime.engine import Engine
 from nodbot.runtime.judge import elsewhere, withdrawal
@@ -158,6 +158,8 @@ def _padded(text: str, columns: int) -> str:
 
 def standing(history: History) -> str:
     """Where a run is, in a sentence."""
+    if history.status == "waiting" and history.offer:
+        return t("mcp.standing", run=history.id)
     if history.status == "waiting" and not history.question and history.due:
         return t(
             "reply.sleeps",
@@ -260,14 +262,15 @@ def _question(question: Question, zone: str | None, setup: Setup) -> Section:
     control, lines = question.shown["control"], []
     for answer in question.answers:
         label = setup.masker.text(questions.label(control, answer["value"]))[:500]
+        line = t(
+            "receipt.answer",
+            name=answer["by"]["name"],
+            answer=label,
+            where=phrase(answer["where"]),
+            time=posts.clock_time(answer["at"], zone),
+        )
         lines.append(
-            t(
-                "receipt.answer",
-                name=answer["by"]["name"],
-                answer=label,
-                where=phrase(answer["where"]),
-                time=posts.clock_time(answer["at"], zone),
-            )
+            aside(line, manner(answer))
             + (t("common.labelled", name="", value=answer["comment"]) if answer["comment"] else "")
         )
     if question.open:

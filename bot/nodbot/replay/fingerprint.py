@@ -30,7 +30,7 @@ from nodbot.i18n import t
 from nodbot.masking import Masker, Secret
 from nodbot.replay import questions
 from nodbot.replay.history import Json
-from nodbot.steps import AskUser, Code, Prompt, Sleep, Start, Step
+from nodbot.steps import AskUser, Code, Delegate, Prompt, Sleep, Start, Step
 
 _DEEPEST = 100
 
@@ -68,7 +68,10 @@ def _arguments(step: Step[Any]) -> Json:
         # When it reminds or expires is no part of what was approved; who may approve is. The
         # control stands for the schema, whose spelling changes with the version of pydantic.
         rules = {k: step.policy[k] for k in ("approvers", "quorum", "allow_starter", "escalate_to")}
-        return questions.describe(step) | rules | {"schema": None}
+        relay = {"relay": True} if step.relay else {}
+        return questions.describe(step) | rules | relay | {"schema": None}
+    if isinstance(step, Delegate):
+        return {"task": step.task}
     if isinstance(step, Start):
         return _call(step.args, step.kwargs) | {"key": canonical(step.key)}
     assert isinstance(step, Sleep)

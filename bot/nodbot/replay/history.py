@@ -9,6 +9,8 @@ its `position`, `kind`, `name`, `fingerprint` and a short `input`.
     intent    an effect is about to run; until more is recorded its outcome is unknown
     attempt   a try failed; `unknown` if an effect may have happened all the same
     budget    a person has `allowed` it to spend past some limits, or has refused
+    offer     the step waits for the run's MCP host, whose `reply` follows; see `runtime/hosting.py`
+    told      the host has been shown the messages `upto` this entry
     timer     the step waits until `due`
     outcome   the step ended, with `value` or `error`
     ask       a question; `answer` counts towards it, `close` ends it unanswered
@@ -32,7 +34,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from nodbot.people import API, HOOK, SCHEDULE, TERMINAL, Conversation, Person
+from nodbot.people import API, HOOK, MCP, SCHEDULE, TERMINAL, Conversation, Person
 
 FORMAT = 1
 ENDED = ("done", "failed", "blocked", "cancelled")
@@ -66,6 +68,7 @@ class Question:
     used: bool = False  # the run has taken a step since it was settled
     handed: Json = None  # set if the team's server asks and judges it; see `runtime/handing.py`
     verdict: Json = None
+    number: int | None = None  # set if a host may relay the answer; no `Offer` has the same
 
     @property
     def open(self) -> bool:
@@ -120,8 +123,19 @@ class Slot:
 
     @property
     def changed_world(self) -> bool:
-        happened = self.status == "done" and self.kind in ("effect", "start")
+        happened = self.status == "done" and self.kind in ("effect", "delegate", "start")
         return happened or self.intent is not None
+
+
+@dataclass(eq=False)
+class Offer:
+    """One request to the host. Its `number` is never used again in the run."""
+
+    number: int
+    slot: Slot
+    entry: Entry
+    due: float
+    reply: Entry | None = None
 
 
 @dataclass(eq=False)
@@ -166,6 +180,10 @@ class History:
         self.spending_refused = False
         self.redone: set[int] = set()  # the positions of prompts whose answer a retry threw away
         self.differences = (0, 0)  # a position, and how many replays running differed there
+        self.offer: Offer | None = None  # until its step moves on
+        self.numbered = 0  # offers, and questions that may be relayed
+        self.told = 0
+        self.abandoned = ""  # in words, once its host has left it for too long
         for entry in entries:
             self.apply(entry)
 
@@ -226,7 +244,8 @@ class History:
         self.started: float = entry["at"]
         self.starter = Person(**entry["starter"])
         self.conversation = Conversation(**entry["conversation"])
-        here = [] if self.conversation.kind in (API, SCHEDULE, HOOK) else [self.conversation]
+        self.hosted: bool = entry.get("hosted", False)
+        here = [] if self.conversation.kind in (API, SCHEDULE, HOOK, MCP) else [self.conversation]
         self.audience = here + [Conversation(**place) for place in entry["also"]]
         self._post("run", entry)
 
@@ -242,6 +261,8 @@ class History:
 
     def _on_cancel(self, entry: Entry) -> None:
         self.cancel = entry
+        if entry.get("abandoned"):
+            self.abandoned = entry["why"]
         if question := self.question:
             question.why = entry.get("why", "")
         self._run()
@@ -249,6 +270,8 @@ class History:
     def _on_end(self, entry: Entry) -> None:
         self.status, self.due, self.end = entry["status"], None, entry
         self.cancel, self.has_turn = None, self.has_turn and self.holds_lane
+        if self.offer and not self.offer.reply:
+            self.offer = None
         for question in self.questions.values():
             if question.open or (question in self.loose and self.status != "blocked"):
                 self._close(
@@ -275,6 +298,7 @@ class History:
             del self.said[position]
         self.reads = {name: e for name, e in self.reads.items() if e["position"] < position}
         self.end, self.differences, self.spending_refused = {}, (0, 0), False
+        self.abandoned = ""
         self._run()
         self._touch("run")
 
@@ -301,6 +325,8 @@ class History:
 
     def _shorten(self, position: int) -> None:
         self.reach = max(self.slots, default=-1) + 1
+        if self.offer and self.offer.slot.position not in self.slots:
+            self.offer = None
         self.said = Counter({at: count for at, count in self.said.items() if at <= position})
 
     def _run(self) -> None:
@@ -339,14 +365,33 @@ class History:
         self.spending_refused = entry["allowed"] is None
 
     def _on_intent(self, entry: Entry) -> None:
-        slot = self._slot(entry)
+        slot = self.offer.slot if self.offer else self._slot(entry)  # with a host, it waits on
         slot.status, slot.intent, slot.error, slot.due = "running", entry, None, None
+
+    def _on_offer(self, entry: Entry) -> None:
+        slot = self._slot(entry)
+        slot.due = None
+        self.numbered += 1
+        self.offer = Offer(self.numbered, slot, entry, entry["due"])
+
+    def _on_reply(self, entry: Entry) -> None:
+        if self.offer:
+            self.offer.reply = entry
+        self._run()
+
+    def _on_told(self, entry: Entry) -> None:
+        self.told = max(self.told, entry["upto"])
+
+    def _end_offer(self, slot: Slot) -> None:
+        if self.offer and (self.offer.slot is slot or slot.cancelled):
+            self.offer = None
 
     def _on_attempt(self, entry: Entry) -> None:
         slot = self._slot(entry)
         slot.failures += entry.get("counts", True)
         slot.error, slot.due, slot.question = entry["error"], entry["due"], None
         slot.status = "pending"
+        self._end_offer(slot)
         if not entry.get("unknown"):
             slot.intent = None
         elif slot.intent and entry.get("over"):
@@ -360,6 +405,7 @@ class History:
         slot.status, slot.ended, slot.due = entry["status"], entry["at"], None
         slot.value, slot.error = entry.get("value"), entry.get("error")
         slot.note = entry.get("note", "")
+        self._end_offer(slot)
         self.masked |= entry.get("masked", False)
         if not entry.get("unknown"):
             slot.intent = None
@@ -384,6 +430,8 @@ class History:
             entry["question"], slot, entry["at"], entry["shown"], entry["policy"]
         )
         slot.question.handed = entry.get("handed")
+        if entry.get("relay"):
+            slot.question.number = self.numbered = self.numbered + 1
         self.questions[slot.question.id] = slot.question
         self._post(f"question:{slot.question.id}", entry)
 

@@ -20,7 +20,7 @@ from nodbot.replay import values
 from nodbot.replay.finally_blocks import in_finally
 from nodbot.replay.fingerprint import Identity, identify
 from nodbot.replay.history import Entry, History, Slot
-from nodbot.steps import AskUser, Code, Flow, Parallel, Prompt, Say, Step
+from nodbot.steps import AskUser, Code, Delegate, Flow, Parallel, Prompt, Say, Step
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class _Abort(BaseException):
 def result_type(step: Step[Any]) -> Any:
     if isinstance(step, Code):
         return values.return_type(step.fn)
-    return step.schema if isinstance(step, Prompt | AskUser) else Any
+    return step.schema if isinstance(step, Prompt | Delegate | AskUser) else Any
 
 
 class Replay:

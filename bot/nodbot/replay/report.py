@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from nodbot.i18n import series, t
-from nodbot.replay.history import History, Question, Slot
+from nodbot.people import DIALOGUE, NO_TERMINAL, RELAYED
+from nodbot.replay.history import Entry, History, Question, Slot
 
 
 def report(history: History, *, steps: bool = True) -> dict[str, Any]:
@@ -45,6 +46,15 @@ def status_word(status: str) -> str:
         "pending": t("status.pending"),
         "skipped": t("status.skipped"),
     }[status]
+
+
+def manner(answer: Entry) -> str:
+    """How an answer came, in words. It is empty for the usual ways."""
+    return {
+        DIALOGUE: t("mcp.dialogue"),
+        RELAYED: t("mcp.relayed"),
+        NO_TERMINAL: t("mcp.no_terminal"),
+    }.get(answer.get("how", ""), "")
 
 
 def bill(slots: Sequence[Slot], *, models: bool = False) -> str:
@@ -107,6 +117,7 @@ def _step(history: History, slot: Slot) -> dict[str, Any]:
                 "at": _time(a["at"]),
                 "where": a["where"],
                 "comment": a["comment"],
+                **({"how": a["how"]} if a.get("how") else {}),
             }
             for a in slot.question.answers
         ]

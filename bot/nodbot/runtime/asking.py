@@ -42,7 +42,7 @@ def perform(session: Session, task: Task) -> float | None:
             policy = under_settings(session.setup, step.policy, task.workflows, shown["control"])
             if "server" not in history.start:  # otherwise only the server knows the people
                 check_policy(session.setup.access, history.starter, policy, shown["control"])
-            put(session, task, shown, policy)
+            put(session, task, shown, policy, **({"relay": True} if step.relay else {}))
         except WorkflowError as error:
             session.decide("outcome", task, status="failed", error=session.failure(error))
     return None

@@ -43,7 +43,7 @@ def perform(session: Session, work: Perform) -> float | None:
     done, held = work.total - len(work.tasks), {}
     session.engine.listener.progress(tasks[0].identity.name, done, work.total)
     for attempt in _attempts(session, tasks, Meter(session)):
-        done += _record(session, attempt)
+        done += record(session, attempt)
         if isinstance(attempt.error, OverBudget) and not session.history.spending_refused:
             held[attempt.task.position] = attempt.error
         if len(tasks) > 1:
@@ -122,7 +122,7 @@ def storable(session: Session, task: Task, result: object) -> dict[str, Json]:
     return {"value": masked, "masked": True}
 
 
-def _record(session: Session, attempt: Attempt) -> bool:
+def record(session: Session, attempt: Attempt) -> bool:
     """True if the step has ended."""
     task, error = attempt.task, attempt.error
     spent: dict[str, Json] = {"seconds": attempt.seconds}

@@ -34,15 +34,25 @@ def perform(session: Session, task: Task) -> float | None:
     step, slot = task.step, session.history.slots.get(task.position)
     assert isinstance(step, Effect)
     if slot and slot.question and slot.question.state in ("open", "settled"):
-        if slot.question.open:
-            return asking.wait(session, task, slot.question)
-        _obey(session, task, step, slot, slot.question.value)
-    elif slot and slot.due and slot.due > session.clock():
+        return settle_doubt(session, task, slot)
+    if slot and slot.due and slot.due > session.clock():
         return slot.due
-    elif slot and slot.intent:
+    if slot and slot.intent:
         _find_out(session, task, step, slot)
     else:
         _run(session, task, step)
+    return None
+
+
+def settle_doubt(session: Session, task: Task, slot: Slot) -> float | None:
+    """Make the next move in asking a person whether it happened, or give the time to wait until."""
+    question = slot.question
+    if question and question.open:
+        return asking.wait(session, task, question)
+    if question and question.state == "settled":
+        _obey(session, task, slot, question.value)
+    else:
+        _ask(session, task, slot, "")
     return None
 
 
@@ -152,7 +162,8 @@ def _ask(session: Session, task: Task, slot: Slot, why: str) -> None:
     asking.put(session, task, questions.describe(question), question.policy)
 
 
-def _obey(session: Session, task: Task, step: Effect[Any], slot: Slot, answer: Doubt) -> None:
+def _obey(session: Session, task: Task, slot: Slot, answer: Doubt) -> None:
+    step = task.step
     if answer == "stop":
         message = t("doubt.stopped")
         cause = f" ({slot.error['message']})" if slot.error else ""
@@ -163,7 +174,9 @@ def _obey(session: Session, task: Task, step: Effect[Any], slot: Slot, answer: D
             error={"type": "Stopped", "message": message + cause},
             unknown=True,
         )
-    if step.checker is not None:  # it may know by now, and it has the result
+    if (
+        isinstance(step, Effect) and step.checker is not None
+    ):  # it may know by now, and it has the result
         try:
             result = _check(step)
         except execution.FAILURES:

@@ -7,7 +7,7 @@ from pydantic_core import to_json
 
 from nodbot.bundled import PACKAGE
 from nodbot.errors import Blocked, Cancelled, NodbotError, StepFailed, StoreError
-from nodbot.i18n import aside, labelled, series, t
+from nodbot.i18n import aside, labelled, sentences, series, t
 from nodbot.replay.history import History, Json
 from nodbot.replay.replayer import Differ, Finish
 from nodbot.runtime.session import Session
@@ -23,8 +23,9 @@ def finish(session: Session, outcome: Finish) -> None:
         raise error
     if isinstance(error, Cancelled) or (error is None and history.cancel_raised):
         unknown = [slot.name for slot in history.steps() if slot.intent]
-        note = t("run.cancelled_unknown", steps=series(unknown))
-        return end(session, "cancelled", error=note if unknown else None)
+        note = t("run.cancelled_unknown", steps=series(unknown)) if unknown else ""
+        notes = sentences(filter(None, [history.abandoned, note]))
+        return end(session, "cancelled", error=notes or None)
     if error is not None:
         status = "blocked" if isinstance(error, Blocked) else "failed"
         return end(session, status, error=explain(error), **_where_to_retry(session, error))

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from nodbot import network
 from nodbot.errors import ServiceError, WorkflowError
 from nodbot.i18n import labelled, series, speaking, t
-from nodbot.people import Person
+from nodbot.people import RELAYED, Person
 from nodbot.replay import questions, values
 from nodbot.replay.history import History, Json, Question
 from nodbot.runtime.forecast import forecast
@@ -41,7 +41,13 @@ class _Refusal(Exception):
 
 
 def judge(
-    engine: Engine, id: str, given: Json, person: Person, where: str, comment: str = ""
+    engine: Engine,
+    id: str,
+    given: Json,
+    person: Person,
+    where: str,
+    comment: str = "",
+    how: str = "",
 ) -> Verdict:
     """`given` is typed text, or JSON. An answer that counts is on disk when this returns."""
     journal, question = engine.question(id)
@@ -49,6 +55,8 @@ def judge(
     with speaking(history.language):
         try:
             _check_standing(engine, history, question, person)
+            if how == RELAYED and question.number is None:
+                raise _Refusal(t("mcp.no_relay"))
             step = _still_asked(engine, journal, question)
             value = _value(question, step, given, comment)
             if secret := setup.masker.first_known(value):
@@ -66,6 +74,7 @@ def judge(
                     "where": where,
                     "comment": setup.masker.text(comment),
                     "settles": not missing,
+                    **({"how": how} if how else {}),
                 }
                 try:
                     journal.append(entry, length)

@@ -10,10 +10,10 @@ from zoneinfo import ZoneInfo
 from nodbot.cards import Button, Card, Section, Tone, card_from_json
 from nodbot.errors import NodbotError
 from nodbot.i18n import t
-from nodbot.people import TERMINAL, Person
+from nodbot.people import RELAYED, TERMINAL, Person
 from nodbot.replay import questions
 from nodbot.replay.history import History, Json, Message, Question
-from nodbot.replay.report import status_word, whole_bill
+from nodbot.replay.report import manner, status_word, whole_bill
 from nodbot.runtime.judge import elsewhere, owners, withdrawal
 from nodbot.runtime.setup import Setup
 from nodbot.settings.schema import EVERYONE
@@ -201,6 +201,8 @@ def _answer_line(question: Question, answer: Json, setup: Setup) -> Line:
     else:
         text = t("card.answered", who=_WHO, answer=label)
     line = _line(text, [Person(**answer["by"])])
+    if answer.get("how") == RELAYED:
+        line = (*line, f" · {manner(answer)}")
     return (*line, f" · “{_brief(answer['comment'])}”") if answer["comment"] else line
 
 

@@ -12,7 +12,7 @@ from nodbot import arguments
 from nodbot.errors import NodbotError, ServiceError, StoreError, WorkflowError
 from nodbot.i18n import t
 from nodbot.replay.replayer import Differ, Finish, Perform, Task, Tell
-from nodbot.runtime import asking, calls, effects, endings, survivors
+from nodbot.runtime import asking, calls, effects, endings, hosting, survivors
 from nodbot.runtime.session import Session
 from nodbot.steps import AskUser, Effect, Sleep, Start
 from nodbot.store import Conflict
@@ -55,6 +55,8 @@ def _move(session: Session, move: Perform | Tell | Finish | Differ) -> float | N
         endings.finish(session, move)
     elif isinstance(move, Tell):
         _tell(session, move)
+    elif (offer := session.history.offer) and offer.reply:
+        return _perform(session, move)  # what the host has done is recorded, even after a cancel
     elif session.history.cancel and not _spared(session, move.tasks[0]):
         return _skip(session, move.tasks[0], session.history.cancel["at"])
     else:
@@ -65,15 +67,17 @@ def _move(session: Session, move: Perform | Tell | Finish | Differ) -> float | N
 def _skip(session: Session, task: Task, cancelled: float) -> float | None:
     slot, now = session.history.slots.get(task.position), session.clock()
     intent = slot.intent if slot else None
-    if intent and now < cancelled + LONGEST_CANCEL and not survivors.ended(intent):
+    here = isinstance(task.step, Effect)  # nobody can tell whether a host is still at work
+    if here and intent and now < cancelled + LONGEST_CANCEL and not survivors.ended(intent):
         return now + LOOK_AGAIN
     session.decide("outcome", task, status="skipped", unknown=intent is not None)
     return None
 
 
 def _spared(session: Session, task: Task) -> bool:
-    """A cancel skips no clean-up step, unless that step waits for a person or sleeps."""
-    waits = isinstance(task.step, AskUser | Sleep) or session.history.question is not None
+    """A cancel skips no clean-up step, unless that step waits for a person or a host, or sleeps."""
+    history = session.history
+    waits = isinstance(task.step, AskUser | Sleep) or history.question or history.offer
     return not waits and session.replay.cleaning_up
 
 
@@ -88,6 +92,8 @@ def _perform(session: Session, work: Perform) -> float | None:
     if isinstance(task.step, Start):
         _start(session, task, task.step)
         return None
+    if any(hosting.takes(session.history, member.step) for member in work.tasks):
+        return hosting.perform(session, work)
     return calls.perform(session, work)
 
 

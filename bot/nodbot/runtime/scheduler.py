@@ -48,13 +48,18 @@ def _log(history: History) -> None:
         log.get().warning("failing", **about, starter=history.starter.id, error=end["error"])
     elif end.get("recovered"):
         log.get().info("recovered", **about, starter=history.starter.id)
+    elif history.offer and not end:
+        return  # a host may take a thousand steps
     elif not recurring(history) or history.question or (end and not end.get("quiet")):
         log.get().info(history.status, **about)
 
 
 class Scheduler(Listener):
-    def __init__(self, engine: Engine, outbox: Outbox) -> None:
-        self._engine, self._outbox = engine, outbox
+    def __init__(
+        self, engine: Engine, outbox: Outbox, only: Callable[[str], bool] | None = None
+    ) -> None:
+        """With `only`, it is no server: it looks after those runs, and others cannot wake it."""
+        self._engine, self._outbox, self._only = engine, outbox, only
         self._runners, self._senders = Pool(RUNNERS, self._advance), Pool(SENDERS, self._deliver)
         self._news = Pool(1, self._tell_watchers)
         self._resend: dict[str, float] = {}  # run: when to try again
@@ -71,9 +76,10 @@ class Scheduler(Listener):
         self._socket.bind(("127.0.0.1", 0))
         self._socket.setblocking(False)
         with suppress(OSError):  # on a full disk, the longest sleep stands in
-            (self._engine.store.root / "wake").write_text(str(self._socket.getsockname()[1]))
+            if not self._only:
+                (self._engine.store.root / "wake").write_text(str(self._socket.getsockname()[1]))
         self._engine.listener = self
-        for run in self._engine.store.index.due(0):
+        for run in filter(self._only, self._engine.store.index.due(0)):
             self._senders.submit(run)  # the index does not know what a running run still owes
         self._thread.start()
 
@@ -86,7 +92,8 @@ class Scheduler(Listener):
         self._senders.join(2)
         self._news.join(1)
         with suppress(OSError):
-            (self._engine.store.root / "wake").unlink()
+            if not self._only:
+                (self._engine.store.root / "wake").unlink()
         self._socket.close()
         return clean
 
@@ -141,13 +148,13 @@ class Scheduler(Listener):
     def _look(self) -> float:
         """Hand out what is due, and give the time when more will be."""
         index, now = self._engine.store.index, self._engine.clock()
-        for run in index.due(now):
+        for run in filter(self._only, index.due(now)):
             self._runners.submit(run)  # again if it is ours: it may have been read before the news
         for run, when in list(self._resend.items()):
             if when <= now:
                 self._resend.pop(run, None)
                 self._senders.submit(run)
-        for run in index.unsent():
+        for run in filter(self._only, index.unsent()):
             if run not in self._resend:
                 self._senders.submit(run, again=False)
         return min([index.next_timer(now) or float("inf"), *list(self._resend.values())])
