@@ -53,6 +53,7 @@ class Workflow(Generic[P, T]):
         self.fn, self.open, self.exclusive = fn, open, exclusive
         self.name = command_name(fn.__name__)
         self.hidden = fn.__name__.startswith("_")  # other workflows start it; people do not
+        self.personal = False  # see `nodbot.tools.personal`
         if not inspect.isgeneratorfunction(fn):
             raise self._error(t("workflow.not_generator"))
         if self.name in COMMANDS or not self.name:

@@ -80,7 +80,7 @@ def start(
             workflow,
             args,
             request.person,
-            request.conversation,
+            request.beside if workflow.personal and request.beside else request.conversation,
             key=request.key and f"event:{request.key}",
             command=_as_typed(workflow, given),
             files=owner,

@@ -24,7 +24,8 @@ ALIASES = {
     "帮助": "help", "运行": "run", "列表": "runs", "查看": "show", "继续": "resume",
     "重试": "retry", "取消": "cancel", "我是谁": "whoami", "回答": "answer",
     "同意": "approve", "确认": "approve", "批准": "approve", "拒绝": "reject",
-    "登录": "login", "定时": "schedules", "简报": "digest", "评审": "review", "审查": "review", "提交": "commit",
+    "登录": "login", "定时": "schedules", "简报": "digest", "评审": "review",
+    "审查": "review", "提交": "commit", "标记": "mark",
     "运行中": "running", "等待中": "waiting", "已完成": "done", "失败": "failed",
     "已阻塞": "blocked", "已取消": "cancelled",
 }  # fmt: skip

@@ -72,7 +72,10 @@ class Engine:
             inherited = {n: note for n, note in parent.start.items() if n in _INHERITED}
             notes = {**(notes or {}), **inherited}
         places = distinct([conversation, *also])
-        headed = [] if starter.unattended else [c for c in places if c.kind not in (TERMINAL, API)]
+        if workflow.personal:
+            notes = {**(notes or {}), "personal": True}
+        quiet = starter.unattended or workflow.personal
+        headed = [] if quiet else [c for c in places if c.kind not in (TERMINAL, API)]
         journal, created = self.store.create({
             "at": self.clock(),
             "workflow": workflow.name,
@@ -291,6 +294,8 @@ class Engine:
             return True
         if history.starter.unattended and history.workflow == "digest":
             return False  # it tells of every run, and only its own channels are meant to hear
+        if "personal" in history.start:
+            return False
         if history.starter.operator or "uploads" in history.start:
             return False  # nobody else could have named the operator's paths, or these files
         with suppress(ServiceError):

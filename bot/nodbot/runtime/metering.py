@@ -15,6 +15,8 @@ from zoneinfo import ZoneInfo
 from nodbot.errors import StoreError
 from nodbot.models.costs import Amount, Tab
 from nodbot.runtime.session import Session
+from nodbot.settings.schema import Settings
+from nodbot.store import Store
 
 _turn = threading.Condition()
 _under_way: list[tuple["Meter", Amount]] = []  # in this process, so worth waiting for
@@ -31,6 +33,36 @@ def measure(limit: str, amount: Amount) -> float:
     return amount.tokens if limit.endswith("tokens") else amount.cost
 
 
+def day_limits(store: Store, settings: Settings, now: float) -> dict[str, tuple[float, float]]:
+    """For each limit on a day, by its name: how much of it is spent today, and the limit."""
+    day = _day(now, settings.timezone)
+    spent = _spent(store, day, store.memory.get(_key(day)))
+    limits = settings.budget.limits.items()
+    return {n: (max(measure(n, spent), 0), limit) for n, limit in limits if n.startswith("day")}
+
+
+def _day(now: float, timezone: str | None) -> tuple[float, float]:
+    """When it began and when it ends."""
+    zone = ZoneInfo(timezone) if timezone else None
+    day = datetime.fromtimestamp(now, zone).date()
+    start, end = (datetime.combine(d, time(), zone) for d in (day, day + timedelta(1)))
+    return start.timestamp(), end.timestamp()
+
+
+def _key(day: tuple[float, float]) -> str:
+    return f"nodbot:spent:{day[0]:.0f}"
+
+
+def _spent(store: Store, day: tuple[float, float], kept: Any) -> Amount:
+    if kept is not None:
+        return Amount(*kept)
+    input, output, cost = (  # the limit may have been set in the course of the day
+        sum(total for _, total in store.index.totals(kind, *day).values())
+        for kind in ("input", "output", "cost")
+    )
+    return Amount(input + output, cost)
+
+
 class Meter:
     """For the prompts of one step, or of one `Parallel`."""
 
@@ -41,12 +73,7 @@ class Meter:
         self._daily = any(name.startswith("day") for name in self.limits)
 
     def today(self) -> tuple[float, float]:
-        """When it began and when it ends, in the bot's time zone."""
-        name = self._session.setup.settings.timezone
-        zone = ZoneInfo(name) if name else None
-        day = datetime.fromtimestamp(self._session.clock(), zone).date()
-        start, end = (datetime.combine(d, time(), zone) for d in (day, day + timedelta(1)))
-        return start.timestamp(), end.timestamp()
+        return _day(self._session.clock(), self._session.setup.settings.timezone)
 
     def in_the_way(self, need: Amount) -> dict[str, float]:
         return self._passed(self.spent, self._charge(self.today(), Amount()), need)
@@ -100,12 +127,6 @@ class Meter:
         store = self._session.store
 
         def add(kept: Any) -> list[float]:
-            if kept is None:  # the limit may have been set in the course of the day
-                input, output, cost = (
-                    sum(total for _, total in store.index.totals(kind, *day).values())
-                    for kind in ("input", "output", "cost")
-                )
-                kept = [input + output, cost]
-            return list(Amount(*kept).plus(amount))
+            return list(_spent(store, day, kept).plus(amount))
 
-        return Amount(*store.memory.update(f"nodbot:spent:{day[0]:.0f}", add, 2 * 86400))
+        return Amount(*store.memory.update(_key(day), add, 2 * 86400))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from nodbot.cards import Tone
 from nodbot.context import Context, Model
+from nodbot.definition import P, T, Workflow
 from nodbot.errors import Refused
 from nodbot.i18n import aside, labelled, sentences, series, speaking, t
 from nodbot.prompts import Worded as prompt_text
@@ -21,6 +22,7 @@ __all__ = [
     "aside",
     "labelled",
     "model_named",
+    "personal",
     "prompt_text",
     "sentences",
     "series",
@@ -51,6 +53,12 @@ def model_named(ctx: Context, name: str | None) -> Model | None:
         return ctx.model
     found = ctx._session.read(f"models.{name}")
     return Model(**found) if found else None
+
+
+def personal(workflow: Workflow[P, T]) -> Workflow[P, T]:
+    """Its runs post no header, stay with the card that was clicked, and are hidden from others."""
+    workflow.personal = True
+    return workflow
 
 
 def spent(ctx: Context) -> str:

@@ -1,7 +1,7 @@
 """What people make of a review's findings: useful, or wrong. `tallies` keeps the count."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nodbot.cards import Button
 from nodbot.context import Context
@@ -46,12 +46,8 @@ def buttons(ctx: Context, findings: Sequence[Finding]) -> list[Button]:
 def remember(ctx: Context, findings: Sequence[Finding], subject: str = "") -> None:
     """Let these be marked. An id means the same finding in all reviews of one `subject`."""
     history = ctx._session.history
-    now = {f.id: Shown(f.id, subject, _words(f), tallies.sources(f)) for f in findings}
-    earlier = [
-        Shown(one.id, one.subject, one.words, one.sources, current=False)
-        for one in _load(ctx, history)
-        if one.id not in now
-    ]
+    now = {f.id: Shown(f.id, subject, _words(f), _sources(ctx, f)) for f in findings}
+    earlier = [replace(one, current=False) for one in _load(ctx, history) if one.id not in now]
     if kept := [*now.values(), *earlier][:MOST]:
         ctx.memory.set(_key(history), values.encode(kept, list[Shown]), expires=f"{DAYS}d")
 
@@ -77,6 +73,12 @@ def record_marks(ctx: Context, findings: list[Shown], useful: bool) -> None:
 def _admit(ctx: Context) -> None:
     setup = ctx._session.setup
     setup.access.require_start(ctx.starter, setup.workflows.for_run("review"))
+
+
+def _sources(ctx: Context, finding: Finding) -> list[str]:
+    """A name from the settings, such as "default", stands for different models over time."""
+    real = {name: model.model for name, model in ctx._session.setup.settings.models.items()}
+    return tallies.sources(replace(finding, models=tuple(real.get(n) or n for n in finding.models)))
 
 
 def _words(finding: Finding) -> str:

@@ -8,14 +8,19 @@ It is all one value in the memory, so that a kill cannot leave a count and its m
 A count is the sum of the two, so nothing is ever taken off one.
 """
 
+from __future__ import annotations
+
 import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from nodbot.replay.history import Json
-from nodbot.store import Store
 from nodbot.tools.rules import Finding
+
+if TYPE_CHECKING:
+    from nodbot.store import Store
 
 KINDS = ("rule", "model", "template")
 ROOM, MOST_OLDER = 500_000, 500  # characters, which is some 6,000 marks; sources
@@ -49,8 +54,9 @@ def record(
         marks, older = (stored["marks"], stored["older"]) if stored else ({}, {})
         for finding, counted in findings.items():
             keys = [_digest(name, finding) for name in names]
-            earlier = [marks.pop(key) for key in keys if key in marks]
-            marks[keys[0]] = max([[useful, at, *counted], *earlier], key=lambda mark: mark[1])
+            given: list[Json] = [[useful, at, *counted]]
+            given += [marks.pop(key) for key in keys if key in marks]
+            marks[keys[0]] = max(given, key=lambda mark: mark[1])
         while len(json.dumps(marks)) > ROOM:
             _count(older, [marks.pop(key) for key in list(marks)[: len(marks) // 10 + 1]])
         return {"marks": marks, "older": dict(list(older.items())[-MOST_OLDER:])}

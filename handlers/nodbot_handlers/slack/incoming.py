@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from nodbot.replay.history import Json
 from nodbot_handlers import words
@@ -17,6 +17,7 @@ class Origin:
     """`team` is the sender's own workspace, or empty if the payload leaves that in doubt.
 
     `thread` is set when they are looking at a thread. `ts` is their message, if they sent one.
+    `card` is the thread of the message that they clicked on.
     """
 
     key: str
@@ -28,6 +29,7 @@ class Origin:
     ts: str = ""
     files: Sequence[Json] = ()
     response_url: str = field(default="", repr=False)
+    card: str = ""
 
     @property
     def in_direct_message(self) -> bool:
@@ -74,7 +76,9 @@ def of_click(body: Json) -> Origin:
     container = body.get("container") or {}
     channel = (body.get("channel") or {}).get("id") or container.get("channel_id")
     thread = container.get("thread_ts") or (body.get("message") or {}).get("thread_ts")
-    return _of_interaction(body, channel or body["user"]["id"], thread or "")
+    origin = _of_interaction(body, channel or body["user"]["id"], thread or "")
+    own = "" if container.get("is_ephemeral") else container.get("message_ts", "")
+    return replace(origin, card=thread or own)
 
 
 def metadata(question: str, origin: Origin) -> str:

@@ -217,6 +217,7 @@ class Inbox:
                 for file in map(api.described, origin.files)
             ],
             direct=origin.channel.startswith("D"),
+            beside=Conversation("slack", origin.channel, origin.card) if origin.card else None,
         )
 
     def _reply(self, origin: Origin, card: Card | None) -> None:

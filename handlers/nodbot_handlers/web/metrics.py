@@ -12,6 +12,7 @@ from starlette.routing import Route
 from nodbot.app import App
 from nodbot.errors import StoreError
 from nodbot.people import TERMINAL
+from nodbot.runtime.metering import day_limits
 from nodbot_handlers import health
 from nodbot_handlers.router import Router
 from nodbot_handlers.web.guard import Guarded, Visit
@@ -57,6 +58,19 @@ class _Metrics:
             [("", {"workflow": w, "kind": k}, totals[k, w, "sum"]) for w in names for k in TOKENS],
         )  # fmt: skip
         yield _family(
+            "cost_total", "counter", "Money that models have cost, in the currency of [budget].",
+            [("", {"workflow": w}, totals["cost", w, "sum"]) for w in names],
+        )  # fmt: skip
+        today = day_limits(store, app.settings, app.engine.clock()).items()
+        yield _family(
+            "budget_spent", "gauge", "What all runs have spent today, for each limit on a day.",
+            [("", {"limit": name}, spent) for name, (spent, _) in today],
+        )  # fmt: skip
+        yield _family(
+            "budget_limit", "gauge", "The limits that [budget] sets on a day.",
+            [("", {"limit": name}, limit) for name, (_, limit) in today],
+        )  # fmt: skip
+        yield _family(
             "answer_wait_seconds", "summary", "Time from a question to the answer that settled it.",
             [(f"_{part}", {"workflow": w}, totals["waited", w, part])
              for w in names for part in ("count", "sum")],
@@ -83,7 +97,7 @@ class _Metrics:
 
     def _between(self, start: float, end: float) -> Totals:
         found: dict[tuple[str, str, str], float] = {}
-        for kind in (*ENDINGS, *TOKENS, "waited"):
+        for kind in (*ENDINGS, *TOKENS, "cost", "waited"):
             for workflow, (count, total) in self._app.store.index.totals(kind, start, end).items():
                 found |= {(kind, workflow, "count"): count, (kind, workflow, "sum"): total}
         return Counter(found)

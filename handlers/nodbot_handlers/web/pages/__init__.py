@@ -1,4 +1,4 @@
-"""The web pages: Chat, Inbox, Runs and Overview.
+"""The web pages: Chat, Inbox, Runs, Overview and Quality.
 
 Every command may import this for `channel`, so Starlette and Jinja are loaded only when used.
 """

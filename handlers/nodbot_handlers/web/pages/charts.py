@@ -4,11 +4,13 @@ import itertools
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from datetime import datetime, time, timedelta
+from functools import partial
 from statistics import median
 from typing import NamedTuple
 
 from nodbot.i18n import t
 from nodbot.replay.history import ENDED
+from nodbot.replay.report import money
 from nodbot_handlers.web.pages.looking import Look
 from nodbot_handlers.web.pages.rendering import Clock
 from nodbot_handlers.web.pages.text import duration
@@ -38,6 +40,11 @@ def charts(look: Look, clock: Clock) -> list[Chart]:
     days = [today - timedelta(back) for back in range(DAYS - 1, -2, -1)]
     edges = [datetime.combine(day, time(), clock.zone).timestamp() for day in days]
     own = None if look.person.operator else _own(look)
+    settings = look.setup.settings
+    words: dict[str, Callable[[float], str]] = {
+        "waited": duration,
+        "cost": partial(money, currency=settings.budget.currency),
+    }
 
     def chart(
         name: str, title: str, kinds: Iterable[str], measure: Callable[[list[float]], float | None]
@@ -47,7 +54,7 @@ def charts(look: Look, clock: Clock) -> list[Chart]:
             for run, at, amount in look.app.store.index.figures(kind, edges[0], edges[-1]):
                 if own is None or run in own:
                     amounts[bisect_right(edges, at) - 1].append(amount)
-        values, say = [measure(day) for day in amounts], duration if name == "waited" else _count
+        values, say = [measure(day) for day in amounts], words.get(name, _count)
         top = max(value or 0 for value in values)
         bars = [
             Bar(f"{day:%m-%d}", _NONE if value is None else say(value), _height(value, top))
@@ -58,11 +65,14 @@ def charts(look: Look, clock: Clock) -> list[Chart]:
             name, title, _NONE if total is None else say(total), say(top) if top else "", bars
         )
 
+    cost = chart("cost", t("page.chart_cost"), ("cost",), sum)
+    priced = cost.top or any(model.price for model in settings.models.values())
     return [
         chart("runs", t("page.chart_runs"), ENDED, sum),
         chart("failures", t("page.chart_failures"), ("failed", "blocked"), sum),
         chart("waited", t("page.chart_waited"), ("waited",), _median),
         chart("tokens", t("page.chart_tokens"), ("input", "output"), sum),
+        *([cost] if priced else []),
     ]
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from nodbot.people import TERMINAL
 from nodbot.replay.history import History
+from nodbot.runtime.metering import day_limits
 from nodbot_handlers import health, schedules
 from nodbot_handlers.web.pages import charts
 from nodbot_handlers.web.pages.looking import Look, Page
@@ -23,18 +24,20 @@ class Late(NamedTuple):
 
 
 def show(look: Look) -> Page:
-    app, clock = look.app, Clock(look.app)
+    app, clock, operator = look.app, Clock(look.app), look.person.operator
     late = list(itertools.islice(_undelivered(look), MOST_LATE + 1))
     return Page(
         "overview.html",
         {
             "charts": charts.charts(look, clock),
+            "budget": day_limits(app.store, app.settings, clock.now) if operator else {},
+            "currency": app.settings.budget.currency,
             "days": charts.DAYS,
             "zone": app.settings.timezone or clock.at(clock.now).tzname(),
             "connections": health.connections(app),
             "undelivered": late[:MOST_LATE],
             "more_undelivered": bool(late[MOST_LATE:]),
-            "damaged": app.store.damaged() if look.person.operator else [],
+            "damaged": app.store.damaged() if operator else [],
             "schedules": schedules.listing(app, look.person),
             "every": 15,
         },

@@ -19,7 +19,7 @@ from nodbot.cards import linked
 from nodbot.durations import spell
 from nodbot.errors import NodbotError
 from nodbot.i18n import phrase, t
-from nodbot.replay.report import status_word
+from nodbot.replay.report import money, status_word
 from nodbot_handlers.web.guard import Visit
 from nodbot_handlers.web.pages import live, text
 
@@ -65,6 +65,7 @@ def _templates() -> jinja2.Environment:
         place=_place,
         coded=text.coded,
         duration=text.duration,
+        money=money,
         status=status_word,
         thousands="{:,.0f}".format,
     )

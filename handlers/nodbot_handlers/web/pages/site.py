@@ -18,6 +18,7 @@ from nodbot_handlers.web.pages import (
     inbox,
     live,
     overview,
+    quality,
     rendering,
     runs,
     timeline,
@@ -31,6 +32,7 @@ _PAGES = {
     "/runs/{run}": timeline.show,
     "/runs/{run}/message": downloads.message,
     "/overview": overview.show,
+    "/quality": quality.show,
 }
 _DOWNLOADS = {
     "/runs/{run}/message/{part:int}": downloads.attachment,

@@ -43,6 +43,7 @@ def show(look: Look) -> Page:
             "earlier_count": start,
             "later": end < len(events) and look.address(upto=end + PAGE),
             "tokens": history.usage,
+            "currency": _currency(look, history),
             "error": look.masker.text(history.end.get("error") or ""),
             "standing": look.masker.text(replies.standing(history)) if resting else "",
             "parent": look.visible(history.start["parent"]),
@@ -52,6 +53,12 @@ def show(look: Look) -> Page:
             "busy": history.status == "running",
         },
     )
+
+
+def _currency(look: Look, history: History) -> str:
+    """As it was when the money was spent."""
+    paid = (entry["currency"] for entry in history.entries if "currency" in entry)
+    return str(next(paid, look.setup.settings.budget.currency))
 
 
 def _events(source: History) -> tuple[History, list[Event]]:
@@ -123,6 +130,7 @@ def _described(look: Look, history: History, event: Event) -> dict[str, Json]:
         "input": "" if slot.kind == "ask" else look.masker.text(slot.input),
         "note": look.masker.text(slot.note),
         "error": look.masker.text(failure),
+        "fell_back": [look.brief(why, 1000) for why in slot.tab.get("failed", ())],
         "attempts": len(event.tries) + (slot.status in ("done", "failed", "running")),
         "tries": [
             (e["at"], look.brief(e["error"]["message"]))
