@@ -280,7 +280,7 @@ def test_a_newcomer_goes_from_init_through_the_demo(site):
     assert english(site("init", "--language", "zh-CN").out, "hello", "doctor") == set()
     found = settings.load(site.config)
     assert (found.language, found.timezone) == ("zh", "Asia/Shanghai")
-    own = ("demo", "init", "doctor", "check", "chat", "serve", "prompts")
+    own = ("demo", "init", "doctor", "check", "chat", "serve", "prompts", "eval")
     assert english(site("--help").out, *own) == set()
 
     shown = site("demo").out

@@ -2,6 +2,7 @@
 
 import sys
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
@@ -205,6 +206,25 @@ def prompts(
     from nodbot_handlers.cli import prompts
 
     _exit(prompts.run(ctx.obj, words or [], every))
+
+
+@command("eval", help=t("cli.eval"))
+def eval_(
+    ctx: typer.Context,
+    folder: Annotated[str | None, _argument(metavar="[DIR]")] = None,
+    model: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help=t("cli.eval_model"))
+    ] = None,
+    prompts: Annotated[
+        list[str] | None, typer.Option(metavar="DIR", help=t("cli.eval_prompts"))
+    ] = None,
+    details: Annotated[bool, typer.Option("--details", help=t("cli.eval_details"))] = False,
+) -> None:
+    from nodbot_handlers.cli import evaluation
+
+    cases = None if folder is None else Path(folder).expanduser()
+    folders = [Path(one).expanduser() for one in prompts or ()]
+    _exit(evaluation.run(ctx.obj, cases, model or (), folders, details))
 
 
 @command(help=t("cli.whoami"))

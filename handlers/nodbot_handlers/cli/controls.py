@@ -34,6 +34,13 @@ def ask(control: Json, earlier: Json = None, problems: dict[str, str] | None = N
         return None
 
 
+def ask_now(control: Json) -> Json:
+    """For a question that cannot be left open, so has no hint that it can."""
+    with suppress(EOFError):
+        return _one(control, "", "", "") or None
+    return None
+
+
 def discard_typeahead() -> None:
     """Keys that were pressed before the question appeared must not answer it."""
     if sys.platform != "win32":
