@@ -172,7 +172,9 @@ class Engine:
                         )
                     )
                 raise Refused(t("run.not_ended", run=history.id))
-            if history.start.get("unstartable"):
+            if why := history.start.get("unstartable"):
+                if not history.starter.unattended:
+                    raise Refused(why)
                 raise Refused(t("schedule.never_began", run=history.id, name=history.starter.name))
             if effect := history.effect_from(history.end.get("after", history.reach)):
                 raise Refused(
