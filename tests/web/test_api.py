@@ -257,7 +257,7 @@ def test_metrics_and_health_follow_runs_models_and_channels(web, monkeypatch):
 
     with FakeModel(lambda chat: "Fine") as model, FakeReceiver() as receiver:
         source = flow('yield from Prompt("Well?")', 'yield from AskUser("Go?")')
-        client = web(source, PEOPLE + model.toml() + receiver.settings).client(MEI)
+        client = web(source, PEOPLE + model.toml(cache=False) + receiver.settings).client(MEI)
         [channel] = web.app.settings.channels
         assert states() == {f"channels.{channel}": "idle", "models.default": "idle"}
         run = reaches(client, start(client, "go", to=channel), "waiting")

@@ -74,7 +74,7 @@ class Models:
 
         model = self._named(name)
         if api := {"openai": OpenAI, "anthropic": Anthropic}.get(model.kind):
-            return api(name or "", model, self._network)
+            return api(name or "", model, self._network.watching(f"models.{name}"))
         return Command(name or "", model, self._network, self._masker)
 
     def ask(
