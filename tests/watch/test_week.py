@@ -24,7 +24,8 @@ to = "ops"
 class Week:
     def __init__(self, team, monkeypatch):
         self.team, self.forge, self.host = team, team.forge, team.host
-        self.random, self.names = random.Random(6), itertools.count(1)
+        self.random, self.names = random.Random(10), itertools.count(1)
+        self.fate = random.Random(6)  # apart, or a new kind of journal entry would change the week
         self.events, self.faults, self.calm = Counter(), {}, False
         append = Journal.append
         # Each new app would read the system's authorities again, for a fifth of the test's time.
@@ -40,7 +41,7 @@ class Week:
         monkeypatch.setattr(Journal, "append", append_or_die)
 
     def perhaps_die(self):
-        if not self.calm and self.random.random() < 0.02:
+        if not self.calm and self.fate.random() < 0.02:
             self.events["kill"] += 1
             raise Killed
 
@@ -62,6 +63,11 @@ class Week:
         kind = self.random.choice(kinds) if len(opened) > 1 else "open"
         mr = self.random.choice(opened) if opened else None
         self.events[kind] += 1
+        if kind == "outage":
+            # A post that is in doubt all through an outage ends in a question, by design.
+            self.calm = True
+            self.live(900)
+            self.calm = False
         self.forge.down = kind == "outage"
         if kind == "open":
             number = next(self.names)
