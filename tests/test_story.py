@@ -79,7 +79,7 @@ def test_a_review_is_posted_once_after_a_kill_and_a_double_click(
     eventually(lambda: len(click.replies) == 2)
     assert len(slack.find("Recorded: Post")) == len(slack.find("Already answered by mei")) == 1
     assert slack.wait_for(f"Approved by @{MEI}") is card
-    assert not card.controls
+    assert list(card.controls) == ["Useful", "Wrong"]
     assert mr.url + "#note_" in json.dumps(slack.wait_for("The review is on").blocks)
 
     [note] = mr.notes

@@ -1,7 +1,9 @@
 """A digest: code gathers and counts, and a model may add a few lines on top."""
 
+from dataclasses import replace
+
 from nodbot import Call, Context, Flow, Repo, Say, workflow
-from nodbot.tools import t
+from nodbot.tools import spent, t
 from nodbot.tools.digests.window import Period, move_marks, plan_digest
 
 from .charting import with_chart
@@ -25,6 +27,8 @@ def digest(ctx: Context, period: Period, *repo: Repo) -> Flow[Digest | None]:
         found, heads = yield from gather(ctx, plan)
         found = yield from with_remarks(ctx, found)
         shown = yield from with_chart(ctx, found, card(found))
+        if cost := spent(ctx):
+            shown = replace(shown, footer=f"{shown.footer}\n{t('digest.cost', cost=cost)}")
         told = [finding.id for finding in found.findings]
         if not plan.schedule or (yield from Call(move_marks, ctx, plan, heads, told)):
             yield from Say(shown)

@@ -11,7 +11,7 @@ _FILLER = re.compile(
     r"\b(?:an?|the|and|or|but|so|if|when|then|than|that|this|it|its|is|are|be|was|has|have|do|does"
     r"|can|could|may|might|will|would|should|of|in|on|at|to|by|for|from|with|into|as|via|not|no"
     r"|use[sd]?|instead|possible|potential|missing|wrong|incorrect|bug|issue|error|code|line)\b"
-    r"|可能|导致|存在|问题|错误|应该|没有|缺少|风险|使用|进行|[的了会在是时被未]",
+    r"|可能|导致|存在|问题|错误|应该|没有|缺少|风险|使用|进行|不是|[的了会在是时被未而和或把将]",
     re.I,
 )
 # The usual kinds of defect, which models name in words that have nothing in common.

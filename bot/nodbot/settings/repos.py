@@ -80,9 +80,9 @@ class ReviewSettings(Table):
     rules: Paths = []
     checks: dict[str, CheckSettings] = {}
     ignore: Names = []
-    models: Names = Field([], max_length=10)
+    models: Names = Field(default=[], max_length=10)
     refute: bool | str = False
-    threshold: float = Field(0.5, ge=0, le=1)
+    threshold: float = Field(default=0.5, ge=0, le=1)
 
     @property
     def scoring(self) -> dict[str, object]:
