@@ -20,6 +20,7 @@ COMMANDS = frozenset({
     "answer", "approve", "cancel", "chat", "check", "demo", "doctor", "eval", "help", "init",
     "login", "mcp", "migrate", "no", "nodbot", "prompts", "reject", "resume", "retry", "run",
     "runs", "schedules", "serve", "show", "whoami", "worker", "yes",
+    "cancel-run", "continue-run", "run-status",  # tools of the MCP server
 })  # fmt: skip
 FLAGS = frozenset({"config", "help", "json", "to"})
 

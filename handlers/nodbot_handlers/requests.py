@@ -25,6 +25,7 @@ class Request:
 
     `in_thread` is set when it was typed inside `conversation.thread`, not as that thread's root.
     `direct` is set in a chat platform's direct message, where nobody else sees the reply.
+    `how` is recorded with an answer: see `Answer`.
     `beside` is the thread of the card whose button was clicked, if that is not `conversation`.
     """
 
@@ -35,6 +36,7 @@ class Request:
     cwd: Path | None = None
     uploads: Sequence[Upload] = ()
     direct: bool = False
+    how: str = ""
     beside: Conversation | None = None
 
 

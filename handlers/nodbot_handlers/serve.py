@@ -33,7 +33,7 @@ ECHO = 1.0  # make and some supervisors pass on a signal that has reached us alr
 def serve(config: Path | None) -> int:
     """Call it from the main thread, and end the process when it returns."""
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        _stop_on_signals(stack)
+        stop_on_signals(stack)
         log.configure(mask_shapes)
         app = platforms.make_app(config, lambda text: log.get().warning(text))
         log.configure(lambda text: app.masker.text(text))
@@ -41,11 +41,15 @@ def serve(config: Path | None) -> int:
         _start(app, stack)
         while True:
             time.sleep(1)  # a signal does not end a longer sleep on every system
-    # Python would wait for a pool of threads that a slow Call has made for itself.
+    exit_soon()
+    return 0
+
+
+def exit_soon() -> None:
+    """Python would wait for a pool of threads that a slow Call has made for itself."""
     last_resort = threading.Timer(2, os._exit, [0])
     last_resort.daemon = True
     last_resort.start()
-    return 0
 
 
 def _start(app: App, stack: ExitStack) -> None:
@@ -62,7 +66,7 @@ def _start(app: App, stack: ExitStack) -> None:
     workflows = ", ".join(workflow.name for workflow in app.setup().workflows.commands())
     scheduler, router = Scheduler(app.engine, app.outbox), Router(app)
     scheduler.start()
-    stack.callback(_finish, app, scheduler)
+    stack.callback(finish, app, scheduler)
     stack.callback(schedules.start(app))
     if app.settings.server:
         from nodbot_handlers import laptop
@@ -108,9 +112,10 @@ def _is_called(app: App) -> bool:
 
 
 def _routes(app: App, router: Router, found: Iterable[ModuleType]) -> "list[BaseRoute]":
+    from nodbot_handlers.mcp import route as mcp
     from nodbot_handlers.web import api, forges, login, metrics, pages, relay
 
-    parts = [*found, login, api, metrics, relay, forges, pages]
+    parts = [*found, login, api, mcp, metrics, relay, forges, pages]
     return [route for p in parts if hasattr(p, "routes") for route in p.routes(app, router)]
 
 
@@ -140,7 +145,7 @@ def _disconnect(attempt: Future[Callable[[], None]]) -> None:
         attempt.result()()
 
 
-def _finish(app: App, scheduler: Scheduler) -> None:
+def finish(app: App, scheduler: Scheduler) -> None:
     if not app.engine.stop(ECHO):
         log.get().info(t("serve.finishing"))
         while not app.engine.stop(1):
@@ -149,7 +154,7 @@ def _finish(app: App, scheduler: Scheduler) -> None:
     log.get().info("stopped")
 
 
-def _stop_on_signals(stack: ExitStack) -> None:
+def stop_on_signals(stack: ExitStack) -> None:
     first: float | None = None
 
     def stop(*_: object) -> None:

@@ -9,7 +9,7 @@ from nodbot.app import App
 from nodbot.definition import AnyWorkflow
 from nodbot.errors import UsageError, WorkflowError
 from nodbot.i18n import suggestion, t
-from nodbot.people import TERMINAL, Conversation
+from nodbot.people import MCP, TERMINAL, Conversation
 from nodbot.replay.history import Json
 from nodbot.store import Journal
 from nodbot_handlers.requests import Request
@@ -50,7 +50,8 @@ def start(
     """`given` is the words that were typed, or the arguments by name."""
     setup, files = app.setup(), app.store.files
     setup.access.require_start(request.person, workflow)
-    notes, at_terminal = dict(notes or {}), request.conversation.kind == TERMINAL
+    notes, kind = dict(notes or {}), request.conversation.kind
+    at_terminal = kind == TERMINAL or (kind == MCP and request.cwd is not None)
     if request.uploads:
         notes["uploads"] = True
     if to and at_terminal and setup.settings.server:

@@ -123,6 +123,13 @@ def serve(ctx: typer.Context) -> None:
     _exit(serve(ctx.obj.config))
 
 
+@command(help=t("mcp.command"))
+def mcp(ctx: typer.Context) -> None:
+    from nodbot_handlers.mcp import stdio
+
+    _exit(stdio.run(ctx.obj))
+
+
 @command(help=t("cli.run"), context_settings=_VERBATIM)
 def run(
     ctx: typer.Context, words: Annotated[list[str], _argument(metavar="WORKFLOW [ARGS]")]

@@ -1,6 +1,7 @@
 """The terminal as a place to run workflows: it drives runs, shows their messages, and asks."""
 
 import itertools
+import os
 import time
 from collections.abc import Sequence, Set
 from contextlib import suppress
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING
 from nodbot.errors import NodbotError, StoreError
 from nodbot.i18n import speaking, t
 from nodbot.inputs import locate_stored
-from nodbot.people import SERVER, TERMINAL, Conversation
+from nodbot.people import NO_TERMINAL, SERVER, TERMINAL, Conversation
 from nodbot.replay.history import History, Json, Question
 from nodbot.replay.report import report
 from nodbot.runtime import posts
@@ -55,7 +56,8 @@ class Terminal(Listener):
 
     @property
     def request(self) -> Request:
-        return Request(self.app.setup().access.operator(), self.conversation, cwd=Path.cwd())
+        operator, how = self.app.setup().access.operator(), "" if os.isatty(0) else NO_TERMINAL
+        return Request(operator, self.conversation, cwd=Path.cwd(), how=how)
 
     # Commands. Each gives its exit code.
 
@@ -257,7 +259,7 @@ class Terminal(Listener):
         elif not history.question:
             with speaking(history.language):
                 self.screen.line(replies.standing(history), "dim")
-                if history.due is not None:
+                if history.due is not None and not history.offer:
                     self.screen.line(t("reply.stranded"), "dim")
         return {"done": DONE, "waiting": WAITING, "running": WAITING}.get(history.status, FAILED)
 

@@ -34,7 +34,7 @@ __all__ = ["Guarded", "Rejection", "Visit"]
 
 T = TypeVar("T")
 _STATUS = {UsageError: 422, Refused: 403, WorkflowError: 409}
-_FOR_PROGRAMS = ("/api/", "/metrics")
+_FOR_PROGRAMS = ("/api/", "/mcp", "/metrics")
 _COOKIES: WeakKeyDictionary[App, str] = WeakKeyDictionary()
 
 
@@ -106,7 +106,7 @@ class Guarded(Door):
         self._handle = handle
 
     async def respond(self, request: Request) -> Response:
-        token = _bearer(request)
+        token = bearer(request)
         await self.screen(request, by_token=bool(token))
         if not (visit := await self._admit(request, token)):
             return _turn_away(request, token)
@@ -175,7 +175,7 @@ def unrouted(app: App) -> Callable[[Request, Any], Awaitable[Response]]:
     return answer
 
 
-def _bearer(request: Request) -> str:
+def bearer(request: Request) -> str:
     """Any other scheme is left alone: it may be a proxy's own sign-in."""
     scheme, _, token = request.headers.get("authorization", "").strip().partition(" ")
     return token.strip() if scheme.lower() == "bearer" else ""

@@ -1,0 +1,55 @@
+"""The tools that a host is offered."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from nodbot import arguments
+from nodbot.definition import AnyWorkflow
+from nodbot.errors import NodbotError
+from nodbot.i18n import t
+from nodbot.people import Person
+from nodbot.replay.history import Json
+from nodbot.runtime.setup import Setup
+
+CONTINUE, STATUS, CANCEL = "continue_run", "run_status", "cancel_run"
+# Some hosts send whatever has no type as a string.
+_ANY = [{"type": kind} for kind in ("string", "number", "boolean", "null", "object")]
+
+
+class Tool(NamedTuple):
+    name: str
+    description: str
+    schema: Json
+
+
+def listed(setup: Setup, person: Person) -> list[Tool]:
+    found = []
+    for workflow in setup.workflows.commands():
+        with suppress(NodbotError):  # a group that cannot be looked up hides only its workflows
+            if setup.access.may_start(person, workflow.name, workflow):
+                found.append(_starter(workflow))
+    run = {"run_id": {"type": "string"}}
+    reply = {
+        "step": {"type": "integer", "description": t("mcp.about_step")},
+        "input": {
+            "anyOf": [*_ANY, {"type": "array", "items": {}}],
+            "description": t("mcp.about_input"),
+        },
+        "error": {"type": "string", "description": t("mcp.about_error")},
+    }
+    return [
+        *found,
+        Tool(CONTINUE, t("mcp.about_continue"), _object(run | reply, "run_id", "step")),
+        Tool(STATUS, t("mcp.about_status"), _object(run, "run_id")),
+        Tool(CANCEL, t("mcp.about_cancel"), _object(run, "run_id")),
+    ]
+
+
+def _starter(workflow: AnyWorkflow) -> Tool:
+    schema = arguments.schema(workflow)
+    schema["properties"]["to"] = {"type": "string", "description": t("mcp.about_to")}
+    return Tool(workflow.name, f"{workflow.help}\n\n{t('mcp.about_start')}".strip(), schema)
+
+
+def _object(properties: Json, *required: str) -> Json:
+    return {"type": "object", "properties": properties, "required": list(required)}
