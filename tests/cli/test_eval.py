@@ -12,7 +12,7 @@ import pytest
 
 from nodbot import prompts
 from nodbot.app import App
-from nodbot.errors import UsageError
+from nodbot.errors import Refused, UsageError
 from nodbot.tools.rules import Finding
 from nodbot_handlers.cli import commands, evaluation
 from nodbot_handlers.cli.evaluation import cases, matching
@@ -287,3 +287,11 @@ def test_ctrl_c_leaves_what_was_measured(configure, measure, app, monkeypatch):
     assert (code, report["stopped"]) == (130, "interrupted")
     assert figures(rows["default"]) == [(1, 1), (1, 1), (0, 0)]
     assert [run.status for run in app.store.histories()] == ["cancelled"]
+
+
+def test_what_a_kill_leaves_ends_and_says_to_begin_again(app):
+    with evaluation.opened(app, print) as purse:
+        pass
+    assert app.engine.advance(purse.run).history.status == "failed"
+    with pytest.raises(Refused, match="Run `nodbot eval` again"):
+        app.engine.retry(purse.run, app.setup().access.operator())
