@@ -23,7 +23,8 @@ class Answering:
         self._app, self._engine = app, app.engine
 
     def give(self, request: Request, id: str, value: Json, comment: str = "") -> Reply:
-        verdict = self._engine.answer(id, value, request.person, request.conversation.kind, comment)
+        where = request.conversation.kind
+        verdict = self._engine.answer(id, value, request.person, where, comment, request.how)
         card = Card(text=verdict.text, tone="plain" if verdict.counted else "warning")
         return Reply(card, "ok" if verdict.counted else "refused", verdict.run, verdict.problems)
 

@@ -89,9 +89,9 @@ class Models:
         name, tried = prompt.model or self.choose(workflows), set()
         self._named(name)
         deadline.set(time.monotonic() + (prompt.time_limit or math.inf))
-        schema, wrapped = _root_object(prompt.schema)
-        turns = self._opening(prompt, schema, language, tab)
-        read = partial(_read, kind=prompt.schema, schema=schema, wrapped=wrapped)
+        schema, wrapped = root_object(prompt.schema)
+        turns = self.opening(prompt, schema, language, tab)
+        read = partial(read_reply, kind=prompt.schema, schema=schema, wrapped=wrapped)
         troubles: list[ServiceError] = []
         while name and name not in tried:
             tried.add(name)
@@ -158,7 +158,7 @@ class Models:
             raise (Overflow if reply.overflow else ServiceError)(reply.problem)
         return reply.text
 
-    def _opening(
+    def opening(
         self, prompt: Prompt[Any], schema: Schema | None, language: str, tab: Tab
     ) -> list[Turn]:
         text = prompt.text
@@ -188,7 +188,7 @@ def _as_text(data: object) -> str:
     return json.dumps(to_jsonable_python(data, bytes_mode="base64"), ensure_ascii=False)
 
 
-def _root_object(kind: Any) -> tuple[Schema | None, bool]:
+def root_object(kind: Any) -> tuple[Schema | None, bool]:
     """The schema to ask for, and whether the answer is inside {"value": ...}. Text needs none."""
     if kind is str:
         return None, False
@@ -204,7 +204,7 @@ def _root_object(kind: Any) -> tuple[Schema | None, bool]:
     }, True
 
 
-def _read(text: str, kind: Any, schema: Schema | None, wrapped: bool) -> Any:
+def read_reply(text: str, kind: Any, schema: Schema | None, wrapped: bool) -> Any:
     if not text:
         raise ValueError("the reply was empty")
     if schema is None:

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from nodbot.models.asking import Models, _read, _root_object
+from nodbot.models.asking import Models, read_reply, root_object
 from nodbot.models.costs import Tab
 from nodbot.prompts import built_in
 from nodbot.replay.history import Json
@@ -12,8 +12,8 @@ from nodbot.steps import Prompt
 
 def wording(models: Models, prompt: Prompt[Any], language: str, tab: Tab) -> str:
     """The opening is left out where it would only repeat the tools' own rules."""
-    schema, _ = _root_object(prompt.schema)
-    opening, task = models._opening(prompt, schema, language, tab)
+    schema, _ = root_object(prompt.schema)
+    opening, task = models.opening(prompt, schema, language, tab)
     prose = schema is None or '"string"' in json.dumps(schema)
     own = tab.templates["system"] != built_in("system").version
     if own or prompt.data is not None or (prose and language != "en"):
@@ -24,16 +24,16 @@ def wording(models: Models, prompt: Prompt[Any], language: str, tab: Tab) -> str
 
 def read(given: Json, kind: Any) -> Any:
     """Hosts send any value as a string, or a string as what it spells. Raises `ValueError`."""
-    schema, wrapped = _root_object(kind)
+    schema, wrapped = root_object(kind)
     if schema is None:
-        return _read(_text(given), kind, None, False)
+        return read_reply(_text(given), kind, None, False)
     if not isinstance(given, str):
-        return _read(json.dumps(given), kind, schema, wrapped)
+        return read_reply(json.dumps(given), kind, schema, wrapped)
     try:
-        return _read(given.strip(), kind, schema, wrapped)
+        return read_reply(given.strip(), kind, schema, wrapped)
     except ValueError as as_json:
         try:
-            return _read(json.dumps(given), kind, schema, wrapped)
+            return read_reply(json.dumps(given), kind, schema, wrapped)
         except ValueError as as_text:
             raise (as_json if given.lstrip().startswith(("{", "[", "`")) else as_text) from None
 

@@ -12,7 +12,7 @@ from nodbot.definition import AnyWorkflow
 from nodbot.errors import Refused, ServiceError, UsageError, WorkflowError
 from nodbot.i18n import speaking, t
 from nodbot.inputs import Scope
-from nodbot.people import API, TERMINAL, Conversation, Person, distinct
+from nodbot.people import API, MCP, TERMINAL, Conversation, Person, distinct
 from nodbot.replay.history import Entry, History, Json, Question
 from nodbot.replay.report import status_word
 from nodbot.runtime import judge, posts, runner
@@ -75,7 +75,7 @@ class Engine:
         if workflow.personal:
             notes = {**(notes or {}), "personal": True}
         quiet = starter.unattended or workflow.personal
-        headed = [] if quiet else [c for c in places if c.kind not in (TERMINAL, API)]
+        headed = [] if quiet else [c for c in places if c.kind not in (TERMINAL, API, MCP)]
         journal, created = self.store.create({
             "at": self.clock(),
             "workflow": workflow.name,
@@ -137,9 +137,15 @@ class Engine:
             runner.drive(session)
 
     def answer(
-        self, question: str, given: Json, person: Person, where: str, comment: str = ""
+        self,
+        question: str,
+        given: Json,
+        person: Person,
+        where: str,
+        comment: str = "",
+        how: str = "",
     ) -> judge.Verdict:
-        return judge.judge(self, question, given, person, where, comment)
+        return judge.judge(self, question, given, person, where, comment, how)
 
     def cancel(self, run: str, person: Person, why: str = "") -> Journal:
         """Ask the run to stop. It does so, through its clean-up, when it is next advanced."""

@@ -76,7 +76,10 @@ def _move(session: Session, tasks: list[Task]) -> float | None:
         return slot.due
     if slot and slot.intent:  # the run was retried
         return effects.settle_doubt(session, task, slot)
-    _offer(session, task)
+    if history.abandoned:  # its clean-up must not wait all over again
+        session.decide("outcome", task, status="skipped")
+    else:
+        _offer(session, task)
     return None
 
 
@@ -105,8 +108,6 @@ def _wording(session: Session, step: Prompt[Any] | Delegate[Any], tab: Tab) -> s
     history = session.history
     if not history.hosted:
         raise WorkflowError(t("mcp.needs_host"))
-    if history.abandoned:  # its clean-up must not wait all over again
-        raise NodbotError(history.abandoned)
     if isinstance(step, Delegate):
         effects.refuse_masked(session, step)
         text = session.setup.masker.text(step.task)
@@ -149,7 +150,7 @@ def _run_out(session: Session, task: Task) -> None:
 
 
 def _fail(session: Session, task: Task, error: Exception) -> None:
-    if isinstance(task.step, Prompt) and not session.history.abandoned:
+    if isinstance(task.step, Prompt):
         calls.record(session, calls.Attempt(task, error=error))  # which knows of `.retry()`
     else:
         session.record("outcome", task, status="failed", error=session.failure(error), unknown=True)

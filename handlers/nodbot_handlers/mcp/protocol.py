@@ -95,7 +95,7 @@ class _Handlers:
         desk, caller, end = self._desk, self._caller(ctx), time.monotonic() + LONGEST_CALL
         if params.request_state is None and not params.input_responses:
             turn = await _off_loop(desk.call, caller, params.name, params.arguments or {})
-            shown, willing = 0, params.name != tools.CANCEL
+            shown, willing = 0, params.name != tools.CANCEL and not turn.problems
         else:
             turn, shown, willing = await _off_loop(self._come_back, ctx, caller, params)
         while True:

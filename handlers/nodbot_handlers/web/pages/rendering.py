@@ -43,6 +43,7 @@ def _finish(value: object) -> object:
 
 def _place(kind: str) -> str:
     own = {"web": t("page.web"), "api": "API", "schedule": t("page.schedule"), "hook": "Webhook"}
+    own["mcp"] = "MCP"
     names = {"slack": "Slack", "wecom": t("page.wecom"), "terminal": t("page.terminal")}
     return (own | names).get(kind) or phrase(kind)
 

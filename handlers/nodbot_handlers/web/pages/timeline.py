@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from nodbot.i18n import t
 from nodbot.replay import questions
 from nodbot.replay.history import Entry, History, Json, Question, Slot
-from nodbot.replay.report import status_word, step_status
+from nodbot.replay.report import manner, status_word, step_status
 from nodbot_handlers import replies
 from nodbot_handlers.web.pages import cards, text
 from nodbot_handlers.web.pages.looking import Look, Page
@@ -82,6 +82,8 @@ def _events(source: History) -> tuple[History, list[Event]]:
 def _extend(event: Event, history: History, number: int, entry: Entry) -> None:
     if entry["type"] == "attempt" and entry.get("counts", True):
         event.tries.append(entry)
+    elif entry["type"] == "offer" and entry["problem"]:
+        event.tries.append({"at": entry["at"], "error": {"message": entry["problem"]}})
     elif entry["type"] == "ask":
         event.asked.append(history.questions[entry["question"]])
     elif entry["type"] == "outcome":
@@ -148,6 +150,7 @@ def _asked(look: Look, history: History, question: Question) -> dict[str, Json]:
         | {
             "label": look.brief(questions.label(question.shown["control"], answer["value"])),
             "comment": look.brief(answer["comment"], 1000),
+            "manner": manner(answer),
         }
         for answer in question.answers
     ]
