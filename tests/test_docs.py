@@ -77,9 +77,26 @@ def test_the_guide_to_testing(example):
     assert [test() for test in tests] == [None, None]
 
 
+def test_the_guide_to_the_agent(example):
+    actions = [
+        {"tool": "todo", "items": [{"text": "Look", "status": "done"}]},
+        {"tool": "stock", "item": "tea"},
+        {"tool": "finish", "answer": "Only for seven."},
+    ]
+    run = rehearse(example("docs/agent.md").restock, replies=[{"action": a} for a in actions])
+    assert (run.result, run.steps[2]["name"], run.effects) == ("Only for seven.", "stock", [])
+
+
 def test_no_page_has_python_that_is_not_run_here():
     pages = {page.name for page in PAGES if blocks(page, "python")}
-    assert pages == {"README.md", "README.zh-CN.md", "workflows.md", "questions.md", "testing.md"}
+    assert pages == {
+        "README.md",
+        "README.zh-CN.md",
+        "workflows.md",
+        "questions.md",
+        "testing.md",
+        "agent.md",
+    }
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())

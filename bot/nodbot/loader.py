@@ -122,6 +122,19 @@ def load(folders: Sequence[Path]) -> Library:
     return library
 
 
+def load_module(folders: Sequence[Path], name: str) -> ModuleType | None:
+    """A fresh load of one file, such as "team.orders", from the first folder that has it."""
+    for folder in folders:
+        if (path := folder.joinpath(*name.split(".")).with_suffix(".py")).is_file():
+            package = f"{_PREFIX}{next(_generation)}"
+            _roots[package] = folder
+            try:
+                return importlib.import_module(f"{package}.{name}")
+            except (Exception, SystemExit) as error:
+                raise WorkflowError(_explain(error, folder, path)) from None
+    return None
+
+
 def _merged(problems: list[Problem]) -> list[Problem]:
     """One broken helper breaks every file that imports it, and is reported once."""
     names: dict[str, frozenset[str]] = {}

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -35,6 +35,7 @@ class Ended(NamedTuple):
     status: int
     out: str
     err: str
+    stopped: str = ""  # why, if a limit ended it
 
 
 def inherited(names: Collection[str], masker: Masker) -> dict[str, str]:
@@ -50,8 +51,13 @@ def run(
     *,
     input: str | None = None,
     env: Mapping[str, str] | None = None,
+    watch: Callable[[], None] | None = None,
 ) -> Ended:
-    """Raises `ServiceError` if it cannot start or passes a limit. Its output is not masked."""
+    """Raises `ServiceError` if it cannot start or passes a limit. Its output is not masked.
+
+    `watch` is called while it runs, and raises `ServiceError` at a limit of the caller's own. With
+    one, passing any limit is a result, with what had been printed by then.
+    """
     if not (program := shutil.which(command[0])):
         raise ServiceError(t("rules.no_program", name=command[0]))
     # Or `python -m NAME` would prefer a NAME.py in the folder.
@@ -75,12 +81,16 @@ def run(
             with orphans.tied(process.pid):
                 if process.stdin:  # in a thread, since the program may never read it
                     threading.Thread(target=_feed, args=(process.stdin, input), daemon=True).start()
-                status = _wait(process, timeout, (out, err))
+                status, stopped = _wait(process, timeout, (out, err), watch), ""
+        except ServiceError as error:
+            if watch is None:
+                raise
+            status, stopped = -1, str(error)
         finally:
             _end_tree(process)
             with _changing:
                 _running.discard(process)
-        return Ended(status, _text(out), _text(err))
+        return Ended(status, _text(out), _text(err), stopped)
 
 
 @atexit.register
@@ -96,7 +106,12 @@ def _feed(pipe: IO[bytes], text: str) -> None:
         pipe.write(text.encode(errors="replace"))
 
 
-def _wait(process: "subprocess.Popen[bytes]", timeout: float, outputs: Sequence[IO[bytes]]) -> int:
+def _wait(
+    process: "subprocess.Popen[bytes]",
+    timeout: float,
+    outputs: Sequence[IO[bytes]],
+    watch: Callable[[], None] | None,
+) -> int:
     deadline = time.monotonic() + timeout
     while True:
         with suppress(subprocess.TimeoutExpired):
@@ -107,6 +122,8 @@ def _wait(process: "subprocess.Popen[bytes]", timeout: float, outputs: Sequence[
             return process.returncode
         if time.monotonic() > deadline:
             raise TooSlow(t("rules.timed_out", time=spell(timeout)))
+        if watch:
+            watch()
 
 
 def _end_tree(process: "subprocess.Popen[bytes]") -> None:

@@ -13,6 +13,7 @@ from pydantic import (
 )
 
 from nodbot.i18n import suggestion, t
+from nodbot.settings.agent import AgentSettings
 from nodbot.settings.fields import (
     LocalPath,
     Names,
@@ -108,6 +109,7 @@ class Settings(Table):
     watch: WatchSettings = Field(default_factory=WatchSettings)
     review: ReviewSettings = Field(default_factory=ReviewSettings)
     commit: CommitSettings = Field(default_factory=CommitSettings)
+    agent: AgentSettings = Field(default_factory=AgentSettings)
     vars: dict[str, Any] = {}
     secrets: dict[str, SecretStr] = {}
     network: NetworkSettings = Field(default_factory=NetworkSettings)

@@ -1,0 +1,1 @@
+"""Reading the web at addresses that nobody vouches for."""

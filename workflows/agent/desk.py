@@ -1,0 +1,163 @@
+"""The code of the agent's steps. What they give the model is masked, and short enough to show."""
+
+import hashlib
+import itertools
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from nodbot import Context, File
+from nodbot.tools import Refused, functions, shell, workspace
+from nodbot.tools.browsing import fetching
+from nodbot.tools.browsing.addresses import Address
+from nodbot.tools.charts import Chart, draw
+
+from .transcript import cut, head
+
+OVERFLOW = "_overflow"
+MOST_HITS, MOST_RESULTS = 200, 10
+MOST_FILES, MOST_BYTES = 10, 20 * workspace.MB
+
+
+@dataclass(frozen=True)
+class Delivery:
+    files: list[File]
+    left_out: int
+
+
+@dataclass(frozen=True)
+class Desk:
+    """`most` is how many bytes of one output the model is shown."""
+
+    ctx: Context
+    most: int
+
+    @property
+    def _folder(self) -> workspace.Workspace:
+        return workspace.of_run(self.ctx)
+
+    def _mask(self, text: str) -> str:
+        return self.ctx.tools.masker.text(text)
+
+    def keep(self, output: str) -> str:
+        """Long output goes to a file. Its path comes first, so that the log keeps it."""
+        output = self._mask(output)
+        if len(start := head(output, self.most)) == len(output):
+            return output
+        content = output.encode(errors="replace")
+        name = f"{OVERFLOW}/{hashlib.sha256(content).hexdigest()[:8]}.txt"
+        try:
+            self._folder.write(name, content)
+        except Refused as error:
+            return f"[Cut, and the rest could not be kept: {error}]\n{start}"
+        return f"[Whole output in {name}; {_range(0, start, output)}]\n{start}"
+
+    def keep_result(self, value: object) -> str:
+        """It becomes text here, since a set would be spelt another way on each replay."""
+        return "Done." if value is None else self.keep(functions.as_text(value))
+
+    def copy_in(self, files: list[File]) -> dict[str, str]:
+        """The version of each, by its name in the folder."""
+        folder, copied = self._folder, dict[str, str]()
+        for file in files:
+            name = workspace.fit(file.name)
+            while name.casefold() in map(str.casefold, copied):
+                name = f"_{name}"
+            folder.copy_in(name, file)
+            copied[name] = folder.version(name)
+        return copied
+
+    def read_file(self, path: str, offset: int) -> str:
+        text = self._mask(self._folder.read(path))
+        offset = min(len(text), max(0, offset if offset >= 0 else len(text) + offset))
+        part = head(text[offset:], self.most)
+        return part if part == text else f"[{_range(offset, part, text)}]\n{part}"
+
+    def write_file(self, path: str, content: str) -> None:
+        self._folder.write(path, content.encode())
+
+    def file_version(self, path: str) -> str:
+        return self._folder.version(path)
+
+    def append_file(self, path: str, content: str, version: str) -> None:
+        self._folder.append(path, content, version)
+
+    def edit_file(self, path: str, old: str, new: str, version: str) -> None:
+        self._folder.edit(path, old, new, version)
+
+    def search_files(self, pattern: str, path: str) -> str:
+        if not pattern:
+            sizes = self._folder.files(path)
+            return self.keep("\n".join(f"{name} ({sizes[name]} bytes)" for name in sizes))
+        hits = itertools.islice(self._folder.search(pattern, path, self._mask), MOST_HITS)
+        lines = [f"{hit.name} offset {hit.offset}: {cut(hit.line, 300)}" for hit in hits]
+        more = [f"(Only the first {MOST_HITS} are listed.)"] * (len(lines) == MOST_HITS)
+        return self.keep("\n".join([*lines, *more]) or "No line matches.")
+
+    def chart(self, path: str, chart: Chart) -> dict[str, str]:
+        """Gives the key to the texts that no font could draw."""
+        self._folder.locate(path, hidden=False)
+        picture = draw(chart)
+        self._folder.write(path, picture.png)
+        return picture.key
+
+    def check_command(self, command: str, allow: list[str]) -> tuple[str, list[str] | None]:
+        """How to show it, and its words if it needs no approval."""
+        shown = shell.shown(command, self.ctx.tools.masker)
+        return shown, shell.allowed(command, allow, self._folder)
+
+    def bash(self, command: str, words: list[str] | None, timeout: float) -> str:
+        words = words or shell.in_shell(command)
+        ended = shell.run(words, self._folder, self.ctx.tools.masker, timeout)
+        parts = [ended.stopped or f"Exit status {ended.status}", ended.out.rstrip("\n")]
+        parts += ["stderr:", ended.err.rstrip("\n")] if ended.err else []
+        return self.keep("\n".join(filter(None, parts)))
+
+    def fetch(self, address: Address, public_only: bool) -> fetching.Page:
+        page = fetching.fetch(self.ctx.tools.network, address, public_only=public_only)
+        if page.redirect:
+            return page
+        note = " (only its beginning: it is too large)" if page.cut else ""
+        text = self.keep(f"HTTP {page.status} from {address.url}{note}\n{page.text}")
+        return fetching.Page(page.status, text)
+
+    def web_search(self, searxng: str, query: str) -> str:
+        found = fetching.search(self.ctx.tools.network, searxng, query)[:MOST_RESULTS]
+        texts = [f"{one.title}\n{one.url}\n{cut(self._mask(one.summary), 400)}" for one in found]
+        return self.keep("\n\n".join(texts) or "Nothing was found.")
+
+    def deliver(self, written: Sequence[str], given: dict[str, str]) -> Delivery:
+        """Copies of what was made: first by the file tools, then whatever commands left."""
+        folder, files, room = self._folder, list[File](), MOST_BYTES
+        sizes = folder.files()
+        others = sorted(sizes, key=lambda name: len(PurePosixPath(name).parts))
+        made = [
+            name
+            for name in dict.fromkeys([*written, *others])
+            if sizes.get(name)
+            and not name.startswith(f"{OVERFLOW}/")
+            and not (name in given and self._unchanged(name, given[name]))
+        ]
+        for name in made:
+            if len(files) < MOST_FILES and sizes[name] <= room:
+                with suppress(Refused):
+                    files.append(self.ctx.save(name, self._fit_to_send(folder.read_bytes(name))))
+                    room -= sizes[name]
+        return Delivery(files, len(made) - len(files))
+
+    def _unchanged(self, name: str, version: str) -> bool:
+        with suppress(Refused):
+            return self._folder.version(name) == version
+        return False
+
+    def _fit_to_send(self, content: bytes) -> bytes:
+        if b"\0" in content:
+            return content
+        return self._mask(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+
+def _range(offset: int, part: str, whole: str) -> str:
+    end = offset + len(part)
+    more = f", read_file on from offset {end}" if end < len(whole) else ""
+    return f"characters {offset}-{end} of {len(whole)}{more}"
