@@ -111,7 +111,7 @@ def test_a_command_waits_for_its_approvers_and_a_no_goes_back_to_the_model(scrip
     run.answer("yes", by="ann")
     assert (bot.told(3), run.effects, run.status) == (
         "Exit status 3\nstderr:\nno",
-        ["bash"],
+        ["bash: echo no >&2; exit 3"],
         "done",
     )
 
@@ -214,7 +214,10 @@ def test_a_workflow_gives_the_agent_its_own_tools_and_restarts_change_nothing():
     replies += [act("order", count=2), write("a", append=True), bash("true"), FINISH]
     policy = {"approvals": {"agent": {"approvers": ["ann"]}}}
     run = rehearse(restock, replies=replies, answers=[By("ann", "yes")], settings=TEAM | policy)
-    assert (run.result, run.effects) == (["All done.", 7, "done", "a"], ["order", "order", "bash"])
+    assert (run.result, run.effects) == (
+        ["All done.", 7, "done", "a"],
+        ["order", "order", "bash: true"],
+    )
     prompts = run._harness.prompts
     assert '{"tea east restock":7}' in prompts[2] and "valid integer" in prompts[3]
     assert "Failed: Too many." in prompts[4]

@@ -13,7 +13,7 @@ from nodbot.masking import Masker
 from nodbot.network import Network
 from nodbot.settings.schema import NetworkSettings
 from nodbot.tools import shell, workspace
-from nodbot.tools.browsing import addresses, fetching
+from nodbot.tools.browsing import addresses, fetching, markup
 from nodbot.tools.browsing.markup import readable
 from nodbot.tools.workspace import Workspace
 from tests.fakes.http import Response
@@ -286,7 +286,7 @@ def test_a_page_is_bounded_and_must_be_text(monkeypatch):
         get(html("Slow"))
 
 
-def test_html_becomes_text_with_its_links():
+def test_html_becomes_text_with_its_links(monkeypatch):
     page = """<title>Tea</title><style>p {}</style><h2>Kinds &amp; <i>prices</i></h2>
     <ul><li><a href="../green?a=1&amp;b=2">Green</a><li><a href="javascript:x()">Black</a></ul>
     <pre>if a:\n    b</pre><svg><title>Icon</title></svg>Last   words"""
@@ -295,6 +295,8 @@ def test_html_becomes_text_with_its_links():
         *("if a:", "    b", "Last words"),
     ]
     assert readable("Kept<![x]>" + "<a " * 1000, "").startswith("Kept")
+    monkeypatch.setattr(markup, "SECONDS", -1)
+    assert "took too long" in readable(page, "")
 
 
 def test_a_searxng_that_is_set_up_wrongly_says_what_to_change():

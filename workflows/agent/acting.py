@@ -136,7 +136,8 @@ class Hands:
         shown, words = yield from _tried(Call(self.desk.check_command, command, allow))
         if not words and not (yield from self._approved(t("agent.run"), showing.command(shown))):
             return "The person declined this command, so it did not run. Find another way."
-        result: str | None = yield from _tried(Effect(self.desk.bash, command, words, timeout))
+        step = Effect(self.desk.bash, command, words, timeout)
+        result: str | None = yield from _tried(step.named(f"bash: {' '.join(shown.split())}"))
         return result or "It ran, but was interrupted, and its output is lost."
 
     def _fetch(self, url: str) -> Flow[str]:
@@ -168,4 +169,5 @@ class Hands:
         return None
 
     def _get(self, address: addresses.Address, *, public_only: bool) -> Flow[Page]:
-        return (yield from _tried(Call(self.desk.fetch, address, public_only).timeout(PATIENCE)))
+        step = Call(self.desk.fetch, address, public_only).named(f"fetch: {address.url}")
+        return (yield from _tried(step.timeout(PATIENCE)))

@@ -6,6 +6,8 @@ from contextlib import suppress
 from html.parser import HTMLParser
 from urllib.parse import urljoin
 
+from nodbot.i18n import t
+
 SECONDS, _PIECE = 10, 2**16
 _UNSEEN = {"script", "style", "template", "svg", "noscript", "iframe", "select"}
 _OPENS = {"li": "\n- ", "td": " | ", "th": " | ", "title": "\n# "}
@@ -22,8 +24,10 @@ def readable(html: str, url: str) -> str:
     html += "<p>"  # in place of `close`, which takes quadratic time over tags that never end
     with suppress(AssertionError):  # the parser's way to give up on a broken declaration
         for start in range(0, len(html), _PIECE):
-            if time.thread_time() < deadline:
-                reader.feed(html[start : start + _PIECE])
+            if time.thread_time() > deadline:
+                reader.parts.insert(0, t("tool.slow_page"))
+                break
+            reader.feed(html[start : start + _PIECE])
     lines = (line.rstrip() for line in "".join(reader.parts).split("\n"))
     return "\n".join(line for line in lines if line.strip("#-| "))
 
