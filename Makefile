@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export NODBOT_STATE := $(CURDIR)/data/state
 
-.PHONY: run test lint bench test-browser test-model test-wecom-sdk
+.PHONY: run test lint bench test-browser test-mcp-clients test-model test-wecom-sdk
 
 run: .venv/.installed
 	@$(BIN)/nodbot demo
@@ -26,6 +26,11 @@ test-model: .venv/.installed-dev
 # Needs chromium on PATH.
 test-browser: .venv/.installed-dev
 	$(BIN)/pytest -q -o addopts=--import-mode=importlib tests/browser
+
+# Needs Node.js.
+test-mcp-clients: .venv/.installed-dev
+	cd tests/mcp_clients && npm install --silent --no-package-lock --no-audit --no-fund --ignore-scripts
+	$(BIN)/pytest -q -rP --show-capture=stdout -o addopts=--import-mode=importlib tests/mcp_clients/test_clients.py
 
 # Needs Node.js.
 test-wecom-sdk: .venv/.installed-dev

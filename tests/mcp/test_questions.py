@@ -8,7 +8,9 @@ from nodbot.cards import card_text
 from nodbot.replay.report import report
 from nodbot.runtime import posts
 from nodbot_handlers import replies
-from nodbot_handlers.mcp import protocol
+from nodbot_handlers.cli.output import WAITING, Options
+from nodbot_handlers.cli.terminal import Terminal
+from tests.fakes.slack import OPS_CHANNEL, FakeSlack
 from tests.mcp.hosts import said
 from tests.support import eventually
 
@@ -107,13 +109,13 @@ def test_dialogues_end_before_the_client_gives_up_and_others_questions_get_none(
     theirs = host("flow", who=["lead"])
     assert (theirs.status, theirs.step, host.dialogues) == ("waiting", None, [])
     assert "is for lead" in host("continue_run", run_id=theirs.run_id, step=1, input=1).error
-    assert (host("flow").status, len(host.dialogues)) == ("waiting", protocol.MOST_DIALOGUES)
+    assert (host("flow").status, len(host.dialogues)) == ("waiting", 8)
 
 
 def test_a_slow_person_holds_no_call_open_and_their_answer_still_counts(server, monkeypatch):
     read = threading.Event()
     host = server(SHIP, "legacy", lambda form: read.wait(60) and {"value": "Ship"})
-    monkeypatch.setattr(protocol, "LONGEST_CALL", 0.1)
+    monkeypatch.setattr("nodbot_handlers.mcp.protocol.LONGEST_CALL", 0.1)
     reply = host("ship")
     eventually(lambda: host.status(reply).status == "waiting" and host.dialogues)
     assert (host.status(reply).status, len(host.dialogues)) == ("waiting", 1)
@@ -145,3 +147,28 @@ def test_a_call_that_comes_back_starts_nothing_and_its_state_is_not_trusted(serv
     assert said(crossed).status == "waiting"
     [history] = server.app.store.histories()
     assert [len(question.answers) for question in history.questions.values()] == [1, 0]
+
+
+@pytest.mark.parametrize("attached", [True, False])
+def test_the_command_line_carries_it_to_the_next_task_and_marks_an_answer_with_no_terminal(
+    server, site, monkeypatch, capsys, attached
+):
+    host = server(SHIP)
+    reply = host("ship")
+    monkeypatch.setattr("os.isatty", lambda descriptor: attached)
+    terminal = Terminal(Options(config=site.config), [])
+    assert terminal.answer(reply.question["id"], True, "") == WAITING
+    assert terminal.command("resume", [reply.run_id]) == WAITING
+    terminal.app.store.close()
+    assert "is waiting for its MCP host" in capsys.readouterr().out
+    assert host.go(host.status(reply), "notes").result[1] == ("" if attached else "no-terminal")
+    assert ("(with no terminal)" in receipt(server, reply)) is not attached
+
+
+def test_to_sends_the_question_to_chat_as_well(server, site):
+    with FakeSlack() as slack:
+        site.settings(slack.settings + f'[channels.team]\nkind = "slack"\nid = "{OPS_CHANNEL}"')
+        reply = server(SHIP)("ship", to="team")
+        assert reply.status == "waiting"
+        eventually(lambda: server.history(reply).shown_at(server.history(reply).question))
+        assert list(server.history(reply).undelivered()) == []

@@ -79,3 +79,4 @@ def test_over_http_each_person_has_their_own_rights_and_runs(web, site, mode):
         assert lead("cancel_run", run_id=reply.run_id).is_error
         assert "Secret task" not in str(lead.status(reply))
         assert mei.go(reply, "hers").result == ["hers", "mei"]
+    assert "MCP · in the host" in web.client(MEI).get(f"/runs/{reply.run_id}").text

@@ -12,12 +12,15 @@ from nodbot.steps import Prompt
 
 def wording(models: Models, prompt: Prompt[Any], language: str, tab: Tab) -> str:
     """The opening is left out where it would only repeat the tools' own rules."""
-    schema, _ = root_object(prompt.schema)
+    schema, wrapped = root_object(prompt.schema)
     opening, task = models.opening(prompt, schema, language, tab)
     prose = schema is None or '"string"' in json.dumps(schema)
     own = tab.templates["system"] != built_in("system").version
     if own or prompt.data is not None or (prose and language != "en"):
-        return f"{opening.text}\n\n{task.text}"
+        spelt = json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
+        twice = schema and not wrapped  # the reply has the very same in a field of its own
+        rules = opening.text.replace(spelt, "(see `schema`)") if twice else opening.text
+        return f"{rules}\n\n{task.text}"
     del tab.templates["system"]
     return task.text
 
