@@ -272,7 +272,7 @@ def test_the_help_of_every_command_has_none_of_typers_words(capsys):
         out = capsys.readouterr().out
         assert (out[:3], "显示这段帮助" in out) == ("用法：", True)
         assert english(out, name, "text", *ours) == set()
-        assert not re.search(r"\b(?!TEXT|JSON)[A-Z]{3,}\b|Options|Arguments|required", out)
+        assert not re.search(r"\b(?!TEXT|JSON|MCP)[A-Z]{3,}\b|Options|Arguments|required", out)
 
 
 def test_a_newcomer_goes_from_init_through_the_demo(site):
@@ -280,7 +280,7 @@ def test_a_newcomer_goes_from_init_through_the_demo(site):
     assert english(site("init", "--language", "zh-CN").out, "hello", "doctor") == set()
     found = settings.load(site.config)
     assert (found.language, found.timezone) == ("zh", "Asia/Shanghai")
-    own = ("demo", "init", "doctor", "check", "chat", "serve", "prompts", "eval")
+    own = ("demo", "init", "doctor", "check", "chat", "serve", "mcp", "prompts", "eval")
     assert english(site("--help").out, *own) == set()
 
     shown = site("demo").out

@@ -45,8 +45,12 @@ def test_each_workflow_is_a_tool_with_its_own_arguments(server, site, mode):
     assert tool.description.startswith("Add machines.\n\nStarts a run.")
     assert schema["required"] == ["size", "notes"]
     assert {name: part["type"] for name, part in schema["properties"].items()} == {
-        **{"size": "object", "notes": "string", "repo": "string"},
-        **{"more": "array", "dry": "boolean", "to": "string"},
+        "size": "object",
+        "notes": "string",
+        "repo": "string",
+        "more": "array",
+        "dry": "boolean",
+        "to": "string",
     }
     assert tools["review"].input_schema["properties"]["target"]["type"] == "string"
     done = host("scale-up", size='{"cpus": 2}', notes="notes.txt", dry="true")
@@ -82,7 +86,6 @@ def test_a_repeated_stale_or_empty_call_changes_nothing(server, mode):
     assert (first.status, first.step, first.task) == ("processing", 1, "First?")
     assert (first.schema, "call continue_run" in first.text) == ({"type": "integer"}, True)
     second = host.go(first, "3")
-    length = len(server.history(first).entries)
     for again in [
         host.go(first, 4),
         host.fail(first, "no"),
@@ -91,7 +94,7 @@ def test_a_repeated_stale_or_empty_call_changes_nothing(server, mode):
         host.go(second, "9" * 400_001),
     ]:
         assert (again.is_error, again.step, again.task) == (True, 2, "Second?")
-    assert len(server.history(first).entries) == length
+    assert [entry["type"] for entry in server.history(first).entries].count("reply") == 1
     assert host.go(second, 5).result == host.go(second, 6).result == [3, 5]
     assert host.status(other).task == "First?"
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from nodbot_handlers import serve
 from tests.fakes.slack import FakeSlack
 from tests.laptop.conftest import MEI_TOKEN, Server
 from tests.mcp.hosts import SUM_TO_87, Host, Said, connected, judged, over_http, process
@@ -141,10 +142,16 @@ def test_serve_does_not_import_the_sdk_to_have_the_route():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-def test_on_a_laptop_to_has_the_team_s_bot_ask_and_no_dialogue_can_answer(site, tmp_path):
+def test_on_a_laptop_to_has_the_team_s_bot_ask_and_no_dialogue_can_answer(
+    site, tmp_path, monkeypatch
+):
     with FakeSlack() as slack, ExitStack() as stack:
         team = Server(Site(tmp_path / "team"), slack)
         stack.callback(team.stop)
+        listen = serve._serve_http
+        monkeypatch.setattr(
+            serve, "_serve_http", lambda *a: vars(team).setdefault("url", listen(*a))
+        )
         team.start()
         site.settings(f'[server]\nurl = "http://127.0.0.1:{team.port}"\ntoken = "{MEI_TOKEN}"')
         host = stack.enter_context(connected(process(site), person=person))

@@ -56,7 +56,7 @@ def test_every_route_but_the_sign_in_page_and_its_files_turns_a_stranger_away(we
             found[method, path] = stranger.request(method, path)
     assert len(found) > 15
     for (_, path), response in found.items():
-        if path.startswith(("/api/", "/metrics")):
+        if path.startswith(("/api/", "/mcp", "/metrics")):
             assert (response.status_code, response.headers["www-authenticate"]) == (401, "Bearer")
         elif not path.startswith(("/login", "/static/", "/hooks/")):
             assert response.status_code == 303 and response.headers["location"][:6] == "/login"

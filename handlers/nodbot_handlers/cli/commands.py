@@ -123,7 +123,7 @@ def serve(ctx: typer.Context) -> None:
     _exit(serve(ctx.obj.config))
 
 
-@command(help=t("mcp.command"))
+@command(help=t("cli.mcp"))
 def mcp(ctx: typer.Context) -> None:
     from nodbot_handlers.mcp import stdio
 
