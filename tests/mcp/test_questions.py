@@ -39,7 +39,10 @@ def test_the_dialogue_shows_the_whole_card_and_its_answer_is_the_person_s(server
     assert len(list(server.app.store.histories())) == 1
 
 
-@pytest.mark.parametrize("action", ["decline", "cancel", None])
+@pytest.mark.parametrize(
+    ("mode", "action"),
+    [("auto", "decline"), ("legacy", "cancel"), ("auto", None), ("legacy", None)],
+)
 def test_with_no_answer_it_waits_for_a_person_and_the_agent_cannot_answer(server, mode, action):
     host = server(SHIP, mode, action and (lambda form: action))
     reply = host("ship")
