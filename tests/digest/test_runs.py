@@ -2,7 +2,7 @@
 
 import pytest
 
-from nodbot import AskUser, Call, Prompt, workflow
+from nodbot import AskUser, Call, Context, Prompt, workflow
 from nodbot.errors import Refused, ServiceError
 from nodbot.models.backend import Reply
 from nodbot.testing import _Script
@@ -112,3 +112,15 @@ def test_it_goes_out_when_the_model_fails_and_asks_none_on_a_quiet_day(busy):
         assert card(run).footer.endswith("The model did not answer")
         bot.until(48)
         assert (bot.begin().result["model_error"], len(bot.prompts)) == (None, 1)
+
+
+@pytest.mark.parametrize("starter", ["ann", "schedule:report"])
+def test_any_run_that_has_looked_at_others_is_private(bot, starter):
+    @workflow(open=True)
+    def report(ctx: Context, look: bool):
+        if look:
+            yield from Call(ctx.runs.list)
+
+    engine, other = bot._engine, bot._person("ed")
+    runs = [bot.start(report, look, by=starter) for look in (False, True)]
+    assert [engine.visible(run._history, other) for run in runs] == [True, False]

@@ -6,6 +6,7 @@ its `position`, `kind`, `name`, `fingerprint` and a short `input`.
     start     the run: format, id, workflow, args, starter, conversation, also, language, key, lane
     turn      its turn in an exclusive lane has come
     read      a setting that the run has read, and keeps
+    survey    it has looked at other runs, with its starter's rights
     intent    an effect is about to run; until more is recorded its outcome is unknown
     attempt   a try failed; `unknown` if an effect may have happened all the same
     budget    a person has `allowed` it to spend past some limits, or has refused
@@ -172,7 +173,7 @@ class History:
         self.cancel: Entry | None = None  # asked for, and not yet raised in the workflow
         self.masked = False  # a configured secret was taken out of a step's result
         self.said_before_retry: dict[int, list[Json]] = {}
-        self.has_turn = False
+        self.has_turn = self.surveyed = False
         self.figures: list[Figure] = []
         self.usage: Counter[str] = Counter()  # all that it has spent, in steps set aside too
         self.cost = 0.0
@@ -199,6 +200,15 @@ class History:
     def holds_lane(self) -> bool:
         """A blocked run keeps its place: it may have stopped half-way."""
         return not self.ended or self.status == "blocked"
+
+    @property
+    def private(self) -> bool:
+        """Whether it may hold what others could not have got by starting the same workflow.
+
+        That is the operator's paths, someone's files, or what the starter sees of other runs.
+        """
+        own = "personal" in self.start or "uploads" in self.start
+        return own or self.starter.operator or self.surveyed
 
     @property
     def cancel_raised(self) -> bool:
@@ -255,6 +265,9 @@ class History:
 
     def _on_read(self, entry: Entry) -> None:
         self.reads.setdefault(entry["name"], entry)
+
+    def _on_survey(self, entry: Entry) -> None:
+        self.surveyed = True
 
     def _on_wait(self, entry: Entry) -> None:
         self.status, self.due = "waiting", entry["due"]

@@ -159,7 +159,13 @@ class Session:
             content = self.setup.masker.known(content).encode(errors="replace")
         return self.store.files.save(self.history.start["files"], name, [content])
 
+    def survey(self) -> None:
+        """Call it before looking at other runs. This one is private from then on."""
+        if not self.history.surveyed:
+            self.record("survey")
+
     def find_run(self, id: str) -> dict[str, Any] | None:
+        self.survey()
         try:
             return copy.deepcopy(report(self.engine.open(id, self.history.starter).history))
         except NodbotError:
@@ -168,5 +174,6 @@ class Session:
     def list_runs(
         self, workflow: str | None, status: str | None, limit: int
     ) -> list[dict[str, Any]]:
+        self.survey()
         found = self.engine.runs(self.history.starter, workflow=workflow, status=status)
         return [report(history, steps=False) for history in itertools.islice(found, limit)]

@@ -56,6 +56,7 @@ class Own:
 
 
 def read_runs(ctx: Context, plan: Plan) -> Own:
+    ctx._session.survey()
     ctx._session.store.catch_up()
     reviews = reviews_since(ctx, plan.start)
     return Own(
