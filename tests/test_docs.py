@@ -84,7 +84,7 @@ def test_the_guide_to_the_agent(example):
         {"tool": "finish", "answer": "Only for seven."},
     ]
     run = rehearse(example("docs/agent.md").restock, replies=[{"action": a} for a in actions])
-    assert (run.result, run.steps[2]["name"], run.effects) == ("Only for seven.", "stock", [])
+    assert (run.result, run.steps[3]["name"], run.effects) == ("Only for seven.", "stock", [])
 
 
 def test_no_page_has_python_that_is_not_run_here():

@@ -1,6 +1,7 @@
 """Code drives the work, a model only analyses, and a person approves.
 
-The names in `__all__`, here and in `nodbot.testing`, are the public API. The rest is private.
+The names in `__all__`, here, in `nodbot.testing` and in `nodbot.agent`, are the public API. The
+rest is private.
 """
 
 from nodbot.cards import Button, Card, Section

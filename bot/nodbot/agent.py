@@ -13,8 +13,9 @@ from nodbot import bundled, loader
 from nodbot.context import Context
 from nodbot.definition import workflow
 from nodbot.inputs import File
+from nodbot.settings import Settings
 from nodbot.steps import Flow
-from nodbot.tools.functions import REPEATABLE
+from nodbot.tools import functions
 
 __all__ = ["Result", "agent", "repeatable"]
 
@@ -47,8 +48,14 @@ def agent(
 
 def repeatable(fn: F) -> F:
     """Declare a tool safe to repeat, so that it runs as a `Call` and not as an `Effect`."""
-    setattr(fn, REPEATABLE, True)
+    setattr(fn, functions.REPEATABLE, True)
     return fn
+
+
+def check_tools(settings: Settings) -> None:
+    """Private. Raises what a run would, if `[agent] tools` cannot be offered."""
+    named = (functions.named(settings.workflows, name) for name in settings.agent.tools)
+    _runbook().offer(False, *named)
 
 
 @cache

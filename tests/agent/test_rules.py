@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from nodbot import bundled, loader
 from nodbot.errors import Overflow, ServiceError
 from nodbot.models.costs import estimate
 from nodbot.testing import Harness
@@ -63,7 +64,7 @@ def test_the_reminder_comes_only_after_three_rounds_without_an_update(scripted):
     [
         ([act("read_file", path="a")], 5),
         ([act("read_file", path="a"), act("read_file", path="b")], 9),
-        ([todo("in_progress"), todo("pending")], 10),
+        ([todo("in_progress"), todo("pending")], 9),
         ([FINISH], 5),
     ],
 )
@@ -84,11 +85,46 @@ def test_looking_elsewhere_hides_no_repeat_but_a_change_makes_one_fair(scripted)
     assert "kept making the same read_file" in scripted(PLAN, *hidden, FINISH).go().error
 
 
+@pytest.mark.parametrize(
+    "idle",
+    [
+        lambda n: act("todo", items=[{"text": f"Try {n}", "status": "pending"}]),
+        lambda n: write(f"../{n}"),
+        lambda n: act("finish", answer=f"Done {n}", reason="\u200b-"),
+    ],
+)
+def test_a_call_that_changes_nothing_hides_no_repeat(scripted, idle):
+    circle = [step for n in range(5) for step in (write("a", append=True), idle(n))]
+    bot = scripted(todo("pending"), *circle, PLAN, FINISH)
+    assert "kept making the same write_file" in bot.go().error and bot.sent() == {"a": b"xxx"}
+
+
+def test_the_same_call_is_fair_for_each_item(scripted):
+    plans = [todo(*["done"] * n, *["pending"] * (5 - n)) for n in range(6)]
+    rounds = [step for plan in plans for step in (plan, act("search_files"))]
+    assert scripted(*rounds, FINISH).go().status == "done"
+
+
+def test_a_cancelled_run_hands_over_its_files(scripted):
+    bot = scripted(PLAN, write("a"), bash("true"))
+    run = bot.go()
+    run.cancel()
+    assert (run.status, run.effects, bot.sent()) == ("cancelled", [], {"a": b"x"})
+
+
+def test_a_long_list_of_earlier_rounds_is_cut_even_where_there_is_room():
+    transcript = loader.load_module([bundled.WORKFLOWS], "agent.transcript")
+    seen = transcript.Transcript(transcript.LARGEST)
+    for n in range(99):
+        seen.add(transcript.Item(text=str(n), status="done"), "Saved.")
+    assert "Earlier rounds (65 not shown):\nRound 66: " in seen.data([], [])
+
+
 def test_rounds_are_capped_and_refused_ones_count(scripted):
     bot = scripted(write("a"), PLAN, write("b"), write("c"), FINISH, rounds=4)
     run = bot.go()
     assert run.error.startswith("agent: The task was not finished in 4 rounds.")
-    assert ("Finish now" in bot.prompts[-1], list(bot.sent())) == (True, ["b", "c"])
+    assert ("Finish now" in bot.prompts[-1], list(bot.sent())) == (True, ["c", "b"])
 
 
 def test_a_failing_model_ends_the_run_and_retry_goes_on_from_there(scripted):
@@ -127,10 +163,10 @@ def test_the_persons_answer_stands_outside_the_fence_and_outlasts_its_round(scri
 
 
 def test_two_hundred_rounds_keep_the_prompt_bounded_and_the_journal_linear(scripted):
-    rounds = [act("read_file", path="big", offset=n) for n in range(197)]
+    rounds = [act("read_file", path="big", offset=n) for n in range(200)]
     bot = scripted(PLAN, write("big", "数据 data " * 900), *rounds, FINISH, settings=window(2800))
     run = bot.go()
-    assert run.result["rounds"] == 200
+    assert run.result["rounds"] == 203
     assert max(map(len, bot.prompts[100:])) < 1.05 * max(map(len, bot.prompts[:20])) < 5000
     sizes = [len(json.dumps(entry)) for entry in run._history.entries]
     half = len(sizes) // 2

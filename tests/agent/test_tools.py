@@ -10,8 +10,11 @@ from nodbot.agent import agent, repeatable
 from nodbot.errors import SettingsError
 from nodbot.testing import By, Refused, rehearse
 from nodbot.tools.workspace import Workspace
+from nodbot_handlers.cli import doctor
+from nodbot_handlers.cli.output import Options
 from tests.agent.support import FINISH, PLAN, act, bash, fetch, write
-from tests.fakes.site import FakeSite, html, redirect
+from tests.fakes.proxy import FakeProxy
+from tests.fakes.site import FakeSearxng, FakeSite, html, redirect
 from tests.world import TEAM
 
 SECRET = {"secrets": {"deploy": "s3cr3t-value"}}
@@ -94,6 +97,29 @@ def test_only_so_many_files_are_sent_and_they_go_with_the_run(scripted):
     assert not folder.exists()
 
 
+def test_the_report_and_its_charts_are_not_crowded_out(scripted):
+    chart = act("chart", path="c", title="T", labels=["a"], series=[{"name": "a", "values": [1]}])
+    notes = [write(f"{n}.md") for n in range(10)]
+    drawn = {"chart": lambda *_: {}}
+    first = [PLAN, write("report.md"), write("c.png"), chart]
+    bot = scripted(*first, *notes, write("report.md", append=True), FINISH, replace=drawn)
+    bot.go()
+    assert list(bot.sent())[:3] == ["report.md", "c.png", "9.md"]
+
+
+def test_no_file_takes_a_secret_out_in_its_name_or_its_bytes(scripted):
+    bot = scripted(PLAN, act("ask", question="?"), FINISH, settings=SECRET)
+    run = bot.go()
+    bot.folder.mkdir(parents=True, exist_ok=True)
+    (bot.folder / "s3cr3t-value.txt").write_text("named")
+    (bot.folder / "a.tar").write_bytes(b"\0\xffs3cr3t-value\0")
+    (bot.folder / "wide.txt").write_text("s3cr3t-value", "utf-16")
+    (bot.folder / "plain.bin").write_bytes(b"\0\xff")
+    run.answer("Go on")
+    assert bot.sent() == {"plain.bin": b"\0\xff", "[secret deploy].txt": b"named"}
+    assert "2 more files were not sent" in run.said[-1]
+
+
 # Commands
 
 
@@ -122,7 +148,7 @@ def test_an_unanswered_approval_ends_the_run(scripted):
     bot.wait("7d")
     assert (run.status, run.effects, list(bot.sent())) == ("failed", [], ["a"])
     run.retry()
-    assert run.question.text == "Run this command?"
+    assert run.question.text == "Run `true`?"
 
 
 def test_long_output_goes_to_a_file_and_no_secret_goes_anywhere(scripted, monkeypatch, tmp_path):
@@ -186,6 +212,23 @@ def test_a_wildcard_does_not_cover_this_machine(scripted, monkeypatch):
     assert bot.told(2).endswith("Inside")
 
 
+def test_pages_come_through_the_proxy_and_are_still_asked_about(scripted, monkeypatch):
+    real = socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", lambda _, *a, **k: real("127.0.0.1", *a, **k))
+    with FakeProxy() as proxy, FakeSite({"/b": html("Bee"), "/bad": redirect("http://[")}) as site:
+        a, b = f"a.test:{site.port}", f"b.wiki.test:{site.port}"
+        site.pages["/a"] = redirect(f"http://{b}/b")
+        bot = scripted(
+            PLAN, fetch(f"http://{a}/bad"), fetch(f"http://{a}/a"), FINISH,
+            hosts=[a, f"*.wiki.test:{site.port}"], settings={"network": {"proxy": proxy.url}},
+        )  # fmt: skip
+        run = bot.go()
+        assert proxy.seen == [("GET", a)] * 2
+        run.answer("yes")
+    assert proxy.seen[2:] == [("GET", b)] and bot.told(3).endswith("Bee")
+    assert "not a usable address" in bot.told(2)
+
+
 # Users' tools and workflows
 
 
@@ -231,6 +274,26 @@ def test_a_caller_can_catch_a_stop_or_start_the_agent_as_a_run(scripted):
     assert scripted(PLAN, rounds=1).start(restock).result == "Stopped"
     bot = scripted(PLAN, FINISH)
     assert bot.run(bot.start(starter).result).result["answer"] == "All done."
+
+
+def test_a_second_call_sends_only_its_own_files(scripted):
+    @workflow
+    def twice(ctx: Context):
+        for task in "One", "Two":
+            result = yield from agent(ctx, task)
+        return [file.name for file in result.files]
+
+    bot = scripted(PLAN, write("a"), FINISH, PLAN, write("b"), FINISH)
+    assert bot.start(twice).result == ["b"] and "Files: a" in bot.prompts[3]
+
+
+def test_doctor_finds_a_missing_tool_and_a_searxng_without_json(site, monkeypatch, capsys):
+    monkeypatch.setenv("NODBOT_STATE", str(site.state))
+    with FakeSearxng(formats=["html"]) as searxng:
+        site.settings(f'[agent]\ntools = "shop:half"\nsearxng = "{searxng.url}"')
+        assert doctor.run(Options(config=site.config)) == 1
+    said = " ".join(capsys.readouterr().out.split())
+    assert "✗ agent.tools: The function shop:half" in said and "✗ agent.searxng: SearXNG" in said
 
 
 def test_a_tool_is_named_in_the_settings(scripted, tmp_path):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from nodbot import AskUser, Call, Card, Context, Effect, Flow, StepFailed
-from nodbot.tools import Refused, t, workspace
+from nodbot.tools import t, workspace
 from nodbot.tools.browsing import addresses
 from nodbot.tools.browsing.fetching import Page
 from nodbot.tools.charts import Chart
@@ -45,20 +45,14 @@ class Hands:
     ) -> None:
         self._ctx, self._settings, self._own, self._seen = ctx, settings, own, seen
         self._sites: dict[str, bool] = {}  # what the person has said of each
-        self.written: dict[str, dict[str, str]] = {}  # each file, and a chart's key
+        self.written: dict[str, dict[str, str]] = {}  # each file, the newest last; a chart's key
 
     @property
     def desk(self) -> Desk:
         return Desk(self._ctx, self._seen.head)
 
     def act(self, action: Any) -> Flow[str]:
-        """Gives the round's result."""
-        try:
-            return (yield from self._act(action)) or "(empty)"
-        except (Failed, Refused) as error:
-            return f"Failed: {cut(str(error), self._seen.head)}"
-
-    def _act(self, action: Any) -> Flow[str]:
+        """Gives the round's result. Raises `Failed`, `Refused` or `Broken` if there is none."""
         desk, result = self.desk, ""
         match action:
             case actions.Bash():
@@ -83,10 +77,10 @@ class Hands:
             case _:
                 value = yield from _tried(self._own[action.tool].step(self._ctx, action))
                 result = yield from Call(desk.keep_result, value)
-        return result
+        return result or "(empty)"
 
     def _write(self, action: actions.WriteFile | actions.EditFile) -> Flow[str]:
-        desk, path = self.desk, workspace.tidy(action.path)
+        desk, path = self.desk, workspace.tidy(action.path) or "."
         if isinstance(action, actions.WriteFile) and not action.append:
             yield from _tried(Call(desk.write_file, path, action.content))
         else:
@@ -96,8 +90,12 @@ class Hands:
                 if isinstance(action, actions.WriteFile)
                 else Call(desk.edit_file, path, action.old, action.new, version)
             )
-        self.written[path] = {}
+        self._wrote(path, {})
         return f"Saved {path}."
+
+    def _wrote(self, path: str, key: dict[str, str]) -> None:
+        self.written.pop(path, None)
+        self.written[path] = key
 
     def _chart(self, action: actions.DrawChart) -> Flow[str]:
         series = {one.name: one.values for one in action.series}
@@ -110,7 +108,8 @@ class Hands:
         path = workspace.tidy(action.path) or "chart"
         path += "" if path.lower().endswith(".png") else ".png"
         chart = Chart(action.title, action.labels, series, action.kind)
-        key = self.written[path] = yield from _tried(Call(self.desk.chart, path, chart))
+        key = yield from _tried(Call(self.desk.chart, path, chart))
+        self._wrote(path, key)
         if not key:
             return f"Saved {path}."
         marks = cut(json.dumps(key, ensure_ascii=False), self._seen.head)
@@ -134,8 +133,8 @@ class Hands:
     def _bash(self, command: str) -> Flow[str]:
         allow, timeout = self._settings["allow"], self._settings["timeout"]
         shown, words = yield from _tried(Call(self.desk.check_command, command, allow))
-        if not words and not (yield from self._approved(t("agent.run"), showing.command(shown))):
-            return "The person declined this command, so it did not run. Find another way."
+        if not words and not (yield from self._approved(*showing.command(shown))):
+            raise Broken("The person declined this command, so it did not run. Find another way.")
         step = Effect(self.desk.bash, command, words, timeout)
         result: str | None = yield from _tried(step.named(f"bash: {' '.join(shown.split())}"))
         return result or "It ran, but was interrupted, and its output is lost."
@@ -145,15 +144,12 @@ class Hands:
         for _ in range(MOST_REDIRECTS + 1):
             address = addresses.parse(url)
             page = yield from self._visit(address, source)
-            if page is None:
-                return f"The person declined {address.site}, so it was not fetched."
             if not page.redirect:
                 return page.text
             source, url = address.url, page.redirect
         raise Failed(f"More than {MOST_REDIRECTS} redirects.")
 
-    def _visit(self, address: addresses.Address, source: str) -> Flow[Page | None]:
-        """The page, or None if the person will not have it fetched."""
+    def _visit(self, address: addresses.Address, source: str) -> Flow[Page]:
         listed, site = addresses.listed(address, self._settings["hosts"]), address.site
         if listed != "named" and site not in self._sites:
             if listed == "wildcard":
@@ -166,7 +162,7 @@ class Hands:
             self._sites[site] = yield from self._approved(t("agent.visit", site=site), card)
         if listed == "named" or self._sites[site]:
             return (yield from self._get(address, public_only=False))
-        return None
+        raise Broken(f"The person declined {site}, so it was not fetched.")
 
     def _get(self, address: addresses.Address, *, public_only: bool) -> Flow[Page]:
         step = Call(self.desk.fetch, address, public_only).named(f"fetch: {address.url}")

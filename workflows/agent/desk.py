@@ -2,10 +2,9 @@
 
 import hashlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
 from nodbot import Context, File
 from nodbot.tools import Refused, functions, shell, workspace
@@ -58,15 +57,15 @@ class Desk:
         return "Done." if value is None else self.keep(functions.as_text(value))
 
     def copy_in(self, files: list[File]) -> dict[str, str]:
-        """The version of each, by its name in the folder."""
-        folder, copied = self._folder, dict[str, str]()
+        """Gives the version of each file that the folder then has."""
+        folder, names = self._folder, list[str]()
         for file in files:
             name = workspace.fit(file.name)
-            while name.casefold() in map(str.casefold, copied):
+            while name.casefold() in map(str.casefold, names):
                 name = f"_{name}"
             folder.copy_in(name, file)
-            copied[name] = folder.version(name)
-        return copied
+            names.append(name)
+        return {name: self._version(name) for name in [*names, *_outputs(folder.files())]}
 
     def read_file(self, path: str, offset: int) -> str:
         text = self._mask(self._folder.read(path))
@@ -128,33 +127,40 @@ class Desk:
         return self.keep("\n\n".join(texts) or "Nothing was found.")
 
     def deliver(self, written: Sequence[str], given: dict[str, str]) -> Delivery:
-        """Copies of what was made: first by the file tools, then whatever commands left."""
+        """Copies of what was made. Not all may fit, so the likely report and its charts lead."""
         folder, files, room = self._folder, list[File](), MOST_BYTES
         sizes = folder.files()
-        others = sorted(sizes, key=lambda name: len(PurePosixPath(name).parts))
-        made = [
-            name
-            for name in dict.fromkeys([*written, *others])
-            if sizes.get(name)
-            and not name.startswith(f"{OVERFLOW}/")
-            and not (name in given and self._unchanged(name, given[name]))
-        ]
+        charts = [name for name in reversed(written) if name.lower().endswith(".png")]
+        texts = [name for name in reversed(written) if name not in charts]
+        others = [n for n in _outputs(sizes) if n not in given or self._version(n) != given[n]]
+        made = [n for n in dict.fromkeys([*texts[:1], *charts, *texts, *others]) if sizes.get(n)]
         for name in made:
             if len(files) < MOST_FILES and sizes[name] <= room:
                 with suppress(Refused):
-                    files.append(self.ctx.save(name, self._fit_to_send(folder.read_bytes(name))))
-                    room -= sizes[name]
+                    if (content := self._fit_to_send(folder.read_bytes(name))) is not None:
+                        files.append(self.ctx.save(self._mask(name), content))
+                        room -= sizes[name]
         return Delivery(files, len(made) - len(files))
 
-    def _unchanged(self, name: str, version: str) -> bool:
+    def _version(self, name: str) -> str:
+        """Nothing, for a file that the file tools cannot read."""
         with suppress(Refused):
-            return self._folder.version(name) == version
-        return False
+            return self._folder.version(name)
+        return ""
 
-    def _fit_to_send(self, content: bytes) -> bytes:
-        if b"\0" in content:
-            return content
-        return self._mask(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+    def _fit_to_send(self, content: bytes) -> bytes | None:
+        """Masking would break an archive or UTF-16, so one that has a secret is held back."""
+        text = content.decode(errors="surrogateescape")
+        if "\0" not in text:
+            return self._mask(text).encode(errors="surrogateescape")
+        readings = (text, text.replace("\0", ""))
+        return content if all(self._mask(one) == one for one in readings) else None
+
+
+def _outputs(names: Iterable[str]) -> list[str]:
+    """Those nearest the top first."""
+    kept = (name for name in names if not name.startswith(f"{OVERFLOW}/"))
+    return sorted(kept, key=lambda name: name.count("/"))
 
 
 def _range(offset: int, part: str, whole: str) -> str:

@@ -5,6 +5,7 @@
 - Finishing with open items needs a reason.
 - The same call runs `REPEATS` times, is refused once, and then ends the run. The count starts
   again when a new call may have changed something, so running the tests after each edit is fine.
+  One that failed or was refused has not, nor has a plan with no more items done than before.
 """
 
 from collections import deque
@@ -27,8 +28,9 @@ class Circling(Exception):
 class Discipline:
     def __init__(self) -> None:
         self.plan: list[Item] = []
-        self._since_update = 0
+        self._since_update = self._most_done = 0
         self._seen: set[str] = set()
+        self._ran: set[str] = set()
         self._recent: deque[tuple[type, str]] = deque(maxlen=REMEMBERED)
 
     @property
@@ -50,13 +52,21 @@ class Discipline:
         elif isinstance(action, Finish):
             self._may_finish(action)
 
+    def ran(self, action: Shape) -> None:
+        """The action that was last admitted has been carried out."""
+        _, call = last = self._recent[-1]
+        done = len(self.plan) - len(self.open_items)
+        changes = done > self._most_done if isinstance(action, Todo) else call not in self._ran
+        if changes and not isinstance(action, _LOOKING):
+            self._recent = deque([last], REMEMBERED)
+        self._ran.add(call)
+        self._most_done = max(done, self._most_done)
+
     def _count(self, action: Shape) -> None:
         call = action.model_dump_json()
-        if call not in self._seen:
-            self._seen.add(call)
-            # Confirming an unchanged plan is fair after any new work.
-            kept = [c for c in self._recent if c[0] is not Todo and isinstance(action, _LOOKING)]
-            self._recent = deque(kept, REMEMBERED)
+        if call not in self._seen and not isinstance(action, Todo):
+            self._seen.add(call)  # confirming an unchanged plan is fair after any new attempt
+            self._recent = deque((c for c in self._recent if c[0] is not Todo), REMEMBERED)
         self._recent.append((type(action), call))
         times = self._recent.count(self._recent[-1])
         if times > REPEATS + 1:
@@ -68,7 +78,7 @@ class Discipline:
             )
 
     def _may_finish(self, action: Finish) -> None:
-        if self.open_items and not action.reason.strip():
+        if self.open_items and not any(map(str.isalnum, action.reason)):
             raise Broken(
                 f"The plan has open items ({len(self.open_items)}). Do them and mark them done "
                 "with todo, or give finish a reason why they stay open."

@@ -9,10 +9,10 @@ from nodbot import Call, Context, File, Flow, Prompt, Say, StepFailed, workflow
 from nodbot.tools import Refused, functions, prompt_text, setting, shell, spent, t
 
 from . import showing
-from .acting import Hands
+from .acting import Failed, Hands
 from .actions import Finish, Item, Todo, offer
 from .discipline import Broken, Circling, Discipline
-from .transcript import SMALLEST, Transcript, disarmed, room_for
+from .transcript import SMALLEST, Transcript, cut, disarmed, room_for
 
 USUAL_CONTEXT = 32768
 
@@ -33,22 +33,21 @@ def agent(ctx: Context, task: str, *, files: list[File] | None = None) -> Flow[R
     TASK is all the words that you type. Attached files, and those named with --files, are copied
     into its folder.
     """
-    return (yield from work(ctx, task, files or (), ()))
+    return (yield from work(ctx, task, files, ()))
 
 
 def work(
-    ctx: Context, task: str, files: Sequence[File], tools: Sequence[Callable[..., Any]]
+    ctx: Context, task: str, files: Sequence[File] | None, tools: Sequence[Callable[..., Any]]
 ) -> Flow[Result]:
-    job = Job(ctx, task, tools)
-    if files:
+    """Unless `files` is None, the folder may have some already, from an earlier call."""
+    job, finish, made = Job(ctx, task, tools), None, list[File]()
+    if files is not None:
         job.given = yield from Call(job.hands.desk.copy_in, list(files))
     try:
         finish = yield from job.take_rounds()
-    except StepFailed:
+    finally:
         if job.rules.plan:  # otherwise nothing has run
-            yield from job.hand_over(None)
-        raise
-    made = yield from job.hand_over(finish)
+            made = yield from job.hand_over(finish)
     reason = finish.reason if job.rules.open_items else ""
     return Result(finish.answer, job.rules.plan, made, job.round, reason)
 
@@ -58,7 +57,9 @@ class Job:
         if not task.strip():
             raise Refused(t("agent.no_task"))
         self.ctx, self.task, self.settings = ctx, disarmed(task.strip()), setting(ctx, "agent")
-        named = [functions.named(ctx, name) for name in self.settings["tools"]]
+        named = [
+            functions.named(ctx.tools.settings.workflows, name) for name in self.settings["tools"]
+        ]
         self.schema, own = offer(bool(self.settings["searxng"]), *named, *tools)
         context = model.context if (model := ctx.model) else USUAL_CONTEXT
         if (room := room_for(context, self.task, len(own))) < SMALLEST:
@@ -84,8 +85,11 @@ class Job:
                     result = "The plan is updated."
                 else:
                     result = "The plan is as it was."
+                self.rules.ran(action)
             except Broken as rule:
                 result = f"Refused: {rule}"
+            except (Failed, Refused) as error:
+                result = f"Failed: {cut(str(error), self.seen.head)}"
             except Circling:
                 raise _stop(t("agent.circling", tool=action.tool)) from None
             self.seen.add(action, result)
@@ -104,7 +108,8 @@ class Job:
                 search=bool(self.settings["searxng"]),
                 reminder=self.rules.reminder_due,
             )
-            data = self.seen.data(self.rules.plan, self.given | self.hands.written)
+            files = dict.fromkeys([*reversed(self.hands.written), *self.given])
+            data = self.seen.data(self.rules.plan, files)
             try:  # fresh, or a task that went wrong would go the same way when it is given again
                 reply = yield from Prompt(text, self.schema, data=data, name="agent", fresh=True)
             except StepFailed as failure:

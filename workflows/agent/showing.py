@@ -9,15 +9,20 @@ from .actions import Finish, Item
 from .desk import Delivery
 from .discipline import checklist
 
+SHORT_COMMAND = 200
+
 
 def plan(items: list[Item]) -> Card:
     done = sum(item.status == "done" for item in items)
     return Card(t("agent.plan", done=done, total=len(items)), "\n".join(checklist(items)))
 
 
-def command(shown: str) -> Card:
+def command(shown: str) -> tuple[str, Card]:
+    """A short one is in the question too, which is all that `--json` and a receipt have."""
+    short = len(shown) <= SHORT_COMMAND and "\n" not in shown
+    question = t("agent.run_short", command=shown) if short else t("agent.run")
     lines = shown.strip("\n").count("\n") + 1  # so that blank ones cannot push the last from view
-    return Card(
+    return question, Card(
         t("agent.command", count=lines),
         sections=[Section(code=shown)],
         footer=t("agent.no_sandbox"),

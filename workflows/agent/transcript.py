@@ -13,7 +13,7 @@ from .discipline import checklist
 # In tokens. They are not measured, or rewording a template would rewind the runs that wait.
 INSTRUCTIONS, EACH_TOOL = 1450, 150
 SMALLEST, LARGEST = 600, 36_000
-LONGEST_HEAD, IN_FULL, LOG_LINE = 6000, 4, 80
+LONGEST_HEAD, IN_FULL, IN_BRIEF, LOG_LINE = 6000, 4, 30, 80
 _REMINDER = re.compile(r"<(?=/?reminder)", re.I)
 
 
@@ -75,7 +75,7 @@ class Transcript:
         full = _newest(rounds, left * 4 // 5) or [cut(last, left) for last in rounds[-1:]]
         older = self._log[: len(self._log) - len(full)]
         if older:
-            log = _newest(older, left - sum(map(size, full)))
+            log = _newest(older[-IN_BRIEF:], left - sum(map(size, full)))
             gone = f" ({len(older) - len(log)} not shown)" * (len(log) < len(older))
             parts.append("\n".join([f"Earlier rounds{gone}:", *log]))
         return disarmed("\n\n".join([*parts, *full]))

@@ -45,7 +45,7 @@ def _function(name: str) -> str:
 
 
 class AgentSettings(Table):
-    rounds: int = Field(default=200, ge=1, le=1000)
+    rounds: int = Field(default=300, ge=1, le=1000)
     allow: Annotated[list[Annotated[str, AfterValidator(_command)]], OneOrMore] = []
     timeout: Seconds = 120
     hosts: Annotated[list[Annotated[str, AfterValidator(_host)]], OneOrMore] = []

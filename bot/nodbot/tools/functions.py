@@ -1,10 +1,11 @@
 """A user's own typed functions, to be called with arguments that nobody vouches for."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from os import PathLike
+from pathlib import Path
 from typing import Any, get_type_hints
 
 from pydantic import BaseModel, Field, create_model
@@ -37,14 +38,13 @@ class Typed:
         return (Call if getattr(self.fn, REPEATABLE, False) else Effect)(self.fn, **arguments)
 
 
-def named(ctx: Context, name: str) -> Function:
+def named(folders: Sequence[Path], name: str) -> Function:
     """`FILE:FUNCTION`, from the folders of workflows. An edit takes effect as a workflow's does."""
-    folders = tuple(ctx.tools.settings.workflows)
-    return _load(folders, loader.stamp(folders), name)
+    return _load(tuple(folders), loader.stamp(folders), name)
 
 
 @lru_cache(maxsize=128)
-def _load(folders: tuple[Any, ...], stamp: loader.Stamp, name: str) -> Function:
+def _load(folders: tuple[Path, ...], stamp: loader.Stamp, name: str) -> Function:
     file, _, function = name.partition(":")
     found: Function | None = getattr(loader.load_module(folders, file), function, None)
     if found is None:

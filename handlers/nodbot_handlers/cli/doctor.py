@@ -67,6 +67,8 @@ def _checks(app: App) -> Iterator[tuple[str, Check]]:
         yield f"repos.{name}", partial(_repo, app, repo)
     for name, path in settings.folders.items():
         yield f"folders.{name}", partial(_folder, path)
+    if searxng := settings.agent.searxng:
+        yield "agent.searxng", partial(_searxng, app, searxng)
     for platform in platforms.configured(app).values():
         yield from platform.checks(app)
 
@@ -116,6 +118,13 @@ def _repo(app: App, repo: RepoSettings) -> str:
         with app.setup().tools.forge(repo.forge) as forge:
             parts.append(forge.check_project(repo.project))
     return "; ".join(parts)
+
+
+def _searxng(app: App, url: str) -> str:
+    from nodbot.tools.browsing.fetching import search
+
+    search(app.setup().tools.network, url, "nodbot")
+    return url
 
 
 def _folder(path: Path) -> str:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from nodbot import prompts
 from nodbot.app import App
-from nodbot.errors import SettingsError
+from nodbot.errors import NodbotError, SettingsError
 from nodbot.i18n import phrase, suggestion, t
 from nodbot_handlers.cli.output import BAD_USAGE, DONE, FAILED, Options
 from nodbot_handlers.cli.screen import Screen
@@ -59,11 +59,23 @@ def of_settings_and_workflows(app: App) -> Iterator[Finding]:
     for name, model in app.settings.models.items():
         if (app.settings.budget.run_cost or app.settings.budget.day_cost) and not model.price:
             yield Finding(f"models.{name}", "note", t("model.unpriced"))
+    if app.settings.agent.tools:
+        yield _of_agent_tools(app)
     yield from of_prompts(app)
     for schedule in every_schedule(app):
         problem = schedule.problem()
         text = problem or f"{schedule.command} · {schedule.rule().words}"
         yield Finding(f"schedules.{schedule.name}", "problem" if problem else "ok", text)
+
+
+def _of_agent_tools(app: App) -> Finding:
+    from nodbot.agent import check_tools
+
+    try:
+        check_tools(app.settings)
+    except NodbotError as error:
+        return Finding("agent.tools", "problem", str(error))
+    return Finding("agent.tools", "ok", ", ".join(app.settings.agent.tools))
 
 
 def of_prompts(app: App) -> Iterator[Finding]:

@@ -108,7 +108,9 @@ def _get(network: Network, address: Address, host: str) -> Page:
         ) as response,
     ):
         if response.has_redirect_location:
-            target = urljoin(address.url, response.headers["Location"])
+            target = response.headers["Location"]
+            with suppress(ValueError):  # it is refused as any bad address is
+                target = urljoin(address.url, target)
             return Page(response.status_code, redirect=target[: addresses.LONGEST + 1])
         about = Message()
         about["Content-Type"] = response.headers.get("Content-Type", "")
