@@ -12,7 +12,7 @@ from contextlib import suppress
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, lru_cache
 from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -49,20 +49,18 @@ class Network:
             return self._whole.tls
         import certifi
 
-        context = ssl.create_default_context()
-        context.load_verify_locations(certifi.where())  # python.org's macOS builds have no others
-        if path := self._settings.ca_file:
-            try:
-                if (content := path.read_bytes()).startswith(
-                    b"\x30\x82"
-                ):  # DER, as Windows exports
-                    context.load_verify_locations(cadata=content)
-                else:
-                    context.load_verify_locations(path)
-            except OSError as error:
-                raise SettingsError(
-                    t("settings.bad_ca", path=path, error=phrase(error.strerror))
-                ) from None
+        if not (path := self._settings.ca_file):
+            return _trusting(certifi.where())
+        context = _trusting.__wrapped__(certifi.where())  # its own, since it gains an authority
+        try:
+            if (content := path.read_bytes()).startswith(b"\x30\x82"):  # DER, as Windows exports
+                context.load_verify_locations(cadata=content)
+            else:
+                context.load_verify_locations(path)
+        except OSError as error:
+            raise SettingsError(
+                t("settings.bad_ca", path=path, error=phrase(error.strerror))
+            ) from None
         return context
 
     def proxy_for(self, url: str) -> str | None:
@@ -163,6 +161,13 @@ class Network:
         if isinstance(error, httpx.TimeoutException | TimeoutError):
             return t("network.slow", **names)
         return t("network.broken", reason=type(error).__name__, **names)
+
+
+@lru_cache(1)
+def _trusting(bundle: str) -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    context.load_verify_locations(bundle)  # python.org's macOS builds have no others
+    return context
 
 
 def shown(url: str) -> str:

@@ -1,5 +1,7 @@
 """The `nodbot` command."""
 
+import atexit
+import gc
 import io
 import sys
 from pathlib import Path
@@ -11,6 +13,9 @@ from nodbot_handlers.cli.output import INTERRUPTED, Options, exit_code
 
 
 def main() -> None:
+    # Most objects are made by imports and stay. Searching them for garbage slows start and exit.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # a legacy console cannot show every character
