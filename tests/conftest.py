@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -9,6 +10,15 @@ from tests.world import bot  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the modules and tests stay, so no collection need look at them again
+
+
+def pytest_xdist_auto_num_workers():
+    return (os.cpu_count() or 1) + 1  # tests also wait
 
 
 @pytest.fixture(autouse=True)
@@ -24,6 +34,8 @@ def own_home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("LOGNAME", "tester")
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    for name in ("fsync", "fdatasync"):  # only a loss of power could tell; subprocesses still sync
+        monkeypatch.setattr(os, name, os.fstat, raising=False)
     i18n.speak("en")  # an App sets the language of its whole process
     return home
 

@@ -7,6 +7,10 @@ import sys
 import textwrap
 import time
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tests import forking
 
 NODBOT = [sys.executable, "-m", "nodbot_handlers.cli"]
 IMPORTS = "from nodbot import *\n"
@@ -40,6 +44,8 @@ class Done:
 class Site:
     """Settings, a workflows folder and a state folder, and the real command run against them."""
 
+    cold = not forking.AVAILABLE  # whether each command starts from nothing, as a user's does
+
     def __init__(self, root):
         self.root = root
         self.config, self.state, self.flows = root / "nodbot.toml", root / "state", root / "flows"
@@ -62,32 +68,34 @@ class Site:
 
     def __call__(self, *args, cwd=None, env=None, **options):
         """Run `nodbot ARGS` with no terminal."""
-        options.setdefault("input", "")
-        done = subprocess.run(
-            [*NODBOT, *map(str, args)],
-            cwd=cwd or self.root,
-            env=self.env | (env or {}),
-            capture_output=True,
-            encoding="utf-8",
-            timeout=100,
-            **options,
-        )
-        assert "Traceback (most recent" not in done.stderr, done.stderr
-        return Done(done.returncode, done.stdout, done.stderr)
+        args, cwd, env = list(map(str, args)), cwd or self.root, self.env | (env or {})
+        if self.cold or options:
+            options = {"input": "", "capture_output": True, "encoding": "utf-8"} | options
+            ran = subprocess.run([*NODBOT, *args], cwd=cwd, env=env, timeout=100, **options)
+            done = Done(ran.returncode, ran.stdout, ran.stderr)
+        else:
+            with TemporaryDirectory() as folder:
+                outputs = Path(folder, "out"), Path(folder, "err")
+                process = forking.Forked(args, cwd, env, *outputs)
+                try:
+                    done = Done(process.wait(), *(path.read_text("utf-8") for path in outputs))
+                finally:
+                    process.kill()
+        assert "Traceback (most recent" not in done.err, done.err
+        return done
 
     def spawn(self, *args, cwd=None, env=None):
         """Start `nodbot ARGS`. All that it prints goes to the file `process.log`."""
         log = self.root / f"process-{len(self._processes)}.log"
+        args, cwd, env = list(map(str, args)), cwd or self.root, self.env | (env or {})
         with log.open("wb") as file:
-            process = subprocess.Popen(
-                [*NODBOT, *map(str, args)],
-                cwd=cwd or self.root,
-                env=self.env | (env or {}),
-                stdin=subprocess.DEVNULL,
-                stdout=file,
-                stderr=file,
-                start_new_session=True,
-            )
+            if self.cold:
+                streams = {"stdin": subprocess.DEVNULL, "stdout": file, "stderr": file}
+                process = subprocess.Popen(
+                    [*NODBOT, *args], cwd=cwd, env=env, start_new_session=True, **streams
+                )
+            else:
+                process = forking.Forked(args, cwd, env, log, log)
         process.log = log
         self._processes.append(process)
         return process

@@ -4,6 +4,7 @@ import ast
 import string
 import sys
 import tomllib
+from functools import cache
 from pathlib import Path
 
 import jinja2
@@ -13,32 +14,32 @@ from nodbot import __all__ as PUBLIC
 from nodbot.i18n import speaking, t
 
 ROOT = Path(__file__).parent.parent
-SOURCES = {
-    path: ast.parse(path.read_bytes())
-    for top in ("bot", "handlers", "workflows")
-    for path in (ROOT / top).rglob("*.py")
-}
+SOURCES = [p for top in ("bot", "handlers", "workflows") for p in (ROOT / top).rglob("*.py")]
 CATALOGUE = {
     f"{path.stem}.{name}": text
     for path in ROOT.glob("data/text/en/*.toml")
     for name, text in tomllib.loads(path.read_text("utf-8")).items()
 }
-# Each call of `t`, in code and in the web's templates, as its key and the names that it gives.
-USES = [
-    (node.args[0].value, {keyword.arg for keyword in node.keywords})
-    for tree in SOURCES.values()
-    for node in ast.walk(tree)
-    if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "t"
-] + [
-    (node.args[0].value, {keyword.key for keyword in node.kwargs})
-    for path in ROOT.glob("data/web/*.html")
-    for node in jinja2.Environment().parse(path.read_text("utf-8")).find_all(jinja2.nodes.Call)
-    if getattr(node.node, "name", "") == "t"
-]
+
+
+@cache
+def uses():
+    """Each call of `t`, in code and the web's templates, as its key and the names that it gives."""
+    return [
+        (node.args[0].value, {keyword.arg for keyword in node.keywords})
+        for path in SOURCES
+        for node in ast.walk(ast.parse(path.read_bytes()))
+        if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "t"
+    ] + [
+        (node.args[0].value, {keyword.key for keyword in node.kwargs})
+        for path in ROOT.glob("data/web/*.html")
+        for node in jinja2.Environment().parse(path.read_text("utf-8")).find_all(jinja2.nodes.Call)
+        if getattr(node.node, "name", "") == "t"
+    ]
 
 
 def test_every_text_is_in_the_catalogue_and_is_given_its_placeholders():
-    for key, given in USES:
+    for key, given in uses():
         for text in (CATALOGUE[key], CATALOGUE.get(f"{key}_one", "")):
             assert (
                 None in given
@@ -47,7 +48,7 @@ def test_every_text_is_in_the_catalogue_and_is_given_its_placeholders():
 
 
 def test_every_text_in_the_catalogue_is_used():
-    used = {key for key, _ in USES}
+    used = {key for key, _ in uses()}
     assert {
         key for key in CATALOGUE if key not in used and key.removesuffix("_one") not in used
     } == set()
@@ -66,7 +67,7 @@ def test_a_text_with_no_translation_is_in_english_and_values_stay_text():
 def test_built_in_workflows_import_only_the_public_api_and_the_tools(path):
     outside_world = {"os", "subprocess", "socket", "shutil", "time", "random", "urllib", "tempfile"}
     harmless = (sys.stdlib_module_names - outside_world) | {"pydantic"}
-    for node in ast.walk(SOURCES[path]):
+    for node in ast.walk(ast.parse(path.read_bytes())):
         if isinstance(node, ast.Import):
             assert {alias.name.partition(".")[0] for alias in node.names} <= harmless
         elif isinstance(node, ast.ImportFrom) and not node.level:

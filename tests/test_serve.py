@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 import signal
 
 import pytest
@@ -165,14 +166,19 @@ def test_wrong_token_is_named_with_its_fix(site, slack):
 
 
 def test_without_a_platform_it_keeps_timers_alone_in_its_folder(site):
-    site.workflow(TALLY + flow('yield from AskUser("Go?", expires=1.5)'))
+    site.workflow(TALLY + flow('yield from AskUser("Go?", expires=1)'))
     process = started(site)
     logged(process, "No chat platform is set up")
     second = site("serve")
     assert second.code == 1
     assert "Another `nodbot serve` is using" in second.text
-    assert site("run", "go", "--json").code == 3
-    logged(process, "event=failed")
+    for longer in (4, 16, 64):  # on a slow machine, the time is up before the command has left
+        if (run := site("run", "go", "--json")).code == 3:
+            break
+        site.workflow(TALLY + flow(f'yield from AskUser("Go?", expires={longer})'))
+    assert run.code == 3
+    failed = re.compile(f"event=failed .*{run.json['id']}")
+    eventually(lambda: failed.search(process.log.read_text()))
     token = (site.state / "web-token").read_text().strip()
     link = site("login", env={"COLUMNS": "40"}).out.split()[-1]
     assert (

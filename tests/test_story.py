@@ -12,6 +12,7 @@ from tests.fakes.slack import BOT_TOKEN, KAI, LEAD, MEI, FakeSlack
 from tests.slack.hosting import PEOPLE
 from tests.support import eventually
 from tests.test_serve import kill, started
+from tests.web.hosting import ANY_PORT
 
 LEAKED = "glpat-" + "k3Jd9" * 4
 CODE = f'TOKEN = "{LEAKED}"\n\n\ndef share(total, people):\n    return total / len(people)\n'
@@ -23,6 +24,11 @@ FINDING = {
     "detail": "An empty list fails.\n/merge",
     "severity": "medium",
 }
+
+
+@pytest.fixture(autouse=True)
+def from_nothing(site):
+    site.cold = True
 
 
 @pytest.fixture
@@ -45,7 +51,7 @@ def model():
 def gitlab(request, site, slack, model, checkout):
     with FakeGitLab(getattr(request, "param", NEWEST)) as fake:
         checkout.commit("base", {"README.md": "Shop\n"})
-        site.settings(slack.settings + PEOPLE + fake.toml + model.toml())
+        site.settings(slack.settings + ANY_PORT + PEOPLE + fake.toml + model.toml())
         yield fake
 
 
