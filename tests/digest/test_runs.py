@@ -76,8 +76,8 @@ def test_a_person_is_told_only_of_runs_that_they_may_see(monkeypatch):
         assert list(sections(theirs)) == ["1 unanswered question", "1 failed run"]
         assert list(sections(whole)) == ["2 unanswered questions", "2 failed runs"]
         assert whole.result["tokens"] == {"input": 2400, "output": 60, "workflows": {"think": 2460}}
-        listed = {run.id for run in bot._engine.runs(bot._person("ed"), workflow="digest")}
-        assert listed == {theirs.id}
+        for name, own in (("di", {theirs.id}), ("ed", set())):
+            assert {r.id for r in bot._engine.runs(bot._person(name), workflow="digest")} == own
         with pytest.raises(Refused):
             bot._engine.open(whole.id, bot._person("ed"))
 

@@ -15,6 +15,7 @@ from nodbot import (
     Sleep,
     workflow,
 )
+from nodbot.replay.report import report
 from nodbot.testing import By, Refused, rehearse
 from tests.world import TEAM, do, done
 
@@ -342,3 +343,9 @@ def test_a_text_field_can_be_cleared_of_its_default(bot):
     run = bot.start(asking(Note))
     run.answer({"text": "", "size": ""})
     assert run.result == {"text": "", "size": 1}
+
+
+def test_a_program_is_shown_what_it_is_asked_to_approve(bot):
+    history = bot.start(asking(details="rm -r build\nmake"))._history
+    assert report(history)["question"]["details"] == "rm -r build\nmake"
+    assert "details" not in report(history, steps=False)["question"]

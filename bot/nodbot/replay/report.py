@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from nodbot.cards import card_from_json, card_text
 from nodbot.i18n import series, t
 from nodbot.people import DIALOGUE, NO_TERMINAL, RELAYED
 from nodbot.replay.history import Entry, History, Question, Slot
@@ -26,6 +27,8 @@ def report(history: History, *, steps: bool = True) -> dict[str, Any]:
     }
     if steps:
         run["steps"] = [_step(history, slot) for slot in history.steps()]
+        if question and (details := card_text(card_from_json(question.shown["details"]))):
+            run["question"]["details"] = details  # or a program's user would approve blindly
     return run
 
 
