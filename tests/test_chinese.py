@@ -285,7 +285,7 @@ def test_a_newcomer_goes_from_init_through_the_demo(site):
 
     shown = site("demo").out
     prose = re.sub(r"(?m)^(?:[-+@ ]|diff ).*", "", shown)
-    assert english(prose, "secret", "debug-python", "tls-off") == set()
+    assert english(prose, "secret", "debug-python", "tls-off", "useful", "wrong") == set()
     assert "高风险：代码中有密钥：GitLab 令牌" in shown
     assert "发现 3 处问题：高风险 1 处、中风险 2 处。未使用模型" in shown
 
@@ -344,7 +344,7 @@ def test_replies_and_errors(chat):
         *(f"回答 {question} {value}" for value in ("很久", "minutes=0", "{}", "minutes=5")),
         *(f"查看 {run}", f"取消 {run}", f"取消 {run}", f"回答 {question} minutes=1"),
     ]:
-        assert english(reply := chat(line), "ship", "minutes") == set(), line
+        assert english(reply := chat(line), "ship", "minutes", "verdict") == set(), line
         assert HAN.search(reply), line
 
 
