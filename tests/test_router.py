@@ -251,6 +251,18 @@ def test_an_answer_names_a_question_never_a_run(chat):
     assert chat.history(run).status == "waiting"
 
 
+@pytest.mark.parametrize("line", ["approve {}", "answer {}", "answer {} yes"])
+def test_answering_a_hidden_run_does_not_tell_that_it_exists(chat, line):
+    run = chat.type("deploy").run
+    unknown = chat.says(line.format("zzzzzz"), by="U3")
+    assert chat.says(line.format(run), by="U3") == unknown.replace("zzzzzz", run)
+
+
+def test_the_fields_of_a_question_are_named_only_to_those_who_may_answer(chat):
+    id = chat.history(chat.type("order")).question.id
+    assert ["host=" in chat.says(f"approve {id}", by=by) for by in ("U1", "U3")] == [True, False]
+
+
 def test_nobody_sees_a_run_that_they_could_not_have_started_and_were_not_asked_about(chat):
     run = chat.type("deploy").run
     local = chat.type("note private", by="login:tester").run

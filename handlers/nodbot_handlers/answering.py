@@ -7,9 +7,12 @@ from nodbot.app import App
 from nodbot.cards import Card
 from nodbot.errors import Refused, UsageError
 from nodbot.i18n import t
+from nodbot.people import Person
 from nodbot.replay import questions
 from nodbot.replay.history import Json, Question
 from nodbot.runtime import judge
+from nodbot.runtime.engine import Engine
+from nodbot.store.journal import Journal
 from nodbot_handlers import replies, words
 from nodbot_handlers.forms import Form
 from nodbot_handlers.requests import Reply, Request
@@ -18,20 +21,32 @@ _COMMENT = re.compile(r"(?:^|\s)(?:--|[—–])comment[=\s]\s*", re.I)
 _LEAVE = ("cancel", "取消")
 
 
+def find_question(engine: Engine, id: str, person: Person) -> tuple[Journal, Question]:
+    """Only those who may see a run are told that an id is that run's."""
+    if engine.store.index.owner(id) == id:
+        try:
+            engine.open(id, person)
+        except Refused:
+            raise Refused(t("run.no_question", id=id)) from None
+    return engine.question(id)
+
+
 class Answering:
     def __init__(self, app: App) -> None:
         self._app, self._engine = app, app.engine
 
     def give(self, request: Request, id: str, value: Json, comment: str = "") -> Reply:
+        find_question(self._engine, id, request.person)
         where = request.conversation.kind
         verdict = self._engine.answer(id, value, request.person, where, comment, request.how)
         card = Card(text=verdict.text, tone="plain" if verdict.counted else "warning")
         return Reply(card, "ok" if verdict.counted else "refused", verdict.run, verdict.problems)
 
     def decide(self, request: Request, id: str, yes: bool, comment: str = "") -> Reply:
-        _, question = self._engine.question(id)
+        journal, question = find_question(self._engine, id, request.person)
         control, word = question.shown["control"], "yes" if yes else "no"
-        if word not in control and question.open and not question.handed:
+        refusal = judge.refusal(self._engine, journal.history, question, request.person)
+        if word not in control and not refusal:  # the hint names its options and fields
             raise UsageError(
                 t("usage.not_yes_or_no", id=id, how=replies.how_to_answer(id, control))
             )
@@ -101,7 +116,7 @@ class Answering:
         return self._ask(request, form)
 
     def _open_to(self, request: Request, id: str) -> Question:
-        journal, question = self._engine.question(id)
+        journal, question = find_question(self._engine, id, request.person)
         if refusal := judge.refusal(self._engine, journal.history, question, request.person):
             raise Refused(refusal)
         return question

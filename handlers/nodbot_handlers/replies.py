@@ -13,7 +13,7 @@ from nodbot.definition import AnyWorkflow, command_name
 from nodbot.durations import spell
 from nodbot.errors import ServiceError, UsageError
 from nodbot.i18n import aside, labelled, phrase, series, suggestion, t
-from nodbot.people import TERMINAL, Conversation, Person
+from nodbot.people import Conversation, Person
 from nodbot.replay import questions
 from nodbot.replay.history import ENDED, History, Json, Question, Slot
 from nodbot.replay.report import bill, manner, status_word, step_status, whole_bill
@@ -74,7 +74,7 @@ def whoami(setup: Setup, person: Person, conversation: Conversation) -> Card:
     if not known:
         name = re.sub(r"[^A-Za-z0-9_-]", "", person.name).lower() or "me"
         blocks.append(f"[people.{name}]\n{way} = {json.dumps(id)}\ngroups = []")
-    if conversation.kind != TERMINAL and all(
+    if conversation.kind in ("slack", "wecom") and all(
         getattr(c, "id", None) != conversation.id for c in setup.settings.channels.values()
     ):
         blocks.append(

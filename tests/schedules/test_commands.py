@@ -72,12 +72,8 @@ def test_orders_in_either_order_and_language(host):
 @pytest.mark.parametrize("verb", ["pause", "resume", "fire"])
 def test_orders_are_for_whoever_may_start_the_workflow(host, verb):
     host.schedule("greet", DAILY)
-    bo = host.app.setup().access.person("slack:U2")
-    for reply in (
-        host.type(f"schedules {verb} job", "U2"),
-        schedules.order(host.app, bo, "job", verb),
-    ):
-        assert reply.outcome == "refused" and 'greet = ["ann", "bo"]' in reply.card.text
+    reply = host.type(f"schedules {verb} job", "U2")
+    assert reply.outcome == "refused" and 'greet = ["ann", "bo"]' in reply.card.text
     assert not host.runs and not host.listed[0].paused
 
 

@@ -6,7 +6,6 @@ import pytest
 
 from nodbot.people import Conversation
 from nodbot.testing import Harness
-from nodbot_handlers import schedules
 from nodbot_handlers.router import Request, Router
 from nodbot_handlers.web.hooks import Rejection
 from tests.fakes.gitlab import FakeGitLab
@@ -255,7 +254,7 @@ def test_pausing_the_watch_pauses_its_hooks(team):
     team.configure(WATCH)
     team.poll()
     operator = team.host.app.setup().access.operator()
-    schedules.order(team.host.app, operator, "mrs", "pause")
+    Router(team.host.app).handle(Request(operator, Conversation("terminal")), "schedules pause mrs")
     assert team.hook(team.forge.open_mr(), "open") == "The watch is paused."
 
 

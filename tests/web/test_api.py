@@ -161,6 +161,20 @@ def test_to_is_read_as_on_the_command_line(web):
     assert "Ship" in client.get("/chat").text
 
 
+def test_a_hidden_run_a_form_and_a_number_for_text_each_get_the_right_reply(web):
+    operator, mei = web(DEPLOY).client(), web.client(MEI)
+    run = reaches(operator, start(operator, "deploy", args={"env": 7}), "waiting")
+    assert run["question"]["text"] == "How many for 7?"
+    assert "put it in quotes" in start(operator, "deploy", args={"env": 2.10}).text
+    assert start(operator, "deploy", args={"env": True}).status_code == 422
+    path = f"/api/questions/{run['id']}"
+    told = ["is a run" in who.post(path, json={"value": 1}).text for who in (operator, mei)]
+    assert told == [True, False]
+    for address, part in [("/api/runs", (None, "deploy")), (path, ("a.txt", b"a"))]:
+        refused = operator.post(address, files={"workflow": part})
+        assert (refused.status_code, "-d in place of -F" in refused.text) == (400, True)
+
+
 def test_retry_and_cancel_are_the_starters(web, site):
     mei, lead = web(FLAKY + SHIP).client(MEI), web.client(LEAD)
     failed, waiting = start(mei, "flaky"), start(mei, "ship")

@@ -1,10 +1,13 @@
 """The pages over plain HTTP, as a browser without script uses them."""
 
+import asyncio
 import json
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
+from unittest.mock import Mock
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -12,7 +15,8 @@ import pytest
 from nodbot.people import Conversation
 from nodbot_handlers import platforms
 from nodbot_handlers.router import Request, Router
-from nodbot_handlers.web.pages import inbox, runs, timeline, transcript
+from nodbot_handlers.web.pages import inbox, live, runs, timeline, transcript
+from nodbot_handlers.web.visits import Visit
 from tests.support import eventually
 from tests.web.hosting import LEAD, MEI, OPERATOR, PEOPLE, Web
 from tests.web.reading import Page, Tab
@@ -332,6 +336,43 @@ def test_the_stream_tells_of_what_another_app_delivered_and_ends_with_the_server
         assert "Approved by lead" in mei.open("/chat").text
         web.stop()
         assert all(news["inbox"] == 0 for news in leads)
+
+
+def test_idle_streams_do_not_read_the_chat_at_every_look(web, monkeypatch):
+    app, pulse, looks = web().app, Mock(return_value={"runs": "1"}), Mock(return_value="1")
+    patched = {"pulse": pulse, "_runs": looks, "LOOK_EVERY": 0, "READ_EVERY": 3600}
+    for name, value in patched.items():
+        monkeypatch.setattr(live, name, value)
+
+    async def listen():
+        events = live.stream(app, Visit(app.setup().access.operator())).body_iterator
+        await anext(events)
+        coming = asyncio.ensure_future(anext(events))
+        while looks.call_count < 5:
+            await asyncio.sleep(0)
+        assert pulse.call_count == 1
+        pulse.return_value, looks.return_value = {"runs": "2"}, "2"
+        assert '"2"' in await coming
+        pulse.return_value = {"runs": "2", "chat": 1}
+        transcript.Transcript(app, Conversation("web", "mei")).add("a", typed="help")
+        assert "chat" in await anext(events)
+
+    with ThreadPoolExecutor() as pool:  # Playwright may have a loop running in this thread
+        pool.submit(asyncio.run, asyncio.wait_for(listen(), 60)).result()
+
+
+def test_nobody_is_led_to_a_run_that_they_cannot_open_or_to_settings_that_fail(web):
+    web("", PEOPLE + '[schedules.morning]\nrun = "digest"\ncron = "0 0 29 2 *"')
+    operator, mei = tabs(web, OPERATOR, MEI)
+    assert mei.click("/overview", "Run now").notice.strip() == "Fired morning."
+    web.delivered()
+    [fired] = web.runs
+    mei.types("schedules")
+    mei.types("whoami")
+    for page in (mei.open("/overview"), mei.open("/chat")):
+        assert ("Last run" in page.text, fired.id in page.html) == (True, False)
+    assert ("You are mei" in page.text, "[channels" in page.text) == (True, False)
+    assert f"/runs/{fired.id}" in operator.open("/overview").html
 
 
 def _news(stream):

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from nodbot.app import App
 from nodbot_handlers.schedules.looking import Listed, listing
-from nodbot_handlers.schedules.orders import command, order
+from nodbot_handlers.schedules.orders import command
 from nodbot_handlers.schedules.ticker import Ticker
 
-__all__ = ["Listed", "Ticker", "command", "listing", "order", "start"]
+__all__ = ["Listed", "Ticker", "command", "listing", "start"]
 
 
 def start(app: App) -> Callable[[], None]:

@@ -24,7 +24,7 @@ END_OF_TIME = 221845392000  # the year 9000
 @dataclass(frozen=True)
 class Listed:
     """`next` is in the past when a tick is due. Arguments, `problem` and the last run are shown
-    only to those who `may_order` it.
+    only to those who `may_order` it, and that run's id only if they may open it.
     """
 
     name: str
@@ -64,7 +64,7 @@ def _listed(app: App, schedule: Schedule, person: Person) -> Listed:
         paused_at=mark.paused_at,
         next=next_tick(rule, mark, app.engine.clock()) if rule else None,
         timezone=rule.zone if rule else app.settings.timezone,
-        last_run=last.id if last else None,
+        last_run=last.id if last and app.engine.visible(last, person) else None,
         last_status=last.status if last else None,
         failing=bool(problem) or streak_of(app.store, schedule.starter).failing,
         problem=problem if allowed else "",
@@ -110,8 +110,9 @@ def _section(listed: Listed, now: float) -> Section:
     elif listed.next is not None:
         time = t("schedule.now") if listed.next <= now else clock_time(listed.next, listed.timezone)
         state.append(labelled(t("schedule.next"), time))
-    if listed.last_run and listed.last_status:
-        last = aside(listed.last_run, status_word(listed.last_status))
+    if listed.last_status:
+        status = status_word(listed.last_status)
+        last = aside(listed.last_run, status) if listed.last_run else status
         state.append(labelled(t("schedule.last"), last))
     lines = [[listed.command, listed.rule, to], state, [listed.problem]]
     tone: Tone = "bad" if listed.failing else "warning" if listed.paused else "plain"

@@ -1,12 +1,13 @@
 """The `schedules` command: list, pause, resume and fire."""
 
 import re
+from contextlib import suppress
 
 from nodbot.app import App
 from nodbot.cards import Card
-from nodbot.errors import NodbotError, Refused, SettingsError, UsageError
-from nodbot.i18n import labelled, sentences, series, speaking, suggestion, t
-from nodbot.people import TERMINAL, WEB, Conversation, Person
+from nodbot.errors import Refused, SettingsError, UsageError
+from nodbot.i18n import labelled, sentences, series, suggestion, t
+from nodbot.people import TERMINAL, Person
 from nodbot.runtime.posts import clock_time
 from nodbot.runtime.scheduler import wake_server
 from nodbot_handlers import words
@@ -42,16 +43,6 @@ def command(app: App, request: Request, rest: list[str]) -> Reply:
     return _carry_out(app, request, name, verb)
 
 
-def order(app: App, person: Person, name: str, verb: str) -> Reply:
-    """Pause, resume or fire it, for a surface that has buttons. A refusal is a reply too."""
-    with speaking(app.settings.language):
-        try:
-            return _carry_out(app, Request(person, Conversation(WEB)), name, verb)
-        except NodbotError as error:
-            card = Card(text=app.masker.text(str(error)), tone="warning")
-            return Reply(card, "usage" if isinstance(error, UsageError) else "refused")
-
-
 def _spelt(app: App, name: str) -> str | None:
     known = app.setup().settings.schedules
     alike = (other for other in known if words.keyword(other) == words.keyword(name))
@@ -60,8 +51,6 @@ def _spelt(app: App, name: str) -> str | None:
 
 def _carry_out(app: App, request: Request, name: str, verb: str) -> Reply:
     setup = app.setup()
-    if verb not in _VERBS.values():
-        raise UsageError(t("schedule.usage"))
     if (spelt := _spelt(app, name)) is None or spelt not in setup.settings.schedules:
         hint = suggestion(name, setup.settings.schedules)
         raise UsageError(t("schedule.unknown", name=name[:60], hint=hint))
@@ -114,7 +103,10 @@ def _fire(app: App, request: Request, schedule: Schedule) -> Reply:
             raise Refused(t("schedule.busy", name=schedule.name, run=busy.id))
         here = [request.conversation] if request.conversation.kind == TERMINAL else []
         run = schedule.start(app.engine.clock(), key, *here, fired_by=request.person.name)
-    text = t("schedule.fired", name=schedule.name, run=run)
+    text = t("schedule.fired_unseen", name=schedule.name)
+    with suppress(Refused):
+        app.engine.open(run, request.person)
+        text = t("schedule.fired", name=schedule.name, run=run)
     if to := schedule.settings.to:
         text = sentences([text, t("schedule.speaks_in", names=series(to))])
     return Reply(Card(text=text), run=run)

@@ -27,6 +27,7 @@ from nodbot.replay.report import report
 from nodbot.runtime.judge import standing
 from nodbot.settings.fields import Names
 from nodbot_handlers import starting, words
+from nodbot_handlers.answering import find_question
 from nodbot_handlers.requests import Request
 from nodbot_handlers.router import Router
 from nodbot_handlers.web.guard import Guarded, Rejection, Visit
@@ -78,7 +79,7 @@ def _runs(app: App, visit: Visit) -> Response:
 
 
 def _start(app: App, visit: Visit) -> Response:
-    given, setup = _read(_Start, visit.json()), app.setup()
+    given, setup = _read(_Start, _body(visit)), app.setup()
     with _refusing(404, UsageError):
         workflow = setup.workflows.for_command(given.workflow.strip())
     args = {name.replace("-", "_"): value for name, value in (given.args or {}).items()}
@@ -142,9 +143,9 @@ def _cancel(app: App, visit: Visit) -> Response:
 
 
 def _answer(app: App, visit: Visit) -> Response:
-    given, id, engine = _read(_Answer, visit.json()), words.keyword(visit.params["id"]), app.engine
+    given, id, engine = _read(_Answer, _body(visit)), words.keyword(visit.params["id"]), app.engine
     with _refusing(404):
-        journal, question = engine.question(id)
+        journal, question = find_question(engine, id, visit.person)
     history = journal.history
     # This raises if a group cannot be looked up, which is worth another try and is no refusal.
     barred = question.open and standing(app.setup(), history, question, visit.person) != "approver"
@@ -163,6 +164,12 @@ def _answer(app: App, visit: Visit) -> Response:
 def _open(app: App, visit: Visit) -> History:
     with _refusing(404):
         return app.engine.open(words.keyword(visit.params["id"]), visit.person).history
+
+
+def _body(visit: Visit) -> Json:
+    if not visit.body and (visit.form or visit.uploads):
+        raise Rejection(400, t("web.form_body"))
+    return visit.json()
 
 
 def _read(shape: type[F], given: Json) -> F:

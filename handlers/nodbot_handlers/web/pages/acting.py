@@ -10,6 +10,7 @@ from nodbot.errors import NodbotError
 from nodbot.i18n import t
 from nodbot.tools import scratch
 from nodbot_handlers import words
+from nodbot_handlers.answering import find_question
 from nodbot_handlers.outgoing import digest
 from nodbot_handlers.router import Reply, Request, Router
 from nodbot_handlers.web.guard import Visit
@@ -73,7 +74,7 @@ def _answer(look: Look, router: Router, id: str) -> Reply:
     """It has no key: the judge knows a repeat, and has words for it."""
     form = look.visit.form
     try:
-        _, question = look.engine.question(id)
+        _, question = find_question(look.engine, id, look.person)
     except NodbotError as error:
         return Reply(Card(text=str(error), tone="warning"), "refused")
     value = controls.answer(question.shown["control"], form)

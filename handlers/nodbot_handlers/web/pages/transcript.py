@@ -31,6 +31,8 @@ def without_links(data: Json) -> Json:
 
 
 class Transcript:
+    changes = 0  # to any chat, by this process
+
     def __init__(self, app: App, where: Conversation) -> None:
         self._app, self._key = app, f"nodbot:web:chat:{where.id}"
 
@@ -65,6 +67,7 @@ class Transcript:
             return {"version": stored["version"] + 1 if stored else 1, "items": items}
 
         self._app.store.memory.update(self._key, changed, self._app.settings.retention)
+        Transcript.changes += 1
 
 
 class WebChannel:
