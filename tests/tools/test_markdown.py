@@ -4,8 +4,11 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from nodbot import Card, Section
 from nodbot.tools.forges import markdown
+from nodbot.tools.reviews import notes
+from nodbot.tools.reviews.ledger import Review
+from nodbot.tools.reviews.tracking import Tracked
+from nodbot.tools.rules import Finding
 
 PIECES = [
     *(
@@ -46,10 +49,11 @@ hostile = st.lists(st.sampled_from(PIECES), max_size=8).map("".join)
 @settings(max_examples=300)
 @given(hostile, hostile, hostile)
 @example("a", "`` `<img src=b>` `", "`")
-def test_whatever_a_card_says_stays_text(title, text, code):
-    body = markdown.render(Card(title, sections=[Section(f"High: {title}.", text, code)]))
+def test_whatever_a_finding_says_stays_text(title, text, code):
+    found = [Tracked(Finding("a.py", 1, "high", "model", f"{title}.", text, code), "a.py")]
+    body = notes.summary(Review("", title, None, found, [], []), found, {}, 9999)
     blocks = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(body)
-    assert [b.type for b in blocks if b.nesting == 1] == ["heading_open", "paragraph_open"]
+    assert [b.tag for b in blocks if b.nesting == 1] == ["h3", "p", "ul", "li", "p"]
     inline = [child.type for block in blocks for child in block.children or ()]
     assert set(inline) <= {"text", "code_inline", "hardbreak", "strong_open", "strong_close"}
     assert inline.count("strong_open") == 1

@@ -129,3 +129,74 @@ def test_what_is_kept_of_a_huge_change_is_bounded(monkeypatch):
     assert len(str(read)) < 100 and reading.unread(now, read).files == []
     tracked = track(now, [said(n, f"Fault {n}") for n in range(1, 100)])
     assert len(markers.for_summary(tracked, (), "0" * 40, "run", "digest")) < 3100
+
+
+BASE = [f"base {n}" for n in range(90)]
+
+
+def added(**lines):
+    """`BASE`, with each of these lines put before the one of that number."""
+    before = {f"base {n}": [name] for name, n in lines.items()}
+    return change([row for line in BASE for row in [*before.get(line, []), line]], BASE)
+
+
+def to_read(earlier, now):
+    left = reading.unread(now, reading.note(earlier, {}, lambda file: True)).files
+    return [x.text for file in left for x in file.lines() if x.mark in ("+", "-")]
+
+
+def test_a_line_that_has_moved_is_read_again_and_one_that_has_not_is_not():
+    assert to_read(added(check=10, pay=50), added(check=12, pay=50)) == ["check"]
+    assert to_read(added(pay=50), added(check=10, pay=50, log=80)) == ["check", "log"]
+
+
+@pytest.mark.parametrize("guard", [10, 80])
+def test_when_a_guard_is_taken_out_again_the_changes_next_to_it_are_read(guard):
+    assert to_read(added(check=guard, pay=50), added(pay=50)) == ["pay"]
+
+
+def test_a_line_that_is_removed_in_another_place_is_read():
+    base = [*BASE[:10], "check", *BASE[10:50], "check", *BASE[50:]]
+    first, second = (change(base[:at] + base[at + 1 :], base) for at in (10, 51))
+    assert to_read(first, second) == ["check"]
+
+
+def test_a_file_does_not_pass_for_read_because_another_has_left_the_change():
+    moved = changes.from_diff(
+        TOOLS,
+        b"diff --git a/x.py b/y.py\nsimilarity index 100%\nrename from x.py\nrename to y.py\n",
+    )
+    read = reading.note(added(check=10), {}, lambda file: True)
+    assert reading.unread(moved, read).files == moved.files
+    assert to_read(added(check=10), change(["check"], path="b.py")) == ["check"]
+
+
+def test_findings_with_no_line_are_told_apart_by_their_words():
+    now = change(["x = 1"])
+    first = [replace(one, dismissed=True) for one in track(now, [said(None, "Tax is ignored")])]
+    assert [one.state for one in track(now, [said(None, "No lock")], first)] == ["new", "dismissed"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "states"),
+    [
+        (said(1, "Divides by zero"), said(1, "Fails on an empty order"), ["posted"]),
+        (said(1, "Divides by zero"), said(1, "SQL injection"), ["new", "posted"]),
+        (replace(said(1, "Rounds down"), severity="low"), said(1, "A race"), ["new", "posted"]),
+        (
+            Finding("a.py", 1, "low", "rule", "F841 x is never used", rule="ruff"),
+            Finding("a.py", 1, "low", "rule", "F821 Undefined name f", rule="ruff"),
+            ["fixed", "new"],
+        ),
+    ],
+)
+def test_another_fault_on_the_same_line_is_not_taken_for_the_first(first, second, states):
+    now = change(["x = f()"])
+    posted = [replace(one, posted=True) for one in track(now, [first])]
+    assert sorted(one.state for one in track(now, [second], posted)) == states
+
+
+def test_a_models_finding_goes_with_its_line_to_another_file():
+    first = track(change(["a", "x = 1 / 0", "b"]), [said(2)])
+    moved = change(["c", "d", "x = 1 / 0", "e"], ["c", "d", "e"], "b.py")
+    assert where(track(moved, [replace(said(3), path="b.py")], first)) == {first[0].id: 3}

@@ -63,11 +63,6 @@ class Week:
         kind = self.random.choice(kinds) if len(opened) > 1 else "open"
         mr = self.random.choice(opened) if opened else None
         self.events[kind] += 1
-        if kind == "outage":
-            # A post that is in doubt all through an outage ends in a question, by design.
-            self.calm = True
-            self.live(900)
-            self.calm = False
         self.forge.down = kind == "outage"
         if kind == "open":
             number = next(self.names)

@@ -5,7 +5,7 @@ import pytest
 from nodbot.errors import ServiceError
 from nodbot.testing import Refused
 from tests.review_support import *  # noqa: F403
-from tests.review_support import TAX, WATCH, cards, on_both, states, visible
+from tests.review_support import PAY, TAX, WATCH, cards, on_both, states, visible
 
 TWO_LEADS = {"review": {"approvers": ["leads"], "quorum": 2}}
 BUTTONS = {"approve-mr": ["leads"], "merge": ["ann"]}
@@ -172,3 +172,19 @@ def test_neither_acts_on_a_head_or_a_target_that_has_moved(bot, forge, mr):
     assert "has moved" in pushed.error and "no longer at" in bot.click(run, "Approve").error
     assert "first 12" in bot.start("merge", "123", mr.head[:7]).error
     assert (mr.state, mr.approvals) == ("opened", [])
+
+
+def test_approvers_who_agree_to_the_summary_alone_get_it(bot, mr):
+    bot.set(approvals={"review": {"approvers": ["leads"]}})
+    run = bot.review(choose=True)
+    run.answer("none")
+    assert "Only the summary would be posted" in run.question.details
+    run.answer("yes", by="ann")
+    assert (len(mr.notes), mr.comments) == (1, [])
+
+
+def test_a_finding_that_now_says_something_else_is_shown_in_full_above_the_button(bot, mr, model):
+    bot.review(WATCH)
+    model.extra = {"detail": "Other words."}
+    mr.push({"pay.py": PAY.replace("share =", "part =")})
+    assert "Other words." in bot.review(WATCH).said[0]

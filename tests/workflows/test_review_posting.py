@@ -7,6 +7,7 @@ import pytest
 
 from nodbot.errors import ServiceError
 from nodbot.testing import rehearse
+from nodbot.tools.forges import Busy
 from nodbot.tools.forges.gitlab import GitLab
 from tests.fakes.forge import BOT
 from tests.fakes.gitlab import OLDEST, FakeGitLab
@@ -95,10 +96,14 @@ def test_removed_lines_are_commented_on_and_what_has_no_line_is_in_the_summary(f
 
 
 def test_a_comment_that_the_forge_cannot_anchor_moves_to_the_summary(bot, forge, mr):
+    mr.push({"tax.py": TAX})
     refusal = {"message": '400 Bad request - Note {:line_code=>["must be a valid line code"]}'}
     forge.before("POST", "/discussions", Response(400, refusal))
+    forge.before("ANY", "/discussions", Response(404), times=9)  # as where there are none at all
     bot.review().answer("yes")
-    assert mr.comments == [] and "Mend it." in visible(mr.notes[0])
+    [body] = map(visible, mr.notes)
+    assert mr.comments == [] and "Mend it." in body
+    assert "Divides by zero** (`pay.py:2`)" in body and "fraction** (`tax.py:2`)" in body
 
 
 def test_line_comments_are_capped_also_when_posting_is_interrupted(bot, forge, mr):
@@ -249,3 +254,20 @@ def test_files_that_gitlab_does_not_list_are_admitted_to(bot, forge, mr):
     assert "Not reviewed\nThe change has more files" in run.question.details
     run.answer("no")
     assert not run.result["complete"] and "more files" in run.result["errors"][0]
+
+
+def test_an_unattended_post_that_is_in_doubt_outlasts_a_days_outage(bot, forge, mr, monkeypatch):
+    def unreachable(*args):  # as with `forge.down`, but without 600 requests
+        raise Busy("down")
+
+    def go_down():
+        monkeypatch.setattr(GitLab, "own_comments", unreachable)
+        return Response(0)
+
+    bot.set(post="auto")
+    forge.after("WRITE", "", go_down)
+    run = bot.review(WATCH)
+    bot.wait("25h")
+    monkeypatch.undo()
+    bot.wait("11m")
+    assert (run.status, len(mr.comments), len(mr.notes)) == ("done", 1, 1)

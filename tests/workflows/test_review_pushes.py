@@ -141,3 +141,44 @@ def test_a_slow_review_of_an_older_head_gives_way(forge, mr, model):
         older = bot.review(WATCH)
         assert (older.result, older.said, len(newer[0].result["findings"])) == (None, [], 2)
         assert bot.review(WATCH).result is None
+
+
+def test_an_edit_that_the_model_failed_to_read_fixes_nothing_and_may_be_reverted(bot, mr, model):
+    bot.review().answer("no")
+    mr.push({"pay.py": PAY.replace("share =", "part =")})
+    model.error = ServiceError("down")
+    unread = bot.review()
+    unread.answer("no")
+    model.error = None
+    mr.push({"pay.py": PAY})
+    assert states(unread) == states(bot.review(WATCH)) == {"Divides by zero": "new"}
+
+
+def test_a_doubtful_report_does_not_keep_a_posted_finding_from_being_fixed(bot, mr, model):
+    bot.review().answer("yes")
+    model.extra = {"quote": PAY.split("\n")[1], "detail": "A guess."}
+    mr.push({"pay.py": PAY.replace("/ 0", "/ order.count")})
+    run = bot.review()
+    assert "Only the summary would be posted" in run.question.details
+    run.answer("yes")
+    assert states(run) == {"Divides by zero": "fixed"} and "A guess" not in mr.notes[0].body
+
+
+def test_a_withdrawn_question_is_asked_again_if_the_push_is_taken_back(bot, mr, model):
+    bot.set(post="ask")
+    older, before = bot.review(WATCH), dict(vars(mr), files=dict(mr.files))
+    mr.push({"tax.py": TAX})
+    model.error = ServiceError("down")
+    assert (bot.review(WATCH).status, older.status) == ("failed", "cancelled")
+    vars(mr).update(before)
+    bot.start("watch", by=WATCH)
+    [again] = bot._engine.store.rows(workflow="review", status="waiting")
+    assert "Divides by zero" in bot.run(again.id).question.details
+
+
+def test_a_newer_head_withdraws_the_question_that_a_button_led_to(bot, mr):
+    mr.push({"tax.py": TAX})
+    choosing = bot.click(bot.review(WATCH), "Choose…")
+    mr.push({"b.py": "1\n"})
+    bot.review(WATCH)
+    assert choosing.status == "cancelled"

@@ -80,7 +80,8 @@ class Examined:
         """All the findings, with ids. What was folded `earlier` lasts until all is read again."""
         whole = self.answered and not (self.earlier or self.failed)
         kept = [one for one in earlier if not (whole and one.state == "folded")]
-        return track(self.change, self.findings + self.folded, kept, self.threshold)
+        unread = {file.path for file in self.change.files if not self.reviewed(file)}
+        return track(self.change, self.findings + self.folded, kept, self.threshold, unread)
 
 
 def examine(

@@ -47,15 +47,14 @@ def ask(
         return review, []
     if left_out:
         yield from Call(dismiss, ctx, review.key, left_out)
-    return chosen, approvers(ctx) if len(left_out) < len(new) else []
+    return chosen, approvers(ctx) if guarded(ctx) or len(left_out) < len(new) else []
 
 
 def publish(ctx: Context, review: Review, approved_by: list[Person]) -> Flow[Posted]:
-    return (
-        yield from Effect(post_review, ctx, review, approved_by)
-        .check(find_review)
-        .retry(16, delay=2, on=Busy)  # for over an hour, which outlasts GitHub's rate limit
-    )
+    # An hour outlasts GitHub's rate limit. With nobody waiting for the outcome, it is over a day.
+    tries = 200 if ctx.starter.unattended else 16
+    effect = Effect(post_review, ctx, review, approved_by).check(find_review)
+    return (yield from effect.retry(tries, delay=2, on=Busy))
 
 
 def _question(shown: Card, *, choice: bool) -> Flow[bool | Literal["choose"]]:

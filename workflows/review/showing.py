@@ -67,7 +67,10 @@ def sections(
 
 
 def question(ctx: Context, draft: Draft) -> Card:
-    return _card(ctx, draft, told=())
+    made = _card(ctx, draft, told=())
+    if any(finding.state == "new" for finding in draft.findings):
+        return made
+    return replace(made, sections=[*made.sections, Section(text=t("review.none_new"))])
 
 
 def report(ctx: Context, draft: Draft, *, offer: bool = False) -> Card | str:
@@ -87,8 +90,9 @@ def report(ctx: Context, draft: Draft, *, offer: bool = False) -> Card | str:
         buttons.append(Button(t("review.post"), command))
         if sum(one.state == "new" for one in review.findings) > 1:
             buttons.append(Button(t("review.choose"), f"{command} --choose"))
-    # A channel has had the earlier findings in full.
-    told = {one.id for one in fetched.earlier if ctx.starter.unattended and one.open}
+    # A channel has had the earlier findings in full, unless their words have changed since.
+    said = {_words(one.finding) for one in fetched.earlier if ctx.starter.unattended and one.open}
+    told = {finding.id for finding in draft.findings if _words(finding) in said}
     made = _card(ctx, draft, told)
     return replace(
         made,
@@ -161,6 +165,10 @@ def _card(ctx: Context, draft: Draft, told: Collection[str]) -> Card:
         url=review.mr.url,
         mention=fetched.mention if unattended else (),
     )
+
+
+def _words(finding: Finding) -> tuple[str | None, ...]:
+    return finding.id, finding.severity, finding.title, finding.detail, finding.suggestion
 
 
 def _actions(review: Review, terms: Terms | None) -> list[Button]:

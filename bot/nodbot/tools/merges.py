@@ -52,11 +52,6 @@ class Offer:
     settled: Posted | None
 
 
-def reviewed_at(ctx: Context, forge: str, project: str, number: int) -> str | None:
-    """The head at which this merge request was last reviewed, by anyone. It asks no forge."""
-    return ledger.reviewed(ctx, ledger.key_of(forge, project, number))
-
-
 def fetch_mr(ctx: Context, target: Target) -> Fetched | None:
     """None if nobody asked for this review, and it is not needed."""
     key, tools = ledger.key_of(target.forge, target.project, target.number), ctx.tools
@@ -90,6 +85,7 @@ def find_offer(ctx: Context, target: Target, run: str) -> Offer:
     review, result = ledger.recorded_by(ctx, run, key)
     with ctx.tools.forge(target.forge) as forge:
         board, head = markers.read(forge, review.mr), forge.head(review.mr)
+    ledger.may_ask(ctx, review)
     review = posting.brought_up_to_date(ctx, review, board)
     return Offer(review, result, posting.settled(review, board, head))
 

@@ -18,7 +18,7 @@ from nodbot.replay.history import History
 from nodbot.settings.watch import WatchSettings
 from nodbot.steps import Start
 from nodbot.tools.forges.base import Listed
-from nodbot.tools.merges import reviewed_at
+from nodbot.tools.reviews import ledger
 
 PAUSES = (0, 0, 0, 3600, 6 * 3600)  # before each try, from the end of the last
 QUICK_TRIES = PAUSES.count(0)
@@ -150,14 +150,15 @@ def _backlog(ctx: Context, repo: Repo, wanted: list[Listed]) -> tuple[dict[str, 
 
 
 def _consider(ctx: Context, repo: Repo, target: str, mr: Listed, found: Found) -> None:
-    reviewed = reviewed_at(ctx, repo.forge or "", repo.project or "", mr.number)
+    subject = ledger.key_of(repo.forge or "", repo.project or "", mr.number)
+    reviewed = ledger.reviewed(ctx, subject, mr.head)
     if reviewed == mr.head:
         return
     # With the reviewed head in it, a push back to an earlier commit is news too.
     key = f"{_place(repo)}:{mr.number}:{reviewed}:{mr.head}"
     tries = _Tries(**ctx.memory.get(f"nodbot:tries:{key}", {}))
     while (run := _keyed(ctx, f"{key}:{tries.count}")) and run.ended:
-        if reviewed_at(ctx, repo.forge or "", repo.project or "", mr.number) != reviewed:
+        if ledger.reviewed(ctx, subject, mr.head) != reviewed:
             return  # it has only just ended
         tries.add(run)  # even if it is done: it may have left the head to a run that then failed
         ctx.memory.set(f"nodbot:tries:{key}", asdict(tries), expires=REMEMBERED)

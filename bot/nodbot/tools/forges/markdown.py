@@ -1,12 +1,9 @@
-"""A card as a forge's Markdown. Whatever the card's texts hold, they stay text.
+"""Texts in a forge's Markdown. Whatever they hold, they stay text.
 
 No line starts with one of them as it was given, so none can open a block or run a command.
 """
 
 import re
-
-from nodbot.cards import Card
-from nodbot.i18n import labelled
 
 _JOINER = "\u2060"  # invisible; after a sign, it keeps the forge from seeing a mention or reference
 _SPAN = re.compile(r"`([^`]{1,200})`")
@@ -16,16 +13,6 @@ _SIGNS = re.compile(
 )
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
-
-
-def render(card: Card) -> str:
-    """The title, the fields and the sections."""
-    fields = " · ".join(labelled(text(name), text(value)) for name, value in card.fields.items())
-    blocks = [f"### {text(card.title)}", fields]
-    for section in card.sections:
-        lines = [f"**{text(section.title)}**", *map(text, section.text.split("\n"))]
-        blocks.append("  \n".join(filter(None, [*lines, code(section.code)])))
-    return "\n\n".join(filter(None, blocks))
 
 
 def text(words: str) -> str:

@@ -73,9 +73,10 @@ def key_of(forge: str, project: str, number: int) -> str:
     return f"{forge.casefold()} {project.casefold()} {number}"
 
 
-def reviewed(ctx: Context, key: str) -> str | None:
-    head: str | None = ctx.memory.get(f"review head {key}")
-    return head
+def reviewed(ctx: Context, key: str, now: str) -> str | None:
+    """The head last reviewed. It differs from `now` if the question about that was withdrawn."""
+    said: str | None = ctx.memory.get(f"review head {key}")
+    return said if not said or said.startswith(now) else said.partition(" ")[0]
 
 
 def load(ctx: Context, key: str) -> State:
@@ -88,7 +89,7 @@ def begin(ctx: Context, key: str, name: str, head: str) -> State | None:
     _withdraw_older(ctx, key, name, state)
     mine = _claim(ctx, f"review claim {key} {head}")
     # In this order, since a run marks its head before it lets go of it.
-    if ctx.starter.unattended and (not mine or reviewed(ctx, key) == head):
+    if ctx.starter.unattended and (not mine or reviewed(ctx, key, head) == head):
         return None
     return load(ctx, key)
 
@@ -105,13 +106,12 @@ def record_review(ctx: Context, review: Review, read: dict[str, str], shown: str
         if state.head == head:  # another run has read the same head
             findings |= {one.id: one for one in state.findings if one.id not in findings}
         return replace(
-            state,
+            _with_run(run, head, state),
             head=head,
             # With the run that told it, so that this step may be taken again.
             shown=state.shown if state.shown.startswith(f"{shown} ") else f"{shown} {run}",
             findings=_fitted(list(findings.values())),
             read=read,
-            runs=dict([*state.runs.items(), (run, head)][-100:]),
         )
 
     state = _update(ctx, review.key, keep)
@@ -122,6 +122,11 @@ def mark_reviewed(ctx: Context, key: str, head: str) -> None:
     """Unless a newer head's review has overtaken this one."""
     if load(ctx, key).head == head:
         ctx.memory.set(f"review head {key}", head, expires=HEAD_LIFETIME)
+
+
+def may_ask(ctx: Context, review: Review) -> None:
+    """So that a newer head withdraws this run's question, though it did not make the review."""
+    _update(ctx, review.key, partial(_with_run, ctx.run.id, review.mr.head))
 
 
 def dismiss(ctx: Context, key: str, ids: list[str]) -> None:
@@ -163,12 +168,18 @@ def _withdraw_older(ctx: Context, key: str, name: str, state: State) -> None:
             # A run that is posting, or asks whether it did, is left to finish.
             if not (history.question and history.question.slot.kind == "ask"):
                 continue
-            # What that question showed has to be shown again, even after a mere rebase.
+            # What that question showed has to be shown again, after a mere rebase or a revert too.
             _update(ctx, key, lambda now: replace(now, shown=""))
+            if reviewed(ctx, key, head) == head:
+                ctx.memory.set(f"review head {key}", f"{head} withdrawn {run}", expires=LIFETIME)
             why = t("review.superseded", target=name, old=head[:8], new=state.latest[:8])
             with suppress(Refused):
                 ctx._session.engine.cancel(run, _SYSTEM, why)
         _update(ctx, key, partial(_without_run, run, head))
+
+
+def _with_run(run: str, head: str, state: State) -> State:
+    return replace(state, runs=dict([*state.runs.items(), (run, head)][-100:]))
 
 
 def _without_run(run: str, head: str, state: State) -> State:

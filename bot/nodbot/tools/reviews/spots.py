@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections import defaultdict
+from collections.abc import KeysView
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -64,6 +65,11 @@ class Places:
 
     def __init__(self, file: FileDiff) -> None:
         self.file = file
+        self._placed: dict[str, list[Place]] = {}
+
+    @property
+    def texts(self) -> KeysView[str]:
+        return self._rows.keys()
 
     def of(self, finding: Finding) -> Place | None:
         """A finding with a quote and no number is about a removed line."""
@@ -83,11 +89,12 @@ class Places:
         return None
 
     def with_text(self, text: str) -> list[Place]:
-        found = []
-        for mark in "+ -":
-            rows = [row for row in self._rows.get(text, ()) if row.line.mark == mark]
-            found += [self._place(text, row, twin, len(rows)) for twin, row in enumerate(rows)]
-        return found
+        if text not in self._placed:
+            found = self._placed[text] = []
+            for mark in "+ -":
+                rows = [row for row in self._rows.get(text, ()) if row.line.mark == mark]
+                found += [self._place(text, row, twin, len(rows)) for twin, row in enumerate(rows)]
+        return self._placed[text]
 
     def _place(self, text: str, row: _Row, twin: int, twins: int) -> Place:
         line, file = row.line, self.file

@@ -3,14 +3,13 @@
 Invariants:
 - An id is given once, from the path, the rule and the line's text, and then stays with the finding.
 - A finding is gone only on evidence: the diff no longer has its line, or its rule read that line
-  and did not fire. That a model did not repeat it is no evidence.
+  and did not fire. That a model did not repeat it is no evidence, nor is an edit that none read.
 - A finding that is not reported again keeps its score. One that is on the forge is never folded.
 """
 
 import hashlib
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
@@ -18,6 +17,7 @@ from typing import Any
 from nodbot.tools import screening
 from nodbot.tools.changes import Change, rank
 from nodbot.tools.forges.base import Anchor
+from nodbot.tools.reviews.meaning import graver, shared_words
 from nodbot.tools.reviews.spots import SAME_PLACE, Place, Places, Spot
 from nodbot.tools.rules import Finding, State
 
@@ -66,11 +66,18 @@ class Tracked:
 
 
 def track(
-    change: Change, found: Sequence[Finding], earlier: Sequence[Tracked] = (), threshold: float = 0
+    change: Change,
+    found: Sequence[Finding],
+    earlier: Sequence[Tracked] = (),
+    threshold: float = 0,
+    unread: Collection[str] = (),
 ) -> list[Tracked]:
-    """All of them, each with its id and its present place: the open ones first, worst first."""
+    """All of them, each with its id and its present place: the open ones first, worst first.
+
+    `unread` are the paths whose change no model has read.
+    """
     files = {file.path: Places(file) for file in change.files}
-    fresh = [_placed(finding, files.get(finding.path)) for finding in found]
+    fresh = [_placed(finding, files.get(finding.path), threshold) for finding in found]
     known = _follow(change, files, earlier)
     same = _pair(known, fresh, {old.id for old in earlier if old.gone})
 
@@ -81,6 +88,8 @@ def track(
             old = _found_again(old, fresh[same[at]])
         elif _fell_silent(change, files.get(old.finding.path), old, fired):
             old = replace(old, gone=True)
+        elif old.gone and old.finding.source == "model" and old.finding.path in unread:
+            old = replace(old, gone=earlier[at].gone)
         tracked.append(old)
     taken, repeats = {old.id for old in known}, set(same.values())
     tracked += [_named(new, taken) for at, new in enumerate(fresh) if at not in repeats]
@@ -90,11 +99,11 @@ def track(
     return sorted(tracked, key=lambda one: (not one.open, rank(one.finding)))
 
 
-def _placed(finding: Finding, places: Places | None) -> Tracked:
+def _placed(finding: Finding, places: Places | None, threshold: float) -> Tracked:
     origin = (places and places.file.old_path) or finding.path
-    if place := places and places.of(finding):
-        return Tracked(finding, origin, place.spot, place.anchor)
-    return Tracked(finding, origin)
+    place = places and places.of(finding)
+    spot, anchor = (place.spot, place.anchor) if place else (None, None)
+    return Tracked(finding, origin, spot, anchor, doubtful=finding.confidence < threshold)
 
 
 def _named(new: Tracked, taken: set[str]) -> Tracked:
@@ -111,11 +120,18 @@ def _named(new: Tracked, taken: set[str]) -> Tracked:
 def _follow(change: Change, files: dict[str, Places], earlier: Sequence[Tracked]) -> list[Tracked]:
     renamed = {p.file.old_path: p for p in files.values() if p.file.status == "R"}
     homes = [files.get(e.finding.path) or renamed.get(e.origin) for e in earlier]
+    # A file that the change itself adds shows no rename, so its lines must speak for it.
+    homeless = {e.spot.text for e, home in zip(earlier, homes, strict=True) if e.spot and not home}
+    abroad: dict[str, list[Place]] = defaultdict(list)
+    for places in files.values():
+        if homeless and places.file.status in "ARC":
+            for text in homeless & places.texts:
+                abroad[text] += places.with_text(text)
     offers = []
     for at, (old, home) in enumerate(zip(earlier, homes, strict=True)):
-        # A file that the change itself adds shows no rename, so its lines must speak for it.
-        for places in [home] if home else [p for p in files.values() if p.file.status in "ARC"]:
-            offers += [(score, at, place) for score, place in _offers(old, places, bool(home))]
+        if spot := old.spot:
+            equal = home.with_text(spot.text) if home else abroad[spot.text]
+            offers += [(score, at, place) for score, place in _offers(old, equal, bool(home))]
     # Each line goes to one earlier line, with all the findings that were on that.
     owners: dict[Anchor, object] = {}
     found: dict[int, Place] = {}
@@ -129,21 +145,21 @@ def _follow(change: Change, files: dict[str, Places], earlier: Sequence[Tracked]
     ]
 
 
-def _offers(old: Tracked, places: Places, at_home: bool) -> Iterator[tuple[Any, Place]]:
-    if not (spot := old.spot):
-        return
-    offers = []
-    for place in places.with_text(spot.text):
+def _offers(old: Tracked, equal: list[Place], at_home: bool) -> list[tuple[Any, Place]]:
+    """Those of the lines with its text that it may be, with how likely each is."""
+    spot, offers = old.spot, []
+    assert spot
+    for place in equal:
         now = place.spot
-        # With as many equal lines as before, one of them is it, wherever they have moved.
-        counted, likeness = now.mark == spot.mark and now.twins >= spot.twins, spot.likeness(now)
         if at_home and not old.gone:
-            fits = counted or likeness >= SAME_PLACE
+            # With as many equal lines as before, one of them is it, wherever they have moved.
+            counted = now.mark == spot.mark and now.twins >= spot.twins
+            fits = counted or spot.likeness(now) >= SAME_PLACE
         else:
             fits = spot.among_same_lines(now)
         if fits and (now.mark == "-") == (spot.mark == "-"):
-            offers.append(((likeness, not old.gone, -abs(now.twin - spot.twin)), place))
-    yield from sorted(offers, key=lambda offer: offer[0], reverse=True)[: 2 * screening.MOST]
+            offers.append(((spot.likeness(now), not old.gone, -abs(now.twin - spot.twin)), place))
+    return sorted(offers, key=lambda offer: offer[0], reverse=True)[: 2 * screening.MOST]
 
 
 def _at(old: Tracked, place: Place) -> Tracked:
@@ -198,17 +214,18 @@ def _pair(
     known: Sequence[Tracked], fresh: Sequence[Tracked], long_gone: set[str]
 ) -> dict[int, int]:
     """From places in `known` to those in `fresh`, one to one, the surest pairs first."""
-    by_rule = defaultdict(list)
+    in_file, gone = defaultdict(list), defaultdict(list)
     for at, old in enumerate(known):
-        by_rule[old.finding.rule].append(at)
+        in_file[old.finding.rule, old.finding.path].append(at)
+        if old.gone:
+            gone[old.finding.rule, old.spot and old.spot.text].append(at)
     pairs = []
     for there, new in enumerate(fresh):
-        for at in by_rule[new.finding.rule]:
-            old = known[at]
-            if old.gone or old.finding.path == new.finding.path:
-                alike = _alike(old.finding.title, new.finding.title)
-                if sure := _sureness(old, new, alike, old.id in long_gone):
-                    pairs.append((-sure, -alike, at, there))
+        rule, text = new.finding.rule, new.spot and new.spot.text
+        for at in {*in_file[rule, new.finding.path], *gone[rule, text]}:
+            alike = shared_words(known[at].finding, new.finding)
+            if sure := _sureness(known[at], new, alike, known[at].id in long_gone):
+                pairs.append((-sure, -alike, at, there))
     same: dict[int, int] = {}
     used = set()
     for _, _, at, there in sorted(pairs):
@@ -221,21 +238,32 @@ def _pair(
 def _sureness(old: Tracked, new: Tracked, alike: float, long_gone: bool) -> int:
     was, now = old.spot, new.spot
     same_file = old.finding.path == new.finding.path
+    by_model = new.finding.source == "model"
+    if alike < 0.5 and _another_fault(old, new):
+        return 0
     if same_file and not old.gone and old.anchor == new.anchor and bool(was) == bool(now):
         return 4  # however it is worded
-    if was and now and old.anchor is None and was.text == now.text:
-        return 3 * ((same_file and not long_gone) or was.among_same_lines(now))  # it has moved far
-    if alike < 0.5:
+    if was and now and old.anchor is None and was.text == now.text:  # it has moved far
+        followed = not long_gone and (same_file or (by_model and alike >= 0.5))
+        return 3 * (followed or was.among_same_lines(now))
+    if alike < 0.5 or (new.doubtful and old.posted and not old.anchor):  # or it would be posted
         return 0
     if not (was and now):
-        if old.finding.source == "model":
+        if by_model:
             return int(same_file and not old.gone)
         return int(was is now and (same_file or (old.gone and not long_gone)))
     if old.gone:  # the line was edited, and still has the fault
         return 2 * (same_file and not long_gone and was.likeness(now) > SAME_PLACE)
     lines = (old.finding.line, new.finding.line)
     near = None not in lines and abs((lines[0] or 0) - (lines[1] or 0)) <= NEAR
-    return int(old.finding.source == "model" and near and was.text != now.text and alike >= 0.75)
+    return int(by_model and near and was.text != now.text and alike >= 0.75)
+
+
+def _another_fault(old: Tracked, new: Tracked) -> bool:
+    """Whether other words for one place say something else, and are not a mere rewording."""
+    if new.finding.source == "rule":
+        return not new.finding.detail  # a rule with advice has one thing to say, a linter many
+    return new.spot is None or graver(new.finding, old.finding)
 
 
 def _found_again(old: Tracked, new: Tracked) -> Tracked:
@@ -243,7 +271,7 @@ def _found_again(old: Tracked, new: Tracked) -> Tracked:
     was, now = old.finding, new.finding
     shown = old.posted or not old.doubtful
     if was.source == "model" and shown and not old.gone and (old.anchor or not new.anchor):
-        refuted = now.second_pass == "refuted" and _alike(was.title, now.title) >= 0.5
+        refuted = now.second_pass == "refuted" and shared_words(was, now) >= 0.5
         scored = now if refuted or now.confidence > was.confidence else was
         score = {name: getattr(scored, name) for name in _SCORE}
         return replace(old, finding=replace(was, detail=was.detail or now.detail, **score))
@@ -251,8 +279,3 @@ def _found_again(old: Tracked, new: Tracked) -> Tracked:
         return old
     finding = replace(now, id=old.id, state="new")
     return replace(new, finding=finding, posted=old.posted, dismissed=old.dismissed)
-
-
-def _alike(one: str, other: str) -> float:
-    first, second = (set(re.findall(r"[a-z0-9_]+|\w", title.casefold())) for title in (one, other))
-    return len(first & second) / (len(first | second) or 1)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from nodbot.tools.rules import Finding
+from nodbot.tools.rules import SEVERITIES, Finding
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_A-Za-z\u4e00-\u9fff]+")
 _HAN = re.compile(r"[\u4e00-\u9fff]+")
@@ -31,6 +31,7 @@ _KINDS = {
     "endless": r"infinite|forever|unbounded|time.?out|死循环|无限|超时",
     "secret": r"hard.?coded|credential|plain.?text|硬编码|明文|凭据",
 }
+_HOLES = {"injection", "access"}
 _OF_THE_CODE = 1 / 3  # what a word counts for if it is in the line, as any defect there has it
 
 
@@ -65,10 +66,22 @@ class Meaning:
         return bool(self.kinds and other.kinds) and not self.kinds & other.kinds
 
 
+def graver(one: Finding, other: Finding) -> bool:
+    """Whether `one` is another kind of defect, and either more severe or a security hole."""
+    mine = Meaning.of(one)
+    higher = SEVERITIES.index(one.severity) < SEVERITIES.index(other.severity)
+    return bool(higher or mine.named & _HOLES) and mine.differs(Meaning.of(other))
+
+
 def same_title(one: Finding, other: Finding) -> bool:
     """Whether it is, but for a word in four. This is how a model repeats itself."""
+    return shared_words(one, other) >= 0.75
+
+
+def shared_words(one: Finding, other: Finding) -> float:
+    """From 0 to 1: the words that are in both titles, of those that are in either."""
     first, second = (set(re.findall(r"[a-z0-9_]+|\w", f.title.casefold())) for f in (one, other))
-    return len(first & second) >= 0.75 * len(first | second)
+    return len(first & second) / len(first | second) if first | second else 1
 
 
 def _stems(text: str) -> set[str]:
