@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from nodbot.errors import ServiceError
+from nodbot.runtime import survivors
 from nodbot.testing import rehearse
 from nodbot.tools.forges import Busy
 from nodbot.tools.forges.gitlab import GitLab
@@ -262,6 +263,7 @@ def test_an_unattended_post_that_is_in_doubt_outlasts_a_days_outage(bot, forge, 
 
     def go_down():
         monkeypatch.setattr(GitLab, "own_comments", unreachable)
+        monkeypatch.setattr(survivors, "ended", lambda intent: True)  # or each try lists processes
         return Response(0)
 
     bot.set(post="auto")
