@@ -141,6 +141,7 @@ class _Answer(BaseModel, defer_build=True):
     at: Annotated[float, Field(ge=0, le=2**35)]
     where: Name
     comment: Text
+    how: Annotated[str, Field(max_length=200)] = ""
 
 
 class Asked(BaseModel, defer_build=True):

@@ -66,6 +66,14 @@ def test_only_the_question_leaves_and_it_cannot_be_answered_on_the_laptop(laptop
     assert MEI_TOKEN.encode() not in laptop.site.stored() + server.site.stored()
 
 
+def test_an_answer_with_no_terminal_is_marked_so_on_the_laptop_too(laptop, server):
+    run = laptop.ask('yield from AskUser("Ship it?")', "return ctx.answers[0].how")
+    [there] = server.at_rest()
+    server.app.engine.answer(there.question.id, True, there.starter, "terminal", how="no-terminal")
+    assert laptop("resume", run).run["result"] == "no-terminal"
+    assert "(with no terminal)" in laptop("show", run).text
+
+
 def test_every_kind_of_control_and_a_run_that_the_run_starts(laptop, server):
     head = """
     from pydantic import BaseModel

@@ -49,9 +49,9 @@ def test_with_no_answer_it_waits_for_a_person_and_the_agent_cannot_answer(server
     id = reply.question["id"]
     assert (reply.status, reply.step, reply.is_error) == ("waiting", None, False)
     assert "+a\n\n\n+b" in reply.text and f"nodbot answer {id} yes|no" in reply.text
-    for step in (0, 1):
+    for step in (0, 1, None):
         pushed = host("continue_run", run_id=reply.run_id, step=step, input=True)
-        assert (pushed.is_error, pushed.status) == (True, "waiting")
+        assert (pushed.status, "A person must" in pushed.error) == ("waiting", True)
     server.app.engine.answer(id, "no", server.history(reply).starter, "web")
     assert host.go(host.status(reply), "notes").result == [False, "", "notes"]
 

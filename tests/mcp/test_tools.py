@@ -6,7 +6,7 @@ import pytest
 
 from nodbot import workflow
 from nodbot.errors import WorkflowError
-from nodbot.people import Conversation
+from nodbot.people import Conversation, Person
 from nodbot_handlers import platforms
 from nodbot_handlers.mcp import desk, replying
 from tests.fakes.model import FakeModel
@@ -84,13 +84,14 @@ def test_a_repeated_stale_or_empty_call_changes_nothing(server, mode):
     host = server(TWO, mode)
     first, other = host("two"), host("two")
     assert (first.status, first.step, first.task) == ("processing", 1, "First?")
-    assert (first.schema, "call continue_run" in first.text) == ({"type": "integer"}, True)
+    assert (first.schema, "continue_run" in first.text) == ({"type": "integer"}, True)
     second = host.go(first, "3")
     for again in [
         host.go(first, 4),
         host.fail(first, "no"),
         host("continue_run", run_id=first.run_id, step=9, input=4),
         host("continue_run", run_id=first.run_id, step=second.step),
+        host("continue_run", run_id=first.run_id, step=second.step, input=0, error="none"),
         host.go(second, "9" * 400_001),
     ]:
         assert (again.is_error, again.step, again.task) == (True, 2, "Second?")
@@ -103,19 +104,21 @@ def test_wrong_values_are_bounded_and_an_error_is_raised_in_the_workflow(server)
     host = server(TWO)
     first = host("two")
     wrong = host.go(first, "three")
-    assert (wrong.is_error, wrong.step, wrong.task) == (True, 2, "First?")
+    assert (wrong.is_error, wrong.step, wrong.task) == (True, 1, "First?")
     assert "integer" in wrong.error
-    assert host.go(first, "three").step == 2
-    second = host.go(host.go(wrong, []), {})
+    second = host.go(host.go(first, []), {})
     assert (second.task, "in 3 tries" in second.error) == ("Second?", True)
-    failed = host.fail(second, "I cannot count")
+    assert host.go(first, 3).step == second.step == 2
+    failed = host("continue_run", run_id=first.run_id, step="2", input=None, error="I cannot count")
     assert (failed.status, failed.is_error, "I cannot count" in failed.text) == (
         "error",
         True,
         True,
     )
     server.app.engine.retry(failed.run_id, server.history(failed).starter)
-    assert host.status(failed).step == 5
+    again = host.status(failed)
+    assert (again.step, host.go(again, "four").step) == (3, 3)
+    assert host.go(again, 4).result[1] == 4
 
 
 def test_only_named_models_and_started_runs_ask_a_model_and_nothing_is_cached(server, site):
@@ -225,6 +228,44 @@ def test_a_delegate_says_whether_to_work_to_look_first_or_only_to_send_the_value
     assert [e["type"] for e in server.history(first).entries].count("intent") == 1
 
 
+def test_a_task_that_follows_a_cancel_is_called_clean_up(server):
+    host = server("""
+        @workflow
+        def flow():
+            try:
+                yield Delegate("Migrate.")
+            finally:
+                yield Delegate("Tidy up.")
+    """)
+    first = host("flow")
+    server.app.engine.cancel(first.run_id, server.history(first).starter)
+    late = host.go(first, "migrated")
+    assert (late.task, "was cancelled" in late.note) == ("Tidy up.", True)
+
+
+def test_after_an_edit_the_agent_gets_the_present_task_and_hears_of_a_lost_value(
+    server, site, monkeypatch
+):
+    source = """
+        @workflow
+        def flow():
+            yield Prompt("Plan.")
+            yield AskUser("Go?")
+            yield Delegate("Drop all.")
+    """
+    monkeypatch.setattr(desk, "LOOK_AGAIN", 30)
+    host = server(source)
+    first = host("flow")
+    site.workflow(source := source.replace("Plan.", "Plan well."))
+    second = host.go(first, "old")
+    assert (second.task, "was not used" in second.error) == ("Plan well.", True)
+    asked = host.go(second, "new")
+    server.app.engine.answer(asked.question["id"], True, server.history(first).starter, "web")
+    server.app.engine.advance(first.run_id)
+    site.workflow(source.replace("Drop all.", "Drop one table."))
+    assert eventually(lambda: host.status(first).task) == "Drop one table."
+
+
 def test_it_keeps_its_own_timers_and_leaves_other_runs_to_serve(server, site, monkeypatch):
     host = server("""
         @workflow
@@ -238,10 +279,13 @@ def test_it_keeps_its_own_timers_and_leaves_other_runs_to_serve(server, site, mo
     beside = platforms.make_app(site.config, print)
     operator, flow = app.setup().access.operator(), app.setup().workflows.get("flow")
     theirs = beside.engine.start(flow, {}, operator, Conversation("api"))
+    watch = Person("schedule:watch", "watch")
+    child = beside.engine.start(flow, {}, watch, Conversation("mcp")).history.id
     now = time.time
     monkeypatch.setattr(time, "time", lambda: now() + 86400)
     host = server()
     eventually(lambda: server.history(reply).ended)
+    eventually(lambda: beside.store.open(child).history.slots)
     assert "It expired" in host.status(reply).error
     theirs.refresh()
     beside.store.close()

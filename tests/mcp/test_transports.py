@@ -26,8 +26,8 @@ def test_digit_sum_to_87_with_the_server_killed_halfway(site, caplog):
 
     def play(host, reply, until):
         while reply.task and reply.step != until:
-            reply = host.go(reply, judged(reply.task))
             lengths.append(len(reply.text))
+            reply = host.go(reply, judged(reply.task))
         return reply
 
     with connected(process(site), "legacy") as host:

@@ -18,7 +18,8 @@ from tests.support import Site, eventually
 from tests.web.hosting import ANY_PORT, OPERATOR, address
 
 # The TypeScript packages, of the 2025 and the 2026 revision, and the Python client.
-CLIENTS = ["sdk-stdio", "client-stdio", "sdk-http", "client-http", "python-http"]
+# tests/mcp has the Python client over stdio.
+CLIENTS = ["sdk-http", "client-stdio", "python-http"]
 BUG = "def mean(values):\n    return sum(values) / (len(values) - 1)\n"
 FINDING = {
     "path": "stats.py",

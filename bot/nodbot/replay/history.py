@@ -130,7 +130,7 @@ class Slot:
 
 @dataclass(eq=False)
 class Offer:
-    """One request to the host. Its `number` is never used again in the run."""
+    """One request to the host. Only one that asks again for a value has the same `number`."""
 
     number: int
     slot: Slot
@@ -384,8 +384,11 @@ class History:
     def _on_offer(self, entry: Entry) -> None:
         slot = self._slot(entry)
         slot.due = None
-        self.numbered += 1
-        self.offer = Offer(self.numbered, slot, entry, entry["due"])
+        if self.offer and entry["wrong"]:
+            number = self.offer.number
+        else:
+            number = self.numbered = self.numbered + 1
+        self.offer = Offer(number, slot, entry, entry["due"])
 
     def _on_reply(self, entry: Entry) -> None:
         if self.offer:

@@ -1,7 +1,7 @@
 """Steps that an MCP host carries out: each `Delegate`, and each `Prompt` that names no model.
 
     offer -> reply -> fits                 done
-                   -> does not fit         another offer, with a new number; at last the step fails
+                   -> does not fit         offered again, with its number; at last the step fails
                    -> is an error          the step fails
           -> no reply in time              the run is cancelled
 

@@ -11,8 +11,15 @@ def approvers(ctx: Context) -> list[Person]:
     return [answer.person for answer in answers if answer.question == answers[-1].question]
 
 
+def by_agent(ctx: Context) -> bool:
+    """Whether an MCP host started the run, and is its model. No person has clicked."""
+    return ctx._session.history.hosted
+
+
 def guarded(ctx: Context) -> bool:
-    """Whether `[approvals]` wants more here than the word of whoever is asked."""
+    """Whether a start is no approval here: an agent made it, or `[approvals]` wants more."""
+    if by_agent(ctx):
+        return True
     ledger, policies = unyielded.current.get(), ctx._session.read("approvals")
     found = [policies[name] for name in (ledger.workflows if ledger else ()) if name in policies]
     return any(p["approvers"] or p["quorum"] > 1 or not p["allow_starter"] for p in found)

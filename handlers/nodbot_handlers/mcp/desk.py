@@ -24,6 +24,7 @@ from nodbot_handlers.requests import Request
 
 PATIENCE = 20.0  # how long a call waits for its run; clients give up after 60 seconds
 LOOK_AGAIN = 0.5  # another process may be driving the run, or may have died doing so
+_NOTHING = (None, "", "null")  # what hosts send for an argument that they mean to leave out
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class Desk:
 
     def call(self, caller: Caller, tool: str, given: Mapping[str, Json]) -> Turn:
         """What it changes is on disk when this returns. Raises `NodbotError`."""
-        if tool not in (tools.CONTINUE, tools.STATUS, tools.CANCEL):
+        if tool not in tools.FOR_RUNS:
             return Turn(caller, tool, self._start(caller, tool, given), own=True)
         turn = self.open(caller, tool, _read(_Run, given).run_id)
         if tool == tools.CANCEL:
@@ -91,7 +92,9 @@ class Desk:
             try:
                 self._continue(turn, _read(_Continue, given))
             except UsageError as error:
-                turn.problems.append(str(error))
+                question = None if turn.journal.history.offer else turn.journal.history.question
+                for_people = question and question.number is None
+                turn.problems.append(t("mcp.no_relay") if for_people else str(error))
         return turn
 
     def open(self, caller: Caller, tool: str, run: str) -> Turn:
@@ -101,8 +104,7 @@ class Desk:
         return Turn(caller, tool, journal, own)
 
     def _start(self, caller: Caller, name: str, given: Mapping[str, Json]) -> Journal:
-        own = (tools.CONTINUE, tools.STATUS, tools.CANCEL)
-        workflow = self.app.setup().workflows.for_command(name, also=own)
+        workflow = self.app.setup().workflows.for_command(name, also=tools.FOR_RUNS)
         places = _read(_Places, {"to": given.get("to") or None}).to or ()
         to = [name for text in places for name in starting.names_in(text)]
         args = {name.replace("-", "_"): value for name, value in given.items() if name != "to"}
@@ -111,9 +113,9 @@ class Desk:
 
     def _continue(self, turn: Turn, given: _Continue) -> None:
         history, error = turn.journal.history, (given.error or "").strip()
-        error = "" if error == "null" else error
-        if not error and "input" not in given.model_fields_set:
-            raise UsageError(t("mcp.needs_input"))
+        error = "" if error in _NOTHING else error
+        if (given.input not in _NOTHING) if error else ("input" not in given.model_fields_set):
+            raise UsageError(t("mcp.input_or_error"))
         offer, question = history.offer, history.question
         if question and question.number == given.step:
             if error:
@@ -124,8 +126,7 @@ class Desk:
         else:
             replied = [n for n, entry in enumerate(history.entries) if entry["type"] == "reply"]
             turn.since = replied[-1] if replied and history.numbered <= given.step + 1 else None
-            guarded = question and question.number is None
-            raise UsageError(t("mcp.no_relay") if guarded else t("mcp.stale", step=given.step))
+            raise UsageError(t("mcp.stale", step=given.step))
 
     def answer(self, turn: Turn, question: str, value: Json, how: str) -> judge.Verdict:
         verdict = judge.judge(self._engine, question, value, turn.caller.person, MCP, how=how)
@@ -139,7 +140,10 @@ class Desk:
         while not self._engine.stopping.is_set():
             rests, waited = self._rests, time.monotonic() - began
             turn.journal.refresh()
-            if waited >= limit or not self._busy(history, waited, limit - waited):
+            # The code may have been edited since its task was recorded, which only a replay shows.
+            unbegun = history.offer and not history.offer.slot.intent
+            unsure = turn.own and unbegun and not stirred and waited < LOOK_AGAIN
+            if waited >= limit or not (unsure or self._busy(history, waited, limit - waited)):
                 return
             try:
                 self.app.setup().workflows.for_run(history.workflow)

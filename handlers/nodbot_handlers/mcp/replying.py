@@ -56,13 +56,11 @@ def reply(app: App, turn: Turn) -> Reply:
         offer, begun = hosting.hand_out(app.engine, turn.journal) if turn.own else (None, False)
         problems = [*turn.problems, *_rejection(turn, offer)]
         if offer:
-            given = _task(offer, begun)
+            given = _task(turn, offer, begun)
         elif history.ended:
             given = _ending(app, turn)
         else:
             given = _pause(app, turn)
-        if turn.tool not in (tools.CONTINUE, tools.STATUS, tools.CANCEL) and not history.ended:
-            given["note"] = f"{given.get('note', '')}\n{t('mcp.rules')}".strip()
         if turn.own and (messages := _news(app, turn)):
             given["messages"] = messages
         if problems:
@@ -75,21 +73,26 @@ def reply(app: App, turn: Turn) -> Reply:
 def _rejection(turn: Turn, offer: Offer | None) -> list[str]:
     if offer and offer.entry["problem"]:
         return [t("mcp.misfit", problem=offer.entry["problem"])]
-    last = turn.answered
+    last, history = turn.answered, turn.journal.history
+    if last and not history.ended and history.slots.get(last.slot.position) is not last.slot:
+        return [t("mcp.changed")]
     if last and last.reply and not last.reply["error"] and last.slot.error:
         said = last.slot.error["message"]
-        if last.slot.status != "done" and said not in (turn.journal.history.end.get("error") or ""):
+        if last.slot.status != "done" and said not in (history.end.get("error") or ""):
             return [said]  # the workflow goes on without it
     return []
 
 
-def _task(offer: Offer, begun: bool) -> dict[str, Json]:
+def _task(turn: Turn, offer: Offer, begun: bool) -> dict[str, Json]:
     entry = offer.entry
     given = {"step": offer.number, "task": entry["text"], "schema": entry["schema"]}
+    notes = [t("mcp.cleaning_up")] if turn.journal.history.cancel_raised else []
     if offer.slot.kind == Delegate.kind:
         again = t("mcp.value_only") if entry["problem"] else t("mcp.maybe_begun")
-        given["note"] = again if begun else t("mcp.do_it")
-    return {"status": "processing", **given}
+        notes.append(again if begun else t("mcp.do_it"))
+    elif turn.tool not in tools.FOR_RUNS:
+        notes.append(t("mcp.send_it"))
+    return {"status": "processing", **given, **({"note": "\n".join(notes)} if notes else {})}
 
 
 def _ending(app: App, turn: Turn) -> dict[str, Json]:

@@ -52,7 +52,8 @@ def drive(app: App) -> Scheduler:
     @cache
     def began_here(run: str) -> bool:
         history = app.store.open(run).history
-        return history.conversation.kind == MCP and history.starter.operator
+        starter = history.starter  # the reviews that `watch` starts are nobody's
+        return history.conversation.kind == MCP and (starter.operator or starter.unattended)
 
     def ours(run: str) -> bool:
         with suppress(StoreError):

@@ -11,7 +11,7 @@ from nodbot.people import Person
 from nodbot.replay.history import Json
 from nodbot.runtime.setup import Setup
 
-CONTINUE, STATUS, CANCEL = "continue_run", "run_status", "cancel_run"
+FOR_RUNS = CONTINUE, STATUS, CANCEL = "continue_run", "run_status", "cancel_run"
 # Some hosts send whatever has no type as a string.
 _ANY = [{"type": kind} for kind in ("string", "number", "boolean", "null", "object")]
 
@@ -37,9 +37,10 @@ def listed(setup: Setup, person: Person) -> list[Tool]:
         },
         "error": {"type": "string", "description": t("mcp.about_error")},
     }
+    about = f"{t('mcp.about_continue')}\n{t('mcp.rules')}"  # not every host reads `instructions`
     return [
         *found,
-        Tool(CONTINUE, t("mcp.about_continue"), _object(run | reply, "run_id", "step")),
+        Tool(CONTINUE, about, _object(run | reply, "run_id", "step")),
         Tool(STATUS, t("mcp.about_status"), _object(run, "run_id")),
         Tool(CANCEL, t("mcp.about_cancel"), _object(run, "run_id")),
     ]
