@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import pytest
@@ -156,7 +157,8 @@ def test_guessing_slows_short_tokens_from_that_address_alone(monkeypatch):
         assert not await attempt("a", "right", mei)
 
     monkeypatch.setattr(asyncio, "sleep", pause)
-    asyncio.run(story())
+    with ThreadPoolExecutor() as pool:  # Playwright may have a loop running in this thread
+        pool.submit(asyncio.run, story()).result()
 
 
 def test_bodies_and_uploads_are_bounded(web, monkeypatch):

@@ -364,7 +364,7 @@ def test_idle_streams_do_not_read_the_chat_at_every_look(web, monkeypatch):
 def test_nobody_is_led_to_a_run_that_they_cannot_open_or_to_settings_that_fail(web):
     web("", PEOPLE + '[schedules.morning]\nrun = "digest"\ncron = "0 0 29 2 *"')
     operator, mei = tabs(web, OPERATOR, MEI)
-    assert mei.click("/overview", "Run now").notice.strip() == "Fired morning."
+    assert "Fired morning. `schedules` says" in mei.click("/overview", "Run now").notice
     web.delivered()
     [fired] = web.runs
     mei.types("schedules")

@@ -1,7 +1,6 @@
 """The `schedules` command: list, pause, resume and fire."""
 
 import re
-from contextlib import suppress
 
 from nodbot.app import App
 from nodbot.cards import Card
@@ -104,8 +103,7 @@ def _fire(app: App, request: Request, schedule: Schedule) -> Reply:
         here = [request.conversation] if request.conversation.kind == TERMINAL else []
         run = schedule.start(app.engine.clock(), key, *here, fired_by=request.person.name)
     text = t("schedule.fired_unseen", name=schedule.name)
-    with suppress(Refused):
-        app.engine.open(run, request.person)
+    if request.person.operator:  # from others, the run may yet be hidden by what it reads
         text = t("schedule.fired", name=schedule.name, run=run)
     if to := schedule.settings.to:
         text = sentences([text, t("schedule.speaks_in", names=series(to))])
