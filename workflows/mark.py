@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from nodbot import AskUser, Call, Context, Expired, Flow, Say, workflow
 from nodbot.tools import Refused, personal, series, t
+from nodbot.tools.approvals import by_agent
 from nodbot.tools.marks import HANDLE, Shown, find_findings, record_marks
 
 MOST_OPTIONS = 100  # a question's limit; the rest can be named
@@ -37,7 +38,7 @@ def mark(
     offered = [one for one in shown if any(one in found for found in named)]
     offered = offered or [one for one in shown if one.current] or shown
     # A handle is short, so now and then two findings have the same.
-    asks = any(len(found) > 1 for found in named or [offered])
+    asks = by_agent(ctx) or any(len(found) > 1 for found in named or [offered])
     chosen = (yield from _choose(offered[:MOST_OPTIONS], useful)) if asks else offered
     if not chosen:
         return None

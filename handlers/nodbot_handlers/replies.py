@@ -216,7 +216,7 @@ def receipt(history: History, setup: Setup) -> Card:
             "receipt.in_out", input=spent["input"], output=spent["output"]
         )
     if cost := bill(history.steps(), models=True):
-        fields[t("receipt.cost")] = cost
+        fields[t("receipt.cost") if bill(history.steps()) else t("receipt.model")] = cost
     steps = [_step(history, slot) for slot in history.steps()]
     if len(steps) > MOST_STEPS:
         half = MOST_STEPS // 2

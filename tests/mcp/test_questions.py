@@ -36,6 +36,7 @@ def test_the_dialogue_shows_the_whole_card_and_its_answer_is_the_person_s(server
     assert host.go(reply, "notes").result == [True, "dialogue", "notes"]
     assert "tester answered “Ship”" in receipt(server, reply)
     assert "(in the host's dialogue)" in receipt(server, reply)
+    assert "Model: MCP host" in receipt(server, reply)
     assert len(list(server.app.store.histories())) == 1
 
 

@@ -262,8 +262,8 @@ def test_after_an_edit_the_agent_gets_the_present_task_and_hears_of_a_lost_value
     asked = host.go(second, "new")
     server.app.engine.answer(asked.question["id"], True, server.history(first).starter, "web")
     server.app.engine.advance(first.run_id)
-    site.workflow(source.replace("Drop all.", "Drop one table."))
-    assert eventually(lambda: host.status(first).task) == "Drop one table."
+    server.stop()
+    assert server(source.replace("Drop all.", "Drop one.")).status(first).task == "Drop one."
 
 
 def test_it_keeps_its_own_timers_and_leaves_other_runs_to_serve(server, site, monkeypatch):

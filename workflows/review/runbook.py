@@ -2,7 +2,7 @@
 
 from nodbot import Call, Context, Flow, Say, workflow
 from nodbot.tools import Refused, t
-from nodbot.tools.approvals import guarded
+from nodbot.tools.approvals import by_agent, guarded
 from nodbot.tools.merges import fetch_mr, find_offer
 from nodbot.tools.reviews.ledger import mark_reviewed, record_review
 from nodbot.tools.targets import Target, read_change
@@ -68,7 +68,7 @@ def _merge_request(ctx: Context, target: Target, fresh: bool, choose: bool) -> F
             continue
         yield from open_to_marks(ctx, draft.findings, fetched.key)
 
-        if draft.due and fetched.terms.post == "auto" and not choose:
+        if draft.due and fetched.terms.post == "auto" and not (choose or by_agent(ctx)):
             done = yield from _post_automatically(ctx, draft, recorded.news)
         else:
             done = yield from _leave_to_people(ctx, draft, recorded.news, choose)
@@ -119,7 +119,7 @@ def _leave_to_people(ctx: Context, draft: Draft, news: bool, choose: bool) -> Fl
 def _post_what_was_shown(
     ctx: Context, target: Target, run: str, choose: bool
 ) -> Flow[Result | None]:
-    """What the Post button runs. The click is the approval, unless `[approvals]` wants more."""
+    """What the Post button runs. A person's click is the approval, unless it is `guarded`."""
     offer = yield from Call(find_offer, ctx, target, run)
     found, approvers, posted = offer.review, [ctx.starter], offer.settled
     if posted is None:

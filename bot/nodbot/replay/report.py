@@ -13,7 +13,7 @@ from nodbot.replay.history import Entry, History, Question, Slot
 
 def report(history: History, *, steps: bool = True) -> dict[str, Any]:
     question = history.question
-    run = {
+    run: dict[str, Any] = {
         "id": history.id,
         "workflow": history.workflow,
         "status": history.status,

@@ -1,6 +1,7 @@
 """What the bot remembers of a merge request between runs. Call these inside steps.
 
 What was posted is not here: that is read from the forge. Each change is one atomic update.
+Nor is a review by an MCP host's agent, which must neither spare nor add to the bot's own.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from nodbot.errors import NodbotError, Refused
 from nodbot.i18n import t
 from nodbot.people import HOOK, Person
 from nodbot.replay import values
+from nodbot.tools.approvals import by_agent
 from nodbot.tools.forges.base import MergeRequest
 from nodbot.tools.reviews.tracking import Tracked
 
@@ -87,7 +89,7 @@ def begin(ctx: Context, key: str, name: str, head: str) -> State | None:
     """Note the head, and take it. None if nobody asked, and it is reviewed or being reviewed."""
     state = _update(ctx, key, lambda state: replace(state, latest=head))
     _withdraw_older(ctx, key, name, state)
-    mine = _claim(ctx, f"review claim {key} {head}")
+    mine = by_agent(ctx) or _claim(ctx, f"review claim {key} {head}")
     # In this order, since a run marks its head before it lets go of it.
     if ctx.starter.unattended and (not mine or reviewed(ctx, key, head) == head):
         return None
@@ -102,6 +104,8 @@ def record_review(ctx: Context, review: Review, read: dict[str, str], shown: str
     def keep(state: State) -> State:
         if state.latest not in ("", head):
             return state
+        if by_agent(ctx):
+            return _with_run(run, head, state)
         findings = {one.id: one for one in review.findings}
         if state.head == head:  # another run has read the same head
             findings |= {one.id: one for one in state.findings if one.id not in findings}
@@ -120,7 +124,7 @@ def record_review(ctx: Context, review: Review, read: dict[str, str], shown: str
 
 def mark_reviewed(ctx: Context, key: str, head: str) -> None:
     """Unless a newer head's review has overtaken this one."""
-    if load(ctx, key).head == head:
+    if load(ctx, key).head == head and not by_agent(ctx):
         ctx.memory.set(f"review head {key}", head, expires=HEAD_LIFETIME)
 
 
