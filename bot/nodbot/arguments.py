@@ -35,6 +35,21 @@ def usage(workflow: AnyWorkflow) -> str:
     return " ".join(words)
 
 
+def as_typed(name: str, args: Sequence[object], kwargs: Mapping[str, object]) -> str:
+    """A call as a command, for lists and receipts. A repository or a file stands as its name."""
+
+    def word(value: object) -> str:
+        value = getattr(value, "name", value) if isinstance(value, Resolvable) else value
+        if isinstance(value, str):
+            return value
+        return json.dumps(
+            to_jsonable_python(value, bytes_mode="base64", fallback=str), ensure_ascii=False
+        )
+
+    words = [*map(word, args), *(f"{key}={word(value)}" for key, value in kwargs.items())]
+    return " ".join([name, *(f'"{w}"' if not w or " " in w else w for w in words)])
+
+
 def schema(workflow: AnyWorkflow) -> dict[str, Json]:
     """The JSON Schema of what `bind` takes by name."""
     properties: dict[str, Json] = {}

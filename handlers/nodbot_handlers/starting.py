@@ -1,6 +1,5 @@
 """From a request to a recorded run: who may, with which arguments and files, and where to."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 
@@ -72,8 +71,10 @@ def start(
         ]
         if isinstance(given, Mapping):
             args = arguments.bind(workflow, (), given, scope)
+            command = arguments.as_typed(workflow.name, (), given)
         else:
             args = arguments.parse(workflow, given, scope)
+            command = arguments.as_typed(workflow.name, given, {})
         if scope.uploads:
             name = scope.uploads[0].name
             raise UsageError(t("usage.spare_file", workflow=workflow.name, name=name))
@@ -83,7 +84,7 @@ def start(
             request.person,
             request.beside if workflow.personal and request.beside else request.conversation,
             key=request.key and f"event:{request.key}",
-            command=_as_typed(workflow, given),
+            command=command,
             files=owner,
             also=also,
             notes=notes,
@@ -115,12 +116,3 @@ def place(app: App, request: Request, name: str) -> str:
         hint = suggestion(name, known)  # an id would let anyone write to anyone
         raise UsageError(t("access.unknown_place", name=name[:60], hint=hint))
     return found
-
-
-def _as_typed(workflow: AnyWorkflow, given: Sequence[str] | Mapping[str, Json]) -> str:
-    if isinstance(given, Mapping):
-        given = [
-            f"{name}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
-            for name, value in given.items()
-        ]
-    return " ".join([workflow.name, *(f'"{w}"' if not w or " " in w else w for w in given)])

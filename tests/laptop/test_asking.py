@@ -44,7 +44,7 @@ def test_only_the_question_leaves_and_it_cannot_be_answered_on_the_laptop(laptop
     assert f"resume {run}" in asked.text
     assert {message.channel for message in slack.messages} == {direct(MEI), OPS_CHANNEL}
     assert len(slack.messages) == 2
-    assert f"{socket.gethostname()} of @{MEI}, by run {run} there: go" in slack.messages[0].text
+    assert f"@{MEI}'s machine {socket.gethostname()}, run {run}: go" in slack.messages[0].text
     assert b"Private note" not in server.site.stored()
 
     before = laptop.journal(run)

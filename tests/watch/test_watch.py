@@ -26,6 +26,7 @@ def test_each_head_is_reviewed_once_and_the_channel_is_told(either):
     either.poll()
     either.poll()
     assert [run.status for run in either.reviews] == ["done", "done"]
+    assert either.reviews[0].start["command"] in ("review shop!123", "review shop#123")
     assert (len(either.host.posts), len(either.model.chats)) == (2, 2)
 
 

@@ -157,7 +157,14 @@ def _start(session: Session, task: Task, step: Start) -> None:
         key = own if step.key is None else f"workflow:{workflow.name}:{step.key}"
         starter, notes = step._starter or history.starter, {"quiet": True} if step._quiet else None
         child = engine.start(
-            workflow, args, starter, history.conversation, key=key, parent=history, notes=notes
+            workflow,
+            args,
+            starter,
+            history.conversation,
+            key=key,
+            parent=history,
+            notes=notes,
+            command=arguments.as_typed(workflow.name, step.args, step.kwargs),
         )
     except StoreError:
         raise

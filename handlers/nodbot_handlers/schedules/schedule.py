@@ -64,8 +64,7 @@ class Schedule:
     @property
     def command(self) -> str:
         typed = [*self._words, *self._named_words()]
-        line = " ".join([self.workflow, *(f'"{w}"' if not w or " " in w else w for w in typed)])
-        return self._setup.masker.text(line)
+        return self._setup.masker.text(arguments.as_typed(self.workflow, typed, {}))
 
     def rule(self) -> Rule:
         """Raises `SettingsError`."""
