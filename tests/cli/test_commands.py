@@ -25,7 +25,7 @@ def test_run_waits_and_answer_carries_on_with_json_alone_on_standard_output(site
     assert (question["text"], question["schema"]) == ("Deploy to staging?", {"type": "boolean"})
     assert waiting.json["steps"] == [
         {"kind": "call", "name": "print", "status": "done"},
-        {"kind": "ask", "name": "Deploy to staging?", "status": "pending"},
+        {"kind": "ask", "name": "Deploy to staging?", "status": "pending", "details": "Version 2"},
     ]
     assert site("runs", "--json").json == [{k: v for k, v in waiting.json.items() if k != "steps"}]
 

@@ -347,5 +347,4 @@ def test_a_text_field_can_be_cleared_of_its_default(bot):
 
 def test_a_program_is_shown_what_it_is_asked_to_approve(bot):
     history = bot.start(asking(details="rm -r build\nmake"))._history
-    assert report(history)["question"]["details"] == "rm -r build\nmake"
-    assert "details" not in report(history, steps=False)["question"]
+    assert report(history)["steps"][-1]["details"] == "rm -r build\nmake"

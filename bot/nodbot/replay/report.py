@@ -27,8 +27,6 @@ def report(history: History, *, steps: bool = True) -> dict[str, Any]:
     }
     if steps:
         run["steps"] = [_step(history, slot) for slot in history.steps()]
-        if question and (details := card_text(card_from_json(question.shown["details"]))):
-            run["question"]["details"] = details  # or a program's user would approve blindly
     return run
 
 
@@ -112,6 +110,8 @@ def _step(history: History, slot: Slot) -> dict[str, Any]:
     if slot.cost:
         step["cost"] = round(slot.cost, 8)
     step |= {name: slot.tab[name] for name in ("model", "templates", "cached") if name in slot.tab}
+    if slot.question and slot.question.open and slot.question.shown["details"]:
+        step["details"] = card_text(card_from_json(slot.question.shown["details"]))
     if slot.question and slot.question.answers:
         step["answers"] = [
             {
