@@ -1,5 +1,7 @@
 """`commit`, through the kit that users get, on real repositories."""
 
+import itertools
+import json
 import shutil
 
 import pytest
@@ -19,6 +21,7 @@ from tests.commit_support import (
     remote_refs,
     status,
 )
+from tests.fakes.model import FakeModel
 
 DRAFT = {"type": "fix", "subject": "count to two", "body": "It stopped at one."}
 TEAM = {
@@ -206,6 +209,18 @@ def test_draft_again_differs_even_if_the_model_repeats_itself(start):
     assert "chore: update a.txt" in run.question.details
     run.answer("Draft again")
     assert "fix: update a.txt" in run.question.details
+
+
+def test_draft_again_reaches_the_model_though_an_earlier_run_asked_the_same(start):
+    with FakeModel(lambda chat: json.dumps(DRAFT | {"subject": f"try {next(tries)}"})) as server:
+        tries = itertools.count(1)
+        first = start(settings=server.settings())
+        first.answer("Draft again")
+        first.answer("Cancel")
+        second = first.bot.start("commit", "shop")
+        assert "fix: try 1" in second.question.details
+        second.answer("Draft again")
+        assert "fix: try 3" in second.question.details
 
 
 def test_an_edit_is_the_editors_own_and_needs_every_approval_again(shop, start):

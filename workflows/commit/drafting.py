@@ -44,7 +44,8 @@ def _ask(
 
     def prompt(data: str, partial: bool) -> Prompt[Any]:
         text = prompt_text("commit", types=types, partial=partial, earlier=bool(earlier))
-        return Prompt(text, messages.draft_schema(types), data=data, name="draft_message")
+        schema = messages.draft_schema(types)
+        return Prompt(text, schema, data=data, name="draft_message", fresh=bool(earlier))
 
     data, partial = _material(change, context, earlier)
     try:
