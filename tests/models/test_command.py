@@ -149,6 +149,46 @@ def test_an_agent_is_found_by_its_other_name_or_its_path_and_keeps_its_flags(des
     assert "Welcome). Update it" in desk.fails(desk.models(kind="claude"))
 
 
+def printing(desk, kind, output, status=0):
+    (desk.folder / "output").write_text(output)
+    desk.install(PROGRAMS[kind], f"#!/bin/sh\ncat '{desk.folder}/output'; exit {status}")
+    return desk.models(kind=kind)
+
+
+@pytest.mark.parametrize(
+    ("kind", "output"),
+    [
+        ("codex", '{"type": "fix"}\n'),  # the final message alone, as without --json
+        ("codex", 'Here it is:\n```json\n{"type": "fix"}\n```\n'),
+        ("claude", json.dumps({"result": '{"type": "fix"}', "is_error": False})),
+        ("claude", json.dumps({"result": "", "structured_output": {"type": "fix"}})),
+        ("cursor", json.dumps({"result": '{"type": "fix"}'})),
+    ],
+)
+def test_an_agents_barest_output_is_read(desk, kind, output):
+    assert desk.ask(printing(desk, kind, output), dict[str, str]) == {"type": "fix"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "output", "status", "words"),
+    [
+        ("codex", "Not logged in", 1, "Run `codex login`"),
+        ("codex", '{"type": "turn.started"}\n{"type": "item.comp', 0, "Update it"),
+        ("codex", '{"type": "turn.failed", "error": "gone"}', 0, "Update it"),
+        ("claude", '{"is_error": true, "result": "It broke"}', 0, "It broke"),
+        ("claude", '{"result": "Half", "stop_reason": "max_tokens"}', 0, "max_tokens"),
+        ("claude", '{"type": "result", "result": "Half", "stop_reason": "pause_turn"}', 0, "pause"),
+    ],
+)
+def test_what_an_agent_did_not_finish_is_no_answer(desk, kind, output, status, words):
+    assert words in desk.fails(printing(desk, kind, output, status))
+
+
+def test_a_reply_that_filled_an_agents_window_is_an_overflow(desk):
+    result = {"type": "result", "result": "Half", "stop_reason": "model_context_window_exceeded"}
+    assert "context" in desk.fails(printing(desk, "claude", json.dumps(result)), Overflow)
+
+
 def test_a_command_gets_its_words_unexpanded_and_a_wrong_answer_back(desk):
     lines = """printf '%s|' "$@" > "$HERE/words"; cat > "$HERE/prompt"
         case $(cat "$HERE/prompt") in *'cannot be used'*) echo 7;; *) echo seven;; esac"""

@@ -8,6 +8,8 @@ from typing import Any
 
 from nodbot.models.backend import Reply, anthropic_usage, count, counted, text_of
 
+_UNFINISHED = ("max_tokens", "model_context_window_exceeded", "pause_turn", "refusal")
+
 
 @dataclass(frozen=True)
 class Agent:
@@ -37,7 +39,11 @@ def _events(output: str) -> Iterator[dict[str, Any]]:
 
 
 def _result(output: str, usage: Callable[[object], dict[str, int]]) -> Reply | None:
-    results = [event for event in _events(output) if event.get("type") == "result"]
+    results = [
+        event
+        for event in _events(output)
+        if event.get("type") == "result" or ("type" not in event and "result" in event)
+    ]
     if not results:
         return None
     result = results[-1]
@@ -45,8 +51,10 @@ def _result(output: str, usage: Callable[[object], dict[str, int]]) -> Reply | N
     # Claude Code sets `is_error` while `subtype` still says "success".
     if result.get("is_error") or result.get("subtype", "success") != "success":
         return Reply("", used, text or str(result.get("errors") or result.get("subtype")))
-    if (reason := result.get("stop_reason")) in ("max_tokens", "refusal"):
+    if (reason := result.get("stop_reason")) in _UNFINISHED:
         return Reply(text, used, f"stop_reason: {reason}")
+    if not text.strip() and (value := result.get("structured_output")) is not None:
+        text = json.dumps(value)
     return Reply(text, used)
 
 
@@ -60,8 +68,11 @@ def _cursor_usage(given: object) -> dict[str, int]:
 
 
 def _codex(output: str) -> Reply | None:
-    text, reply = "", None
-    for event in _events(output):
+    text, reply, events = "", None, list(_events(output))
+    kinds = {str(event.get("type")).partition(".")[0] for event in events}
+    if output.strip() and kinds.isdisjoint(["thread", "turn", "item", "error"]):
+        return Reply(output)  # the final message alone, as from a wrapper that drops --json
+    for event in events:
         match event:
             case {"type": "item.completed", "item": {"type": "agent_message", "text": said}}:
                 text = text_of(said)

@@ -51,9 +51,8 @@ class Command:
         reply = self._agent.read(ended.out) if self._agent else Reply(ended.out)
         if reply and reply.text.strip() and not (ended.status or reply.problem):
             return reply
-        said = (reply and reply.problem) or ended.err.strip()
-        if not said and not (self._agent and reply):
-            said = ended.out
+        printed = reply.text if reply else ended.out
+        said = (reply and reply.problem) or ended.err.strip() or printed
         error = self._explain(Path(command[0]).name, ended.status, reply, self._last_words(said))
         if reply and reply.usage:
             return Reply("", reply.usage, str(error), isinstance(error, Overflow))

@@ -16,6 +16,7 @@ OVERFLOW = (
     "context_length_exceeded|maximum context length|exceeds? the (available )?context"
     "|exceed_context_size|prompt is too long|range of input length|exceeded model token limit"
     "|maximum model length|input token count|exceed context limit|out of room in the model"
+    "|model_context_window_exceeded"
 )
 NO_CREDIT = (
     "insufficient_quota|exceeded_current_quota|insufficient balance|credit.balance|arrearage"
