@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Set
 from nodbot.definition import AnyWorkflow
 from nodbot.errors import Refused, ServiceError, WorkflowError
 from nodbot.i18n import suggestion, t
-from nodbot.people import WEB, Conversation, Person
+from nodbot.people import WEB, Conversation, Person, unrestricted
 from nodbot.settings.platforms import ChatChannel
 from nodbot.settings.schema import EVERYONE, OUTSIDE_NAME, Settings
 
@@ -79,7 +79,7 @@ class Access:
         return False
 
     def may_start(self, person: Person, name: str, workflow: AnyWorkflow | None) -> bool:
-        if person.operator or person.unattended:
+        if unrestricted(person):
             return True
         if name in self._settings.access:
             return self.among(person, self._settings.access[name])

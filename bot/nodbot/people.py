@@ -35,6 +35,11 @@ class Person:
         return self.name
 
 
+def unrestricted(person: Person) -> bool:
+    """Whether they have the operator's rights over workflows and runs."""
+    return person.operator or person.unattended
+
+
 @dataclass(frozen=True)
 class Conversation:
     """`kind` names the channel that delivers there. `id` and `thread` mean something only to it."""

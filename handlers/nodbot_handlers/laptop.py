@@ -19,7 +19,7 @@ from nodbot.errors import NodbotError, UsageError
 from nodbot.i18n import series, speaking, t
 from nodbot.inputs import File
 from nodbot.masking import map_texts
-from nodbot.people import SERVER, TERMINAL, Conversation, Person
+from nodbot.people import SERVER, TERMINAL, Conversation, Person, unrestricted
 from nodbot.replay.history import History, Json, Question
 from nodbot.runtime import handing
 from nodbot.runtime.outbox import Channel, Progress, Undelivered
@@ -242,7 +242,7 @@ def _failure(message: str, type: str = "NodbotError") -> Json:
 def _answer(app: App, answer: Json) -> Json:
     """The server's operator is not this machine's, and its terminal is not this one."""
     person = Person(**answer["by"])
-    id = _THEIRS + person.id if person.operator or person.unattended else person.id
+    id = _THEIRS + person.id if unrestricted(person) else person.id
     return answer | {
         "by": {"id": id, "name": person.name},
         "where": SERVER if answer["where"] == TERMINAL else answer["where"],

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from nodbot.replay.history import tokens
 from nodbot.settings.models import ModelSettings
 
 USUAL_REPLY = 2000  # tokens
@@ -46,7 +47,7 @@ class Tab:
 
     @property
     def amount(self) -> Amount:
-        return Amount(self.usage["input"] + self.usage["output"], self.cost)
+        return Amount(tokens(self.usage), self.cost)
 
     @property
     def fields(self) -> dict[str, Any]:

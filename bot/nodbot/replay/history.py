@@ -43,6 +43,11 @@ Entry = dict[str, Any]
 Json = Any
 
 
+def tokens(usage: Counter[str]) -> int:
+    """In all. The other kinds are parts of these two."""
+    return usage["input"] + usage["output"]
+
+
 class Figure(NamedTuple):
     """Something to count: a kind of token, a `cost`, seconds `waited` for an answer, an ending."""
 

@@ -8,7 +8,7 @@ from typing import Any
 from nodbot.cards import card_from_json, card_text
 from nodbot.i18n import series, t
 from nodbot.people import DIALOGUE, NO_TERMINAL, RELAYED
-from nodbot.replay.history import Entry, History, Question, Slot
+from nodbot.replay.history import Entry, History, Question, Slot, tokens
 
 
 def report(history: History, *, steps: bool = True) -> dict[str, Any]:
@@ -60,24 +60,23 @@ def manner(answer: Entry) -> str:
 
 def bill(slots: Sequence[Slot], *, models: bool = False) -> str:
     """What these steps have cost, in words. It is empty if no model was asked."""
-    tokens = sum(slot.usage["input"] + slot.usage["output"] for slot in slots)
-    return _bill(tokens, sum(slot.cost for slot in slots), slots, models)
+    count = sum(tokens(slot.usage) for slot in slots)
+    return _bill(count, sum(slot.cost for slot in slots), slots, models)
 
 
 def whole_bill(history: History) -> str:
     """The same for a run, with the steps that were set aside."""
-    tokens = history.usage["input"] + history.usage["output"]
-    return _bill(tokens, history.cost, history.steps(), models=False)
+    return _bill(tokens(history.usage), history.cost, history.steps(), models=False)
 
 
-def _bill(tokens: int, cost: float, slots: Sequence[Slot], models: bool) -> str:
+def _bill(count: int, cost: float, slots: Sequence[Slot], models: bool) -> str:
     tabs = [slot.tab for slot in slots if slot.tab]
     answered = [slot.tab["model"] for slot in slots if slot.tab and slot.status == "done"]
     parts = [series(dict.fromkeys(answered))] if models and answered else []
-    if tokens and any(tab.get("estimated") for tab in tabs):
-        parts.append(t("budget.about_tokens", count=f"{tokens:,}"))
-    elif tokens:
-        parts.append(t("budget.tokens", count=f"{tokens:,}"))
+    if count and any(tab.get("estimated") for tab in tabs):
+        parts.append(t("budget.about_tokens", count=f"{count:,}"))
+    elif count:
+        parts.append(t("budget.tokens", count=f"{count:,}"))
     if cost:
         parts.append(money(cost, next((tab["currency"] for tab in tabs if "currency" in tab), "")))
     if cached := sum(bool(tab.get("cached")) for tab in tabs):

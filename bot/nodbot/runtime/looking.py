@@ -6,7 +6,7 @@ from functools import cache
 
 from nodbot.errors import Refused, ServiceError
 from nodbot.i18n import t
-from nodbot.people import Conversation, Person
+from nodbot.people import Conversation, Person, unrestricted
 from nodbot.replay.history import History, Question
 from nodbot.runtime import judge, posts
 from nodbot.runtime.setup import Setup
@@ -52,8 +52,7 @@ class Looking:
         before: tuple[float, str] | None = None,
     ) -> Iterator[History]:
         """Those that `person` may see, newest first. See `Index.rows` for the filters."""
-        sees_all = person.operator or person.unattended
-        keep = None if sees_all else self._may_concern(person, could_start=True)
+        keep = None if unrestricted(person) else self._may_concern(person, could_start=True)
         rows = self.store.rows(
             workflow=workflow, status=status, starters=starters, before=before, keep=keep
         )
@@ -81,7 +80,7 @@ class Looking:
 
     def visible(self, history: History, person: Person) -> bool:
         """People see the runs that they started, could have started, or were asked about."""
-        if person.operator or person.unattended:
+        if unrestricted(person):
             return True
         setup = self.setup()
         access = setup.access
@@ -97,7 +96,7 @@ class Looking:
 
     def may_order(self, history: History, person: Person) -> bool:
         """Whether they may cancel and retry it."""
-        return person.operator or person.unattended or judge.owns(self.setup(), history, person)
+        return unrestricted(person) or judge.owns(self.setup(), history, person)
 
     def may_answer(self, history: History, question: Question, person: Person) -> bool:
         with suppress(ServiceError):

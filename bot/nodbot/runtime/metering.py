@@ -14,6 +14,7 @@ from zoneinfo import ZoneInfo
 
 from nodbot.errors import StoreError
 from nodbot.models.costs import Amount, Tab
+from nodbot.replay.history import tokens
 from nodbot.runtime.session import Session
 from nodbot.settings.schema import Settings
 from nodbot.store import Store
@@ -69,7 +70,7 @@ class Meter:
     def __init__(self, session: Session) -> None:
         self._session, history = session, session.history
         self.limits = session.setup.settings.budget.limits
-        self.spent = Amount(history.usage["input"] + history.usage["output"], history.cost)
+        self.spent = Amount(tokens(history.usage), history.cost)
         self._daily = any(name.startswith("day") for name in self.limits)
 
     def today(self) -> tuple[float, float]:

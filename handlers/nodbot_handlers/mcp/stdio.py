@@ -13,7 +13,7 @@ from nodbot.app import App
 from nodbot.errors import StoreError
 from nodbot.i18n import t
 from nodbot.masking import mask_shapes
-from nodbot.people import MCP
+from nodbot.people import MCP, unrestricted
 from nodbot.runtime.execution import in_thread
 from nodbot.runtime.scheduler import Scheduler, wake_server
 from nodbot_handlers import platforms, serve
@@ -53,7 +53,7 @@ def drive(app: App) -> Scheduler:
     def began_here(run: str) -> bool:
         history = app.store.open(run).history
         starter = history.starter  # the reviews that `watch` starts are nobody's
-        return history.conversation.kind == MCP and (starter.operator or starter.unattended)
+        return history.conversation.kind == MCP and unrestricted(starter)
 
     def ours(run: str) -> bool:
         with suppress(StoreError):

@@ -9,6 +9,7 @@ from functools import cache, partial
 
 from nodbot.context import Context
 from nodbot.errors import StoreError
+from nodbot.people import unrestricted
 from nodbot.replay.history import History
 from nodbot.tools.digests.findings import Serious, reviews_since, serious
 from nodbot.tools.digests.items import line
@@ -113,7 +114,7 @@ def _tokens(ctx: Context, plan: Plan) -> Tokens:
         return history.workflow if (history := _visible(ctx, run)) else None
 
     def spent(kind: str) -> Counter[str]:
-        if ctx.starter.operator or ctx.starter.unattended:
+        if unrestricted(ctx.starter):
             return Counter({w: int(n) for w, (_, n) in index.totals(kind, start, end).items()})
         found: Counter[str] = Counter()
         for run, _, amount in index.figures(kind, start, end):

@@ -9,13 +9,13 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qs
 
 from nodbot.errors import ServiceError
 from nodbot.i18n import t
 from nodbot.network import Network, retrying
 from nodbot.settings.repos import ForgeSettings
-from nodbot.tools.forges import hooks
+from nodbot.tools.forges import hooks, links
 from nodbot.tools.forges.api import Forbidden, Json, Missing, understood
 from nodbot.tools.forges.base import (
     Anchor,
@@ -71,13 +71,7 @@ class GitHub:
         return t("github.moved", project=project, path=path)
 
     def locate(self, url: str) -> tuple[str, int] | None:
-        given, own = urlsplit(url), urlsplit(self._api.url)
-        ports = [None if port in (80, 443) else port for port in (given.port, own.port)]
-        root, path = own.path, unquote(given.path)
-        if given.hostname not in (own.hostname, f"www.{own.hostname}") or ports[0] != ports[1]:
-            return None
-        page = path.casefold().startswith(root.casefold()) and _PAGE.fullmatch(path, len(root))
-        return (page[1], int(page[2])) if page else None
+        return links.locate(url, self._api.url, _PAGE, www=True)
 
     def event(self, headers: Mapping[str, str], body: bytes, secret: str) -> Event | None:
         headers = {name.lower(): value for name, value in headers.items()}

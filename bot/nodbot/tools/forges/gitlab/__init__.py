@@ -6,12 +6,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from urllib.parse import unquote, urlsplit
 
 from nodbot.errors import ServiceError
 from nodbot.i18n import t
 from nodbot.network import Network, retrying
 from nodbot.settings.repos import ForgeSettings
+from nodbot.tools.forges import links
 from nodbot.tools.forges.api import Forbidden, Json, Missing, understood
 from nodbot.tools.forges.base import (
     Anchor,
@@ -65,13 +65,7 @@ class GitLab:
         return t("gitlab.moved", project=project, path=path)
 
     def locate(self, url: str) -> tuple[str, int] | None:
-        given, own = urlsplit(url), urlsplit(self._api.url)
-        ports = [None if port in (80, 443) else port for port in (given.port, own.port)]
-        root, path = own.path, unquote(given.path)
-        if given.hostname != own.hostname or ports[0] != ports[1]:
-            return None
-        page = path.casefold().startswith(root.casefold()) and _PAGE.fullmatch(path, len(root))
-        return (page[1], int(page[2])) if page else None
+        return links.locate(url, self._api.url, _PAGE)
 
     def event(self, headers: Mapping[str, str], body: bytes, secret: str) -> Event | None:
         return events.event(self._name, headers, body, secret)
