@@ -14,6 +14,7 @@ from pydantic import (
 
 from nodbot.i18n import suggestion, t
 from nodbot.settings.agent import AgentSettings
+from nodbot.settings.contracts import CommandSettings, ServiceSettings
 from nodbot.settings.fields import (
     LocalPath,
     Names,
@@ -110,6 +111,8 @@ class Settings(Table):
     review: ReviewSettings = Field(default_factory=ReviewSettings)
     commit: CommitSettings = Field(default_factory=CommitSettings)
     agent: AgentSettings = Field(default_factory=AgentSettings)
+    services: dict[str, ServiceSettings] = {}
+    commands: dict[str, CommandSettings] = {}
     vars: dict[str, Any] = {}
     secrets: dict[str, SecretStr] = {}
     network: NetworkSettings = Field(default_factory=NetworkSettings)

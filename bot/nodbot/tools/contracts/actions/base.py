@@ -1,0 +1,89 @@
+"""What a tool is, and the arguments of the built-in ones."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
+
+from nodbot.context import Context
+
+Doing = Callable[[Context, Any, str], Any]
+Upper = BeforeValidator(lambda value: value.strip().upper() if isinstance(value, str) else value)
+
+
+@dataclass(frozen=True)
+class Action:
+    """`about` is for a model. `reader` names the tool that reads what this one writes."""
+
+    name: str
+    about: str
+    arguments: type[BaseModel]
+    changes: bool
+    run: Doing
+    target: Callable[[Context, Any], str]
+    check: Doing | None = None
+    reader: str | None = None
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True
+    )
+
+
+class Key(Arguments):
+    key: str = Field("", description='Such as menu.items[0].title or hosts["a.example"].port')
+    item: str | int | None = Field(
+        None, description="With it, the value is whether the list at the key holds this item."
+    )
+
+
+class New(Key):
+    value: JsonValue = None
+    remove: bool = False
+
+
+class Change(New):
+    old: JsonValue = Field(description="The value that was previewed.")
+    existed: bool = True
+
+
+class FileKey(Key):
+    file: str
+
+
+class FileWrite(FileKey, Change):
+    pass
+
+
+class Resource(Arguments):
+    service: str
+    path: str | list[str] = Field(description="Each item of a list is one part, even with a /.")
+    query: dict[str, str] = {}
+
+
+class HttpKey(Resource, Key):
+    pass
+
+
+class HttpWrite(HttpKey, Change):
+    method: Annotated[Literal["PUT", "PATCH"], Upper] = "PUT"
+
+
+class HttpSend(Resource):
+    method: Annotated[Literal["POST", "PUT", "PATCH", "DELETE"], Upper] = "POST"
+    body: JsonValue = None
+
+
+class GitCommit(FileKey, New):
+    """The key and its new state, as they were written: nothing else is committed."""
+
+    message: str = Field(min_length=1)
+
+
+class GitTag(Arguments):
+    file: str = Field(description="Any file or folder of the checkout.")
+    name: str
+    commit: str | None = Field(None, description="By default, HEAD.")
+    message: str = ""

@@ -1,0 +1,57 @@
+"""Which files a contract may name, whether the name came from a person, a template or a model."""
+
+import os
+import re
+from pathlib import Path
+
+from nodbot.context import Context
+from nodbot.errors import Refused, UsageError
+from nodbot.i18n import series, t
+from nodbot.inputs import Scope
+
+# As Windows and macOS would also take it.
+_GIT = re.compile(r"(?:\.git|git~\d+)[. ]*(?::.*)?", re.IGNORECASE)
+
+
+def locate(scope: Scope, text: str) -> Path:
+    """The real path, which every tool accepts in its turn. Raises `Refused` or `UsageError`.
+
+    A relative name is `NAME/rest` for a configured folder or repository, or else lies in the
+    operator's current folder or the default repository.
+    """
+    settings, operator = scope.settings, scope.person.operator
+    repos = {name: repo.path for name, repo in settings.repos.items() if repo.path}
+    roots = repos | settings.folders
+    name, _, rest = text.replace("\\", "/").partition("/")
+    default = scope.channel_repo or (next(iter(repos)) if len(repos) == 1 else "")
+    here = scope.cwd if operator else None
+    try:
+        given = Path(text).expanduser() if operator else Path(text)
+        if given.is_absolute():
+            path = given
+        elif here and os.path.lexists(here / given):
+            path = here / given
+        elif name in roots:
+            path = roots[name] / rest
+        elif base := repos.get(default) or here:
+            path = (here if here and not (base / given).exists() else base) / given
+        else:
+            raise Refused(t("actions.outside", name=text, known=_listed(roots)))
+        real = path.resolve()
+        if not operator and not any(real.is_relative_to(r.resolve()) for r in roots.values()):
+            raise Refused(t("actions.outside", name=text, known=_listed(roots)))
+        real.exists()  # raises for a name that is too long
+    except (OSError, ValueError, RuntimeError):
+        raise UsageError(t("input.bad_path", path=repr(text[:80]))) from None
+    if any(_GIT.fullmatch(part) for part in (*path.parts, *real.parts)):
+        raise Refused(t("actions.in_git", name=text))
+    return real
+
+
+def within(ctx: Context, text: str) -> Path:
+    """A step has no current folder, and looks again, since a link may have moved."""
+    return locate(Scope(ctx.tools.settings, ctx.starter), text)
+
+
+def _listed(roots: dict[str, Path]) -> str:
+    return series(roots) or t("common.none")

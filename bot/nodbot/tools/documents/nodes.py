@@ -1,0 +1,55 @@
+"""A parsed document: its values, and where each stands in the text."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from nodbot.errors import UsageError
+from nodbot.i18n import t
+
+LARGEST = 2**20  # bytes
+DEEPEST = 50
+MOST_VALUES = 200_000  # with aliases written out
+
+
+class DocumentError(UsageError):
+    """`problem` names the cause and the fix. `line` counts from 1, and is 0 for the whole."""
+
+    def __init__(self, problem: str, line: int = 0) -> None:
+        super().__init__(t("documents.at_line", line=line, problem=problem) if line else problem)
+        self.problem, self.line = problem, line
+
+
+@dataclass
+class Node:
+    """`value` is a dict of nodes by text, a list of nodes, or a scalar.
+
+    `text` is a scalar as it was written, less its quotes: "1.10" where `value` is 1.1.
+    """
+
+    value: Any
+    line: int = 0
+    text: str | None = None
+    key_line: int = 0  # in a mapping, the line of its key
+    style: str = ""  # its first character, if that is a quote, a bracket, |, > or an alias's *
+    start: int = 0
+    end: int = 0
+    head: int = 0  # where its key or dash starts
+    merged: bool = False  # it is written elsewhere, and comes through `<<`
+    tag: str = ""
+
+    def plain(self) -> Any:
+        """As JSON."""
+        if isinstance(self.value, dict):
+            return {key: node.plain() for key, node in self.value.items()}
+        if isinstance(self.value, list):
+            return [node.plain() for node in self.value]
+        return self.value
+
+
+def same(one: Any, other: Any) -> bool:
+    """Equal as JSON, where true is not 1."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(same(v, other[k]) for k, v in one.items())
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(same, one, other))
+    return isinstance(one, bool) == isinstance(other, bool) and bool(one == other)
