@@ -260,8 +260,21 @@ def takes_files(workflow: AnyWorkflow) -> bool:
     return any(map(_is_file, workflow.parameters))
 
 
+def naming_files(workflow: AnyWorkflow, names: Sequence[str]) -> list[list[str]]:
+    """The words that give it these uploads, for each run that it takes to read them all."""
+    places = [p for p in workflow.parameters if _is_file(p)]
+    if _is_list(places[0]):
+        places = places[:1] * len(names)
+    return [
+        [f"{p.flag}={name}" for p, name in zip(places, names[start:], strict=False)]
+        for start in range(0, len(names), len(places))
+    ]
+
+
 def _is_file(p: Parameter) -> bool:
-    return File in (_bare(p.type), *get_args(_bare(p.type)))
+    """A type that `takes_upload` is resolved from "" or an upload's name by `Scope.file`."""
+    kinds = (_bare(p.type), *get_args(_bare(p.type)))
+    return any(getattr(kind, "takes_upload", False) for kind in kinds)
 
 
 def _needs_word(p: Parameter) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, Self, runtime_checkable
+from typing import TYPE_CHECKING, ClassVar, Protocol, Self, runtime_checkable
 
 from nodbot.errors import Refused, UsageError, WorkflowError
 from nodbot.i18n import series, suggestion, t
@@ -34,6 +34,8 @@ class File:
 
     name: str
     location: str
+
+    takes_upload: ClassVar[bool] = True
 
     @classmethod
     def resolve(cls, text: str, scope: Scope) -> File:

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from nodbot.errors import NodbotError, Refused, UsageError
 from nodbot.i18n import phrase, suggestion, t
-from nodbot.inputs import Repo, Scope
+from nodbot.inputs import File, Repo, Scope
 from nodbot.network import Network, shown
 from nodbot.settings import Settings
 from nodbot.tools import changes, forges
@@ -48,8 +48,13 @@ class Target:
     base: str = ""
     head: str = ""
 
+    takes_upload: ClassVar[bool] = True
+
     @classmethod
     def resolve(cls, text: str, scope: Scope) -> Target:
+        if any(text in ("", upload.name) for upload in scope.uploads):
+            upload = scope.file(text)
+            return cls("file", upload.name, path=Path(upload.location))
         text = text.strip()[:4000]
         # As the bot itself writes it, whatever odd characters the repository's name has.
         if (named := _NAMED.fullmatch(text)) and (repo := scope.settings.repos.get(named[1])):
@@ -87,17 +92,18 @@ def read_change(tools: Toolbox, target: Target) -> Change:
         return changes.between(tools, target.path, target.base, target.head)
     if target.kind == "uncommitted":
         return changes.uncommitted(tools, target.path)
+    name = target.path if target.path.is_absolute() else target.name  # an upload's says nothing
     try:
-        with target.path.open("rb") as file:
+        with File(target.name, target.path.as_posix()).path.open("rb") as file:
             raw = file.read(LARGEST + 1)
         if not raw:
             raise Refused(t("review.empty_file"))
         return changes.from_diff(tools, raw)
     except OSError as error:
         problem = t("common.sentence", text=phrase(error.strerror))
-        raise Refused(f"{target.path}: {problem}") from None
+        raise Refused(f"{name}: {problem}") from None
     except Refused as error:
-        raise Refused(f"{target.path}: {error}") from None
+        raise Refused(f"{name}: {error}") from None
 
 
 def _numbered(typed: re.Match[str], scope: Scope) -> Target:
