@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from nodbot.store import Store
+from nodbot.store import LocalStore
 from tests.fakes import slack, wecom_robot
 from tests.fakes.gitlab import FakeGitLab
 from tests.fakes.model import FakeModel
@@ -71,7 +71,7 @@ def world(site):
 
 def asks(bot, question):
     """Wait until this question is open and has arrived, and that is on disk."""
-    with closing(Store(bot.site.state, time.time, pytest.fail)) as store:
+    with closing(LocalStore(bot.site.state, time.time, pytest.fail)) as store:
 
         def delivered():
             for run in store.histories(status="waiting"):

@@ -24,7 +24,7 @@ from nodbot.runtime.outbox import Channel, Outbox
 from nodbot.runtime.setup import Setup
 from nodbot.settings import Settings
 from nodbot.settings.web import MADE_TOKEN
-from nodbot.store import Store
+from nodbot.store import LocalStore, Store
 from nodbot.tools.box import Toolbox
 
 # Makes a platform's channel, or gives None when the settings have no section for it.
@@ -92,7 +92,7 @@ class App:
         self._token_stamp = loader.stamp_files([self._state / MADE_TOKEN])
         self._adopt()
         self._loaded: tuple[Settings, loader.Stamp, Setup] | None = None
-        self.store = Store(self._state, time.time, report)
+        self.store: Store = LocalStore(self._state, time.time, report)
         self.engine = Engine(self.store, self.setup, time.time)
         self.outbox = Outbox(self.engine, self.channel)
 

@@ -45,7 +45,7 @@ from nodbot.runtime.engine import Engine
 from nodbot.runtime.setup import Listener, Setup
 from nodbot.settings.models import ModelSettings
 from nodbot.settings.reading import validate
-from nodbot.store import Journal, Store
+from nodbot.store import Journal, LocalStore
 
 __all__ = ["By", "Harness", "Question", "Refused", "Run", "rehearse"]
 
@@ -220,7 +220,7 @@ class Harness:
         self._engine = self._boot()
 
     def _boot(self) -> Engine:
-        store = Store(self._folder, lambda: self._now, print)
+        store = LocalStore(self._folder, lambda: self._now, print)
         engine = Engine(store, lambda: self._setup, lambda: self._now)
         engine.side_by_side = 1  # so that scripted replies come in list order
         engine.listener, engine.replaced = self._host, self._replaced

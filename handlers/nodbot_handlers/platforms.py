@@ -13,7 +13,6 @@ and, if it listens, either or both of these, for `serve`:
 
 import importlib
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -21,7 +20,6 @@ from types import ModuleType
 from nodbot.app import App, ChannelMaker
 from nodbot.people import SERVER, WEB
 from nodbot.runtime.outbox import Channel
-from nodbot.store.disk import Busy
 
 KINDS = {
     "slack": "slack",
@@ -51,10 +49,7 @@ def configured(app: App) -> dict[str, ModuleType]:
 
 
 def serving(app: App) -> bool:
-    """It tries a lock of its own: trying the server's would turn away one that is just starting."""
-    with suppress(Busy), app.store.lock("bot", "serving", wait=False):
-        return False
-    return True
+    return app.store.held("bot", "serve")
 
 
 def _channel(kind: str, app: App) -> Channel | None:

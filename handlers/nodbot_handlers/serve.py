@@ -15,12 +15,11 @@ from typing import TYPE_CHECKING
 
 from nodbot import log
 from nodbot.app import App
-from nodbot.errors import Refused, StoreError
+from nodbot.errors import StoreError
 from nodbot.i18n import speaking, t
 from nodbot.masking import mask_shapes
 from nodbot.runtime.execution import in_thread
 from nodbot.runtime.scheduler import Scheduler
-from nodbot.store.disk import Busy
 from nodbot_handlers import platforms, schedules, signing_in
 from nodbot_handlers.router import Router
 
@@ -54,11 +53,7 @@ def exit_soon() -> None:
 
 def _start(app: App, stack: ExitStack) -> None:
     """The stack stops it all in reverse: first no more requests, then no more steps."""
-    try:
-        stack.enter_context(app.store.lock("bot", "serve", wait=False))
-    except Busy:
-        raise Refused(t("serve.running", path=app.store.root)) from None
-    stack.enter_context(app.store.lock("bot", "serving"))
+    stack.enter_context(app.store.serving())
     with suppress(StoreError):  # on a full disk, the rest may still be of use
         signing_in.make_token(app)
     for warning in signing_in.warnings(app):
@@ -80,7 +75,7 @@ def _start(app: App, stack: ExitStack) -> None:
     if not found:
         log.get().info(t("serve.no_platform", path=app.config))
     about = {"platforms": ", ".join(found), "address": address, "workflows": workflows}
-    log.get().info("ready", **about, state=app.store.root)
+    log.get().info("ready", **about, state=app.store.describe())
 
 
 def _serve_http(app: App, router: Router, found: Iterable[ModuleType], stack: ExitStack) -> str:

@@ -9,7 +9,7 @@ from statistics import median
 
 import httpx
 
-from nodbot.store import Store
+from nodbot.store import LocalStore
 from tests.support import Site
 from tests.web.hosting import ANY_PORT, LEAD, MEI, OPERATOR, PEOPLE, address
 
@@ -28,7 +28,7 @@ def seed(state, count):
 
     There are 30 failed reviews and 30 commits by lead, whatever the count, so every page is full.
     """
-    Store(state, time.time, print).close()
+    LocalStore(state, time.time, print).close()
     dice, first, rows = random.Random(1), time.time() - 86400, []
     rare = dice.sample(range(count), 60)
     for number in range(count):

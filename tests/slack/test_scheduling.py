@@ -56,8 +56,8 @@ def test_waiting_runs_hold_no_thread(bot, slack):
 def test_another_process_wakes_it(bot, slack, monkeypatch):
     monkeypatch.setattr(scheduler, "LONGEST_SLEEP", 600)
     bot(flow("yield from Sleep(0.1)", 'return "Woke"'))
-    start(bot.prepare(flow("yield from Sleep(0.1)", 'return "Woke"')), "go")
-    scheduler.wake_server(bot.site.state)
+    start(other := bot.prepare(flow("yield from Sleep(0.1)", 'return "Woke"')), "go")
+    other.store.tell()
     assert slack.wait_for("Woke")
 
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from nodbot.errors import StoreError, WorkflowError
-from nodbot.store import Conflict, Store
+from nodbot.store import Conflict, LocalStore
 from nodbot.store.disk import Busy
 from nodbot.store.journal import Missing, Unreadable
 
@@ -36,7 +36,7 @@ def reopen(tmp_path, clock, reports):
             store.close()
         for path in (tmp_path / "state").glob("index.sqlite*") if without_index else ():
             path.unlink()
-        opened.append(Store(tmp_path / "state", clock, reports.append))
+        opened.append(LocalStore(tmp_path / "state", clock, reports.append))
         return opened[-1]
 
     yield reopen

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from nodbot import Card, Section
 from nodbot.masking import Masker
-from nodbot.store import Store, index
+from nodbot.store import LocalStore, index
 from nodbot_handlers.web.pages import cards, diffs, text
 
 MASKER = Masker({"db": 'say "friend"\n'})
@@ -81,7 +81,7 @@ def test_only_a_web_address_is_a_link(url):
 def test_a_list_is_the_same_whether_it_is_scanned_or_merged(tmp_path, monkeypatch):
     monkeypatch.setattr(index, "_PAGE", 7)
     dice = random.Random(1)
-    with closing(Store(tmp_path, time.time, pytest.fail)) as store:
+    with closing(LocalStore(tmp_path, time.time, pytest.fail)) as store:
         for _ in range(80):
             start = {"workflow": dice.choice("ab"), "at": dice.randrange(30), "key": None}
             store.index.new_run(start | {"starter": {"id": dice.choice("xyz")}, "lane": None})

@@ -8,7 +8,7 @@ import pytest
 
 from nodbot import Call, Context, workflow
 from nodbot.errors import UsageError
-from nodbot.store import Store
+from nodbot.store import LocalStore
 from nodbot.testing import Harness, Refused
 from nodbot.tools import marks, tallies
 from nodbot.tools.rules import Finding
@@ -148,7 +148,7 @@ def test_a_step_that_a_kill_repeats_neither_counts_twice_nor_undoes_a_later_mark
 def test_marks_from_many_threads_all_count_and_old_ones_make_room(tmp_path, monkeypatch):
     monkeypatch.setattr(tallies, "ROOM", 1000)
     monkeypatch.setattr(tallies, "MOST_OLDER", 10)
-    with closing(Store(tmp_path, lambda: 0, print)) as store:
+    with closing(LocalStore(tmp_path, lambda: 0, print)) as store:
 
         def mark(n):
             tallies.record(store, [f"p{n}"], {"f": [f"rule r{n}", "model m"]}, n % 3 > 0, n)

@@ -1,16 +1,13 @@
 """Keeps every run moving, for as long as a server lives.
 
-It sleeps until the next timer. Commands in other processes wake it with a datagram on loopback.
-The index says what there is to do: a datagram only names the runs that the command has driven.
+It sleeps until the next timer. Commands in other processes wake it with news through the store.
+The index says what there is to do: news only names the runs that the command has driven.
 """
 
-import select
-import socket
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from nodbot import log
 from nodbot.errors import NodbotError
@@ -29,17 +26,6 @@ RUNNERS, SENDERS = 32, 4
 LONGEST_SLEEP = 30.0  # covers a clock that jumps, and a command that was killed before it woke us
 LONGEST_PAUSE = 60.0
 HOUSEKEEPING = 3600.0
-DATAGRAM = 1024
-
-
-def wake_server(state: Path, driven: Iterable[str] = ()) -> None:
-    """Tell the server that uses this state folder, if there is one, to look for work."""
-    with (
-        suppress(OSError, ValueError, OverflowError),
-        socket.socket(type=socket.SOCK_DGRAM) as sender,
-    ):
-        address = ("127.0.0.1", int((state / "wake").read_text()))
-        sender.sendto(" ".join(driven).encode()[:DATAGRAM] or b" ", address)
 
 
 def _log(history: History) -> None:
@@ -68,16 +54,14 @@ class Scheduler(Listener):
         self._undelivered: dict[str, str] = {}
         self._job: Callable[[], float] | None = None
         self._alarm = 0.0
-        self._socket = socket.socket(type=socket.SOCK_DGRAM)
+        self._woken = threading.Event()
+        self._stop_listening: Callable[[], None] = lambda: None
         self._thread = threading.Thread(target=self._loop, name="scheduler", daemon=True)
 
     def start(self) -> None:
         """Resume what was interrupted, and from now on drive whatever becomes ready."""
-        self._socket.bind(("127.0.0.1", 0))
-        self._socket.setblocking(False)
-        with suppress(OSError):  # on a full disk, the longest sleep stands in
-            if not self._only:
-                (self._engine.store.root / "wake").write_text(str(self._socket.getsockname()[1]))
+        if not self._only:
+            self._stop_listening = self._engine.store.listen(self._heard)
         self._engine.listener = self
         for run in filter(self._only, self._engine.store.index.due(0)):
             self._senders.submit(run)  # the index does not know what a running run still owes
@@ -90,11 +74,8 @@ class Scheduler(Listener):
         self._thread.join(2)
         self._runners.join(1)
         self._senders.join(2)
+        self._stop_listening()
         self._news.join(1)
-        with suppress(OSError):
-            if not self._only:
-                (self._engine.store.root / "wake").unlink()
-        self._socket.close()
         return clean
 
     def ready(self, run: str) -> None:
@@ -114,8 +95,12 @@ class Scheduler(Listener):
 
     def _wake(self, by: float | None = 0) -> None:
         if by is not None and by < self._alarm:
-            with suppress(OSError):
-                self._socket.sendto(b" ", self._socket.getsockname())
+            self._woken.set()
+
+    def _heard(self, runs: Sequence[str]) -> None:
+        for run in runs:
+            self._news.submit(run)
+        self._woken.set()
 
     def _loop(self) -> None:
         tidied = -HOUSEKEEPING
@@ -135,11 +120,8 @@ class Scheduler(Listener):
                 log.get().exception("unexpected error")
             self._alarm = alarm
             if not self._engine.stopping.is_set():
-                select.select([self._socket], [], [], max(0, alarm - self._engine.clock()))
-            with suppress(OSError):
-                while True:
-                    for run in self._socket.recv(DATAGRAM).decode(errors="replace").split():
-                        self._news.submit(run)
+                self._woken.wait(max(0, alarm - self._engine.clock()))
+            self._woken.clear()
 
     def _tell_watchers(self, run: str) -> None:
         with suppress(NodbotError):

@@ -14,6 +14,7 @@ from pydantic import (
 
 from nodbot.i18n import suggestion, t
 from nodbot.settings.agent import AgentSettings
+from nodbot.settings.cluster import ClusterSettings
 from nodbot.settings.contracts import CommandSettings, ServiceSettings
 from nodbot.settings.fields import (
     LocalPath,
@@ -116,6 +117,7 @@ class Settings(Table):
     vars: dict[str, Any] = {}
     secrets: dict[str, SecretStr] = {}
     network: NetworkSettings = Field(default_factory=NetworkSettings)
+    cluster: ClusterSettings | None = None
 
     @field_validator("timezone")
     @classmethod

@@ -1,16 +1,24 @@
-"""Where runs are kept: a TinyDB database for each, in the state folder.
+"""Where runs are kept. `local` does it for one machine, and `nodbot.cluster` for many."""
 
-runs/ID.json           journals of runs that have not ended
-archive/XX/ID.json     journals of those that have, until `retention` is over
-memory/XX/HASH.json    values that outlive runs
-files/OWNER/...        uploads and large results
-damaged/               journals that could not be read, set aside
-index.sqlite           lists, ids and timers; delete it and it is rebuilt from the journals
-locks/
-"""
-
-from nodbot.store.index import Row
-from nodbot.store.journal import Conflict, Journal
+from nodbot.store.disk import Busy
+from nodbot.store.files import Files
+from nodbot.store.index import Index, Row
+from nodbot.store.journal import Conflict, Deposed, Journal, Missing, Unreadable
+from nodbot.store.local import LocalStore
+from nodbot.store.memory import Memory
 from nodbot.store.store import Store
 
-__all__ = ["Conflict", "Journal", "Row", "Store"]
+__all__ = [
+    "Busy",
+    "Conflict",
+    "Deposed",
+    "Files",
+    "Index",
+    "Journal",
+    "LocalStore",
+    "Memory",
+    "Missing",
+    "Row",
+    "Store",
+    "Unreadable",
+]

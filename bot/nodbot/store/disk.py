@@ -4,7 +4,7 @@ import errno
 import os
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -93,10 +93,27 @@ class Lock:
     The `filelock` package costs more for one append than the append and its sync do.
     """
 
-    def __init__(self, path: Path, *, wait: bool = True, tidy: bool = False) -> None:
-        self._path, self._wait, self._tidy = path, wait, tidy
+    def __init__(
+        self,
+        path: Path,
+        *,
+        wait: bool = True,
+        tidy: bool = False,
+        gate: "Callable[[], Lock] | None" = None,
+    ) -> None:
+        """Whoever takes the lock only to see whether it is free holds `gate` meanwhile."""
+        self._path, self._wait, self._tidy, self._gate = path, wait, tidy, gate
 
     def __enter__(self) -> None:
+        try:
+            self._take()
+        except Busy:
+            if self._gate is None:
+                raise
+            with self._gate():
+                self._take()
+
+    def _take(self) -> None:
         while True:
             try:
                 self._fd = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)

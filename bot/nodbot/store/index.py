@@ -1,36 +1,30 @@
 """Finds runs without opening their journals. It holds nothing that they do not, bar `bequeath`.
 
-It is never trusted for a run that it lists as running. A run is marked so, durably, before its
-journal can move on, and is given its new state afterwards. So a kill between the two leaves a row
-that sends the reader to the journal.
+Its SQL is what SQLite and PostgreSQL both understand.
 """
 
+import hashlib
 import heapq
 import itertools
 import json
 import secrets
-import sqlite3
-import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from nodbot.errors import StoreError
-from nodbot.i18n import t
 from nodbot.people import TERMINAL, Conversation
 from nodbot.replay.history import Entry, History, Question
 
-_VERSION = 5
-_TABLES = (
-    """runs (id TEXT PRIMARY KEY, workflow TEXT, status TEXT, started REAL, starter TEXT,
-        approvers TEXT, shown TEXT, due REAL, ended REAL, unsent INT, key TEXT,
-        lane TEXT, turn INT, asking TEXT)""",
-    "ids (id TEXT PRIMARY KEY, run TEXT) WITHOUT ROWID",
-    """figures (run TEXT, number INT, at REAL, workflow TEXT, kind TEXT, amount REAL,
-        PRIMARY KEY (run, number)) WITHOUT ROWID""",
+T = TypeVar("T")
+TABLES = (
+    """runs (id TEXT PRIMARY KEY, workflow TEXT, status TEXT, started FLOAT, starter TEXT,
+        approvers TEXT, shown TEXT, due FLOAT, ended FLOAT, unsent BOOLEAN, key TEXT,
+        lane TEXT, turn BOOLEAN, asking TEXT)""",
+    "ids (id TEXT PRIMARY KEY, run TEXT)",
+    """figures (run TEXT, number BIGINT, at FLOAT, workflow TEXT, kind TEXT, amount FLOAT,
+        PRIMARY KEY (run, number))""",
 )
-_INDEXES = (
+INDEXES = (
     "runs (started, id)",
     "runs (status, started, id)",
     "runs (workflow, started, id)",
@@ -75,104 +69,64 @@ def _place(conversation: Conversation) -> str:
     return f"<{conversation.kind}:{conversation.id}>"
 
 
-class Index:
-    def __init__(self, path: Path, histories: Callable[[], Iterable[History]]) -> None:
-        self._path = path
-        self._lock = threading.RLock()
-        try:
-            self._connect(histories)
-        except sqlite3.DatabaseError as error:
-            if isinstance(error, sqlite3.OperationalError):
-                raise self._failure(error) from error
-            self._db.close()
-            for suffix in ("", "-wal", "-shm"):
-                path.with_name(path.name + suffix).unlink(missing_ok=True)
-            self._connect(histories)
+def _brief(text: str | None) -> str | None:
+    """For what is only compared: an index cannot hold just any text, of any length."""
+    if text is None or (len(text) < 200 and text.isprintable()):
+        return text
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
-    def _connect(self, histories: Callable[[], Iterable[History]]) -> None:
-        if not self._path.exists():
-            self._path.touch(mode=0o600)
-        self._db = sqlite3.connect(
-            self._path, timeout=60, isolation_level=None, check_same_thread=False
-        )
-        self._db.execute("PRAGMA journal_mode = WAL")
-        self._db.execute("PRAGMA synchronous = NORMAL")
-        if self._db.execute("PRAGMA user_version").fetchone()[0] != _VERSION:
-            self._rebuild(histories())
 
-    def _rebuild(self, histories: Iterable[History]) -> None:
-        with self._writing():
-            for table in _TABLES:
-                self._db.execute(f"DROP TABLE IF EXISTS {table.split()[0]}")
-                self._db.execute(f"CREATE TABLE {table}")
-            for number, columns in enumerate(_INDEXES):
-                self._db.execute(f"CREATE INDEX by_{number} ON {columns}")
-            for history in histories:
-                self.put(history)
-                ids = [(id, history.id) for id in (history.id, *history.questions)]
-                self._db.executemany("INSERT OR REPLACE INTO ids VALUES (?, ?)", ids)
-            self._db.execute(f"PRAGMA user_version = {_VERSION}")
+class Index(ABC):
+    @abstractmethod
+    def _query(self, sql: str, *values: object) -> list[Any]: ...
 
-    def close(self) -> None:
-        with self._lock:
-            self._db.close()
+    @abstractmethod
+    def _atomically(self, work: Callable[[], T], lock: str = "") -> T:
+        """One transaction, on disk when it ends. Those with the same `lock` take turns."""
 
-    def _query(self, sql: str, *values: object) -> list[Any]:
-        with self._lock:
-            try:
-                return self._db.execute(sql, values).fetchall()
-            except sqlite3.DatabaseError as error:
-                raise self._failure(error) from error
+    @abstractmethod
+    def version(self) -> str:
+        """It differs after any change, by this process or another."""
 
-    def _failure(self, error: sqlite3.DatabaseError) -> StoreError:
-        if isinstance(error, sqlite3.OperationalError):
-            return StoreError(t("store.index_unwritable", path=self._path, error=error))
-        return StoreError(t("store.index_damaged", path=self._path, error=error))
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        """One transaction, on disk when it ends."""
-        with self._lock:
-            self._query("PRAGMA synchronous = FULL")
-            try:
-                self._query("BEGIN IMMEDIATE")
-                yield
-                self._query("COMMIT")
-            finally:
-                self._db.rollback()
-                self._query("PRAGMA synchronous = NORMAL")
+    def _sortable(self, column: str, sql: str) -> str:
+        """What stands in an index for this value of the column."""
+        return sql
 
     # Writing
 
     def new_id(self, run: str) -> str:
         """Reserve an id for one of a run's questions."""
-        with self._writing():
-            return self._reserve(run)
+        return self._atomically(lambda: self._reserve(run))
 
     def new_run(self, start: Entry) -> str:
-        with self._writing():
+        def work() -> str:
             id = self._reserve(None)
             self._query(
                 "INSERT INTO runs"
-                " VALUES (?, ?, 'running', ?, ?, '', NULL, 0, NULL, 0, ?, ?, 0, NULL)",
+                " VALUES (?, ?, 'running', ?, ?, '', NULL, 0, NULL, FALSE, ?, ?, FALSE, NULL)",
                 id, start["workflow"], start["at"], start["starter"]["id"],
-                start["key"], start["lane"],
+                _brief(start["key"]), _brief(start["lane"]),
             )  # fmt: skip
             return id
+
+        return self._atomically(work)
 
     def _reserve(self, run: str | None) -> str:
         while True:
             # The digit keeps an id from spelling a word.
             id = "".join(map(secrets.choice, [_LETTERS, _DIGITS, *[_LETTERS + _DIGITS] * 4]))
             if not self.owner(id):
-                self._query("INSERT INTO ids VALUES (?, ?)", id, run or id)
-                return id
+                self.put_ids([(id, run or id)])
+                if self.owner(id) == (run or id):
+                    return id
 
-    def mark_running(self, run: str) -> None:
-        with self._writing():
-            self._query(
-                "UPDATE runs SET status = 'running', due = 0, ended = NULL WHERE id = ?", run
-            )
+    def put_ids(self, ids: Iterable[tuple[str, str]]) -> None:
+        """Give each id to its run, unless another has it."""
+        for id, run in ids:
+            self._query("INSERT INTO ids VALUES (?, ?) ON CONFLICT DO NOTHING", id, run)
+
+    def put_figure(self, *values: object) -> None:
+        self._query("INSERT INTO figures VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", *values)
 
     def put(self, history: History) -> None:
         question = history.question
@@ -180,8 +134,7 @@ class Index:
         if figures := history.figures:  # first: once the row is at rest, nobody looks again
             last = self._query("SELECT max(number) FROM figures WHERE run = ?", history.id)[0][0]
             for number, (at, kind, amount) in list(enumerate(figures, 1))[max(last or 0, 0) :]:
-                values = (history.id, number, at, history.workflow, kind, amount)
-                self._query("INSERT OR IGNORE INTO figures VALUES (?, ?, ?, ?, ?, ?)", *values)
+                self.put_figure(history.id, number, at, history.workflow, kind, amount)
         row = {
             "id": history.id,
             "workflow": history.workflow,
@@ -195,10 +148,10 @@ class Index:
             "due": 0 if history.status == "running" else history.due,
             "ended": history.end["at"] if history.ended and history.status != "blocked" else None,
             "unsent": any(to.kind != TERMINAL for _, to in history.undelivered()),
-            "key": history.start["key"],
-            "lane": history.start["lane"] if history.holds_lane else None,
+            "key": _brief(history.start["key"]),
+            "lane": _brief(history.start["lane"]) if history.holds_lane else None,
             "turn": history.has_turn,
-            "asking": question and _asking(question),
+            "asking": question and _brief(_asking(question)),
         }
         updates = ", ".join(
             f"{name} = excluded.{name}" for name in row if name not in ("id", "turn")
@@ -206,20 +159,25 @@ class Index:
         self._query(
             f"INSERT INTO runs ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
             f" ON CONFLICT (id) DO UPDATE SET {updates},"
-            " turn = excluded.lane IS NOT NULL AND (turn OR excluded.turn)",  # taken here first
+            # A turn is taken here first.
+            " turn = excluded.lane IS NOT NULL AND (runs.turn OR excluded.turn)",
             *row.values(),
         )
 
     def take_turn(self, run: str, lane: str) -> str | None:
         """Give the run its lane if it is next. Otherwise, the id of a run that is ahead of it."""
-        with self._writing():
-            self._query("UPDATE runs SET lane = ? WHERE id = ?", lane, run)
-            self._query(f"UPDATE runs SET turn = 1 WHERE id = ? AND {_NEXT_IN_LANE}", run)
+        name = _brief(lane)
+
+        def work() -> str | None:
+            self._query("UPDATE runs SET lane = ? WHERE id = ?", name, run)
+            self._query(f"UPDATE runs SET turn = TRUE WHERE id = ? AND {_NEXT_IN_LANE}", run)
             first = self._query(
                 "SELECT id FROM runs WHERE lane = ? ORDER BY turn DESC, started, rowid LIMIT 1",
-                lane,
+                name,
             )
             return None if first[0][0] == run else str(first[0][0])
+
+        return self._atomically(work, f"lane {name}")
 
     def forget(self, run: str) -> None:
         """Its ids stay taken, so that an old card can never answer a new question."""
@@ -229,8 +187,9 @@ class Index:
     def bequeath(self, run: str, heir: str) -> None:
         """Count its figures as the heir's. They are all that a rebuilt index lacks."""
         self._query(
-            "INSERT OR IGNORE INTO figures SELECT runs.id, -CAST(at * 1e6 AS INT) - number, at,"
-            " figures.workflow, kind, amount FROM figures, runs WHERE run = ? AND runs.id = ?",
+            "INSERT INTO figures SELECT runs.id, -CAST(at * 1e6 AS BIGINT) - number, at,"
+            " figures.workflow, kind, amount FROM figures, runs WHERE run = ? AND runs.id = ?"
+            " ON CONFLICT DO NOTHING",
             run, heir,
         )  # fmt: skip
 
@@ -248,14 +207,16 @@ class Index:
         return next((run for (run,) in self._query("SELECT run FROM ids WHERE id = ?", id)), None)
 
     def keyed(self, key: str) -> str | None:
-        return next(iter(self._ids("key = ?", key)), None)
+        return next(iter(self._ids("key = ?", _brief(key))), None)
 
     def due(self, now: float) -> list[str]:
         """Runs with something to do: interrupted, woken by a timer, or next in their lane."""
         return self._ids("due <= ? ORDER BY due", now) + self.next_in_lane()
 
     def next_in_lane(self, lane: str | None = None) -> list[str]:
-        return self._ids(f"lane IS NOT NULL AND lane = coalesce(?, lane) AND {_NEXT_IN_LANE}", lane)
+        if lane is None:
+            return self._ids(f"lane IS NOT NULL AND {_NEXT_IN_LANE}")
+        return self._ids(f"lane = ? AND {_NEXT_IN_LANE}", _brief(lane))
 
     def next_timer(self, now: float) -> float | None:
         due: float | None = self._query("SELECT min(due) FROM runs WHERE due > ?", now)[0][0]
@@ -264,7 +225,8 @@ class Index:
     def asking_at(self, conversation: Conversation) -> list[str]:
         """Runs that may have an open question there."""
         return self._ids(
-            "status = 'running' OR (status = 'waiting' AND instr(shown, ?))", _place(conversation)
+            "status = 'running' OR (status = 'waiting' AND replace(shown, ?, '') != shown)",
+            _place(conversation),
         )
 
     def count_asking(self) -> int:
@@ -315,7 +277,9 @@ class Index:
         self, filters: Mapping[str, Sequence[object]], last: tuple[float, str], first: int = _PAGE
     ) -> Iterator[Row]:
         where = "".join(
-            f" AND {name} IN ({', '.join('?' * len(v))})" for name, v in filters.items()
+            f" AND {self._sortable(name, name)} IN"
+            f" ({', '.join([self._sortable(name, '?')] * len(values))})"
+            for name, values in filters.items()
         )
         limit = first
         while page := self._query(
@@ -331,10 +295,11 @@ class Index:
     def _sorts(self) -> Iterator[Row]:
         """A run for each workflow, starter, approvers and status. Each takes one seek."""
         after = ("", "", "", "")
+        columns = f"workflow, starter, {self._sortable('approvers', 'approvers')}, status"
         while found := self._query(
             f"SELECT {', '.join(Row._fields)} FROM runs"
-            " WHERE (workflow, starter, approvers, status) >= (?, ?, ?, ?)"
-            " ORDER BY workflow, starter, approvers, status LIMIT 1", *after,
+            f" WHERE ({columns}) >= (?, ?, {self._sortable('approvers', '?')}, ?)"
+            f" ORDER BY {columns} LIMIT 1", *after,
         ):  # fmt: skip
             yield (row := Row(*found[0]))
             # With ">", SQLite would step over each run that is equal.
@@ -346,21 +311,17 @@ class Index:
             f"SELECT {', '.join(Row._fields)}, number FROM runs JOIN"
             " (SELECT max(rowid) AS one, count(*) AS number FROM runs"
             "  WHERE status = 'waiting' AND asking IS NOT NULL GROUP BY workflow, starter, asking)"
-            " ON runs.rowid = one"
+            " AS alike ON runs.rowid = one"
         )
         return [(Row(*row), number) for *row, number in found]
-
-    def version(self) -> str:
-        """It differs after any change, by this process or another."""
-        with self._lock:
-            return f"{self._query('PRAGMA data_version')[0][0]}.{self._db.total_changes}"
 
     def counts(self) -> list[tuple[str, str, int]]:
         """How many runs are kept, by workflow and status."""
         # The inner groups are an index's own, which spares a sort of every run.
         return self._query(
-            "SELECT workflow, status, sum(n) FROM (SELECT workflow, status, count(*) n FROM runs"
-            " GROUP BY workflow, starter, approvers, status) GROUP BY 1, 2"
+            "SELECT workflow, status, CAST(sum(n) AS BIGINT)"
+            " FROM (SELECT workflow, status, count(*) n FROM runs"
+            " GROUP BY workflow, starter, approvers, status) AS sorts GROUP BY 1, 2 ORDER BY 1, 2"
         )
 
     def figures(self, kind: str, start: float, end: float) -> list[tuple[str, float, float]]:

@@ -1,17 +1,11 @@
 """One run's journal: read it, and add to it."""
 
-import threading
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 from nodbot.errors import StoreError
 from nodbot.i18n import t
 from nodbot.replay.history import FORMAT, Entry, History
-from nodbot.store import disk
-from nodbot.store.index import Index
-from nodbot.store.tiny import Damaged, Database
 
 
 class Conflict(Exception):
@@ -26,121 +20,41 @@ class Unreadable(StoreError):
     """The journal is damaged, or was written by a newer nodbot."""
 
 
-def too_new(path: Path, version: int) -> Unreadable:
+class Deposed(StoreError):
+    """This process has lost its lock on the run, and another may be at work on it."""
+
+
+def too_new(path: object, version: int) -> Unreadable:
     return Unreadable(t("store.too_new", path=path, version=version, known=FORMAT))
 
 
-class Journal:
+class Journal(ABC):
     """A view of one run. Any number may be open on it, in any threads and processes."""
 
-    def __init__(self, root: Path, run: str, index: Index | None) -> None:
-        self.history = History()
-        self._root, self._run, self._index = root, run, index
-        self._active = root / "runs" / f"{run}.json"
-        self._archived = root / "archive" / run[:2] / f"{run}.json"
-        self._lock_path = root / "locks" / f"append-{zlib.crc32(run.encode()) % 64}"
-        self._db = Database(self._active, "journal")
-        self._threads = threading.RLock()
-
-    def create(self, entry: Entry) -> None:
-        with disk.reporting(self._active):
-            self._db.rows.insert(entry)
-        self.history.apply(entry)
-
-    def refresh(self) -> None:
-        with self._locked():
-            pass
+    history: History
 
     def append(self, entry: Entry, expected_length: int | None = None) -> None:
-        """Put `entry` on disk. With `expected_length`, only if the journal is still that long."""
-        history, index = self.history, self._index
-        assert index is not None
-        with self._locked():
-            if expected_length not in (None, len(history.entries)):
-                raise Conflict
-            resting = history.status != "running"
-            if (
-                resting and entry["type"] != "sent"
-            ):  # a lost "sent" only makes the outbox look again
-                index.mark_running(self._run)
-            self._db.rows.insert(entry)
-            history.apply(entry)
-            if resting or history.status != "running":
-                # The entry is on disk. If this fails, the run stays listed as running for now.
-                with suppress(OSError, StoreError):
-                    self._file()
+        """Put `entry` on disk. With `expected_length`, only if the journal is still that long.
 
+        Raises `Deposed` if it is done under a lock on the run that another has taken over.
+        """
+        self._append(entry, expected_length)
+
+    @abstractmethod
+    def _append(self, entry: Entry, expected_length: int | None) -> None: ...
+
+    @abstractmethod
+    def refresh(self) -> None:
+        """Read what others have added."""
+
+    @abstractmethod
+    def confirm(self) -> None:
+        """Raise `Deposed` unless this process surely still holds the run's driver lock."""
+
+    @abstractmethod
     def reindex(self) -> None:
         """Finish what a kill cut short after the last entry."""
-        with self._locked():
-            self._file()
 
+    @abstractmethod
     def delete(self, delete_files: Callable[[str], None]) -> None:
         """Remove the run for good, unless it has been retried meanwhile."""
-        with self._locked():
-            if self.history.ended and self._index is not None:
-                delete_files(self.history.start["files"])
-                self._db.file.path.unlink()
-                self._index.forget(self._run)
-
-    def _file(self) -> None:
-        assert self._index is not None
-        place = self._archived if self.history.ended else self._active
-        if self._db.file.path != place:
-            disk.make_folder(place.parent)
-            self._db.file.path = self._db.file.path.replace(place)
-        self._index.put(self.history)
-
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        with self._threads, disk.Lock(self._lock_path):
-            try:
-                self.read()
-                yield
-            except OSError as error:
-                raise disk.failure(self._db.file.path, error) from error
-
-    def read(self) -> None:
-        """Catch up with the file. Without the lock, only while nothing else can write."""
-        file, history = self._db.file, self.history
-        try:
-            try:
-                self._catch_up()
-            finally:
-                if file.documents and not history.entries:
-                    self._check_format(file.documents[0])
-            if not file.documents:
-                raise Damaged(1)
-            for entry in file.documents[len(history.entries) :]:
-                try:
-                    history.apply(entry)
-                except (KeyError, TypeError, ValueError, AttributeError):
-                    raise Damaged(len(history.entries) + 1) from None
-        except Damaged as damage:
-            raise self._set_aside(damage.args[0]) from None
-
-    def _catch_up(self) -> None:
-        file = self._db.file
-        for path in (file.path, self._active, self._archived):
-            file.path = path
-            with suppress(FileNotFoundError):
-                return file.catch_up()
-        aside = self._root / "damaged" / self._active.name
-        if aside.exists():
-            raise Unreadable(t("store.set_aside", run=self._run, path=aside))
-        raise Missing(t("store.no_run", run=self._run))
-
-    def _check_format(self, first: Entry) -> None:
-        version = first.get("format")
-        if not isinstance(version, int):
-            raise Damaged(2)
-        if version > FORMAT:
-            raise too_new(self._db.file.path, version)
-
-    def _set_aside(self, line: int) -> Unreadable:
-        aside = self._root / "damaged" / self._active.name
-        disk.make_folder(aside.parent)
-        self._db.file.path.replace(aside)
-        if self._index is not None:
-            self._index.forget(self._run)
-        return Unreadable(t("store.damaged", run=self._run, line=line, path=aside))

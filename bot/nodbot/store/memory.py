@@ -1,92 +1,76 @@
-"""Values that outlive runs. Each key is a TinyDB database of its own, replaced whole."""
+"""Values that outlive runs."""
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, TypeVar
 
-from nodbot.errors import StoreError, WorkflowError
+from nodbot.errors import WorkflowError
 from nodbot.i18n import t
-from nodbot.replay.history import FORMAT
-from nodbot.store import disk
-from nodbot.store.journal import too_new
-from nodbot.store.tiny import Damaged, Database, Document
 
+T = TypeVar("T")
+Record = dict[str, Any]  # its key, its value, and when it expires
 LARGEST = 2**20
 
 
-class Memory:
-    def __init__(self, root: Path, clock: Callable[[], float]) -> None:
-        self._root, self._clock = root, clock
+def name_of(key: str) -> str:
+    """A key may be any text, of any length. It is kept under this name."""
+    return hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()[:32]
+
+
+class Memory(ABC):
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock = clock
 
     def get(self, key: str, default: Any = None) -> Any:
-        with self._locked(self._path(key)) as path:
-            found = self._read(path)
+        found = self._peek(name_of(key))
         return default if found is None else found["value"]
 
     def set(self, key: str, value: Any, lifetime: float | None = None) -> None:
-        with self._locked(self._path(key)) as path:
-            self._write(path, key, value, lifetime)
+        name = name_of(key)
+        self._alone(name, lambda: self._write(name, key, value, lifetime))
 
     def update(self, key: str, change: Callable[[Any], Any], lifetime: float | None = None) -> Any:
-        """Replace the value, or None, by what `change` makes of it, with nobody in between."""
-        with self._locked(self._path(key)) as path:
-            found = self._read(path)
+        """Replace the value, or None, by what `change` makes of it, with nobody in between.
+
+        After an outage `change` may be called again. Only its last result counts.
+        """
+
+        def work() -> Any:
+            found = self._live(name)
             value = change(found and found["value"])
-            self._write(path, key, value, lifetime)
+            self._write(name, key, value, lifetime)
             return value
 
+        return self._alone(name := name_of(key), work)
+
     def delete(self, key: str) -> None:
-        with self._locked(self._path(key)) as path:
-            if path.exists():
-                path.unlink()
-                disk.sync_folder(path.parent)
+        name = name_of(key)
+        self._alone(name, lambda: self._remove(name))
 
     def claim(self, key: str, owner: str, lifetime: float | None = None) -> bool:
         """Store `owner` under `key`, unless someone else is there."""
-        with self._locked(self._path(key)) as path:
-            found = self._read(path)
+
+        def work() -> bool:
+            found = self._live(name)
             if found is not None and found["value"] != owner:
                 return False
-            self._write(path, key, owner, lifetime)
+            self._write(name, key, owner, lifetime)
             return True
 
-    def prune(self) -> None:
-        # A kill can leave a write half done. A folder's name gives the lock of the keys in it.
-        for path in self._root.glob("memory/*/.*.tmp"):
-            with suppress(StoreError), self._locked(path.parent):
-                path.unlink(missing_ok=True)
-        for path in self._root.glob("memory/*/*.json"):
-            with suppress(StoreError), self._locked(path):
-                if self._read(path) is None:
-                    path.unlink(missing_ok=True)
+        return self._alone(name := name_of(key), work)
 
-    def _path(self, key: str) -> Path:
-        name = hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()[:32]
-        return self._root / "memory" / name[:2] / f"{name}.json"
+    def _peek(self, name: str) -> Record | None:
+        return self._alone(name, lambda: self._live(name))
 
-    @contextmanager
-    def _locked(self, path: Path) -> Iterator[Path]:
-        with disk.Lock(self._root / "locks" / f"memory-{path.name[0]}"), disk.reporting(path):
-            yield path
+    def _live(self, name: str) -> Record | None:
+        found = self._read(name)
+        if found and (found["expires"] is None or found["expires"] > self._clock()):
+            return found
+        return None
 
-    def _read(self, path: Path) -> Document | None:
-        try:
-            [found] = Database(path, "memory").rows.all()
-            if found["format"] > FORMAT:
-                raise too_new(path, found["format"])
-            return found if found["expires"] is None or found["expires"] > self._clock() else None
-        except FileNotFoundError:
-            return None
-        except (Damaged, ValueError, KeyError, TypeError):
-            aside = self._root / "damaged" / path.name
-            disk.make_folder(aside.parent)
-            path.replace(aside)
-            raise StoreError(t("store.memory_damaged", path=aside)) from None
-
-    def _write(self, path: Path, key: str, value: Any, lifetime: float | None) -> None:
+    def _write(self, name: str, key: str, value: Any, lifetime: float | None) -> None:
         try:
             text = json.dumps(value, allow_nan=False)
             fits = len(text) <= LARGEST and json.loads(text) == value
@@ -94,8 +78,22 @@ class Memory:
             fits = False
         if not fits:
             raise WorkflowError(t("store.memory_value", name=key))
-        self._read(path)  # refuses a newer format
         expires = None if lifetime is None else self._clock() + lifetime
-        Database(path, "memory").rows.insert(
-            {"format": FORMAT, "key": key, "value": value, "expires": expires}
-        )
+        self._put(name, {"key": key, "value": value, "expires": expires})
+
+    @abstractmethod
+    def prune(self) -> None:
+        """Delete what has expired."""
+
+    @abstractmethod
+    def _alone(self, name: str, work: Callable[[], T]) -> T:
+        """Do the work while nobody else can change what has this name."""
+
+    @abstractmethod
+    def _read(self, name: str) -> Record | None: ...
+
+    @abstractmethod
+    def _put(self, name: str, record: Record) -> None: ...
+
+    @abstractmethod
+    def _remove(self, name: str) -> None: ...

@@ -1,88 +1,134 @@
-"""The state folder as a whole."""
+"""What a store offers, and all of it that does not depend on where things are kept."""
 
-import itertools
+import contextvars
 import re
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 from nodbot.errors import StoreError
 from nodbot.i18n import t
-from nodbot.replay.history import FORMAT, Entry, History
-from nodbot.store import disk
+from nodbot.replay.history import Entry, History
+from nodbot.store.disk import Busy
 from nodbot.store.files import Files
 from nodbot.store.index import Index, Row
 from nodbot.store.journal import Journal, Missing, Unreadable
 from nodbot.store.memory import Memory
 
+Stop = Callable[[], None]
+STANDING_BY, AFTER_FAILURE = 0.5, 30.0
 _ID = re.compile(r"[a-z0-9]{1,32}")
 
 
-def _check(run: str) -> None:
+def check_id(run: str) -> None:
     if not _ID.fullmatch(run):
         raise Missing(t("store.no_run", run=run[:40]))
 
 
-class Store:
+class Store(ABC):
+    index: Index
+    memory: Memory
+    files: Files
+
     def __init__(
         self, root: Path, clock: Callable[[], float], report: Callable[[str], None]
     ) -> None:
-        """`report` is told of each journal that is passed over because it cannot be read."""
+        """`root` is this machine's own folder. `report` is told of troubles that stop nothing."""
         self.root, self._clock, self._report = root, clock, report
-        with disk.reporting(root):
-            if not (root / "locks").is_dir():
-                disk.make_folder(root / "runs")
-                disk.make_folder(root / "locks")
-                root.chmod(0o700)
-            with disk.Lock(root / "locks" / "create"):
-                self.index = Index(root / "index.sqlite", self._every_history)
-        self.memory = Memory(root, clock)
-        self.files = Files(root)
 
-    def close(self) -> None:
-        self.index.close()
+    @abstractmethod
+    def close(self) -> None: ...
 
+    @abstractmethod
+    def describe(self) -> str:
+        """Where runs are kept, for people. It holds no password."""
+
+    @abstractmethod
     def create(self, entry: Entry) -> tuple[Journal, bool]:
         """Begin a journal. If a run has this `key` already, give that one, and False."""
-        with disk.Lock(self.root / "locks" / "create"):
-            if entry["key"] and (earlier := self.index.keyed(entry["key"])):
-                try:
-                    return self._open(earlier), False
-                except Missing:  # killed before its journal was written
-                    self.index.forget(earlier)
-            id = self.index.new_run(entry)
-            journal = Journal(self.root, id, self.index)
-            try:
-                journal.create({"type": "start", "format": FORMAT, "id": id, **entry})
-            except StoreError:
-                with suppress(StoreError):
-                    self.index.forget(id)
-                raise
-            return journal, True
 
+    @abstractmethod
     def open(self, run: str) -> Journal:
         """Raises `Missing` or `Unreadable`."""
-        _check(run)
-        try:
-            return self._open(run)
-        except Missing:
-            with disk.Lock(self.root / "locks" / "create"):  # it may be being created just now
+
+    @abstractmethod
+    def damaged(self) -> list[Path]:
+        """What has been set aside."""
+
+    # Between processes
+
+    @abstractmethod
+    def lock(
+        self, run: str, job: str, *, wait: bool = True, shared: bool = False
+    ) -> AbstractContextManager[None]:
+        """The long lock for one job on one run, such as driving it; "bot" stands for no run.
+
+        Raises `Busy` rather than `wait`. Any number may hold one that is `shared`, which only
+        tells `held` that somebody is there. A job's lock is shared always or never.
+        """
+
+    @abstractmethod
+    def held(self, run: str, job: str) -> bool:
+        """Whether anyone has that lock. Asking never turns away someone who is taking it."""
+
+    @abstractmethod
+    def serving(self) -> AbstractContextManager[None]:
+        """Holds the job "serve". Raises `Refused` if there is no room for another server."""
+
+    @abstractmethod
+    def tell(self, runs: Iterable[str] = ()) -> None:
+        """Say that there may be work, and which runs have moved. News may be lost: it is a hint."""
+
+    @abstractmethod
+    def listen(self, heard: Callable[[Sequence[str]], None]) -> Stop:
+        """`heard` gets what is told from now on, by this process too. It must not wait."""
+
+    def lead(self, job: str, begin: Callable[[], Stop]) -> Stop:
+        """Call `begin` whenever this process gets the job, and what that gave when it loses it.
+
+        If the job is free it begins in this thread, so that the caller sees it fail.
+        """
+        term, stopped = ExitStack(), threading.Event()
+
+        def take() -> bool:
+            with ExitStack() as stack:
                 try:
-                    return self._open(run)
-                except Missing:
-                    self.index.forget(run)
-                    raise
+                    stack.enter_context(self.lock("bot", job, wait=False))
+                except Busy:
+                    return False
+                stack.callback(begin())
+                term.enter_context(stack.pop_all())
+            return True
 
-    def _open(self, run: str) -> Journal:
-        journal = Journal(self.root, run, self.index)
-        journal.refresh()
-        return journal
+        def keep(leading: bool) -> None:
+            with term:
+                while not stopped.wait(STANDING_BY):
+                    try:
+                        if leading and not self._kept("bot", job):
+                            leading = False
+                            term.close()
+                        leading = leading or take()
+                    except Exception as error:  # nothing may end this thread
+                        self._report(str(error))
+                        stopped.wait(0 if isinstance(error, StoreError) else AFTER_FAILURE)
 
-    def lock(self, run: str, job: str, *, wait: bool = True) -> disk.Lock:
-        """The long lock for one job on one run: driving it, or delivering its messages."""
-        _check(run)
-        return disk.Lock(self.root / "locks" / f"{job}-{run}", wait=wait, tidy=True)
+        def stop() -> None:
+            stopped.set()
+            thread.join(5)
+
+        inside = contextvars.copy_context().run
+        thread = threading.Thread(target=inside, args=(keep, take()), name=job, daemon=True)
+        thread.start()
+        return stop
+
+    def _kept(self, run: str, job: str) -> bool:
+        """Whether a lock that this process took has surely been its own ever since."""
+        return True
+
+    # Lists
 
     def histories(
         self, *, workflow: str | None = None, status: str | None = None
@@ -91,17 +137,12 @@ class Store:
         return self.opened(self.rows(workflow=workflow, status=status), status)
 
     def rows(self, *, status: str | None = None, **filters: Any) -> Iterator[Row]:
-        """As `Index.rows`, once those that a kill left have been put right."""
-        if status not in (None, "running"):
-            for _ in self.histories(status="running"):
-                pass
+        """As `Index.rows`, and up to date."""
         return self.index.rows(status=status, **filters)
 
+    @abstractmethod
     def catch_up(self) -> None:
-        """Call it before reading the index's figures: a run adds its own only when it rests."""
-        for row in self.index.rows(status="running"):
-            with suppress(StoreError):
-                self.open(row.id).reindex()
+        """Call it before reading the index's figures."""
 
     def opened(self, rows: Iterable[Row], status: str | None = None) -> Iterator[History]:
         """Their histories, but for those that cannot be read or no longer have this status."""
@@ -122,7 +163,7 @@ class Store:
     def prune(self, retention: float) -> None:
         """Delete runs that ended longer ago than `retention`. Blocked ones wait for a person."""
         for run in self.index.ended_before(self._clock() - retention, 1000):
-            with suppress(Missing, Unreadable, disk.Busy), self.lock(run, "drive", wait=False):
+            with suppress(Missing, Unreadable, Busy), self.lock(run, "drive", wait=False):
                 self.open(run).delete(self.files.delete)
 
     def erase(self, run: str, wanted: Callable[[History], bool], heir: str | None = None) -> bool:
@@ -140,7 +181,7 @@ class Store:
                 journal.delete(self.files.delete)
                 if not journal.history.ended:
                     return False
-        except disk.Busy:
+        except Busy:
             return False
         except Unreadable:
             return True
@@ -148,19 +189,3 @@ class Store:
             pass
         self.index.release(run)
         return True
-
-    def damaged(self) -> list[Path]:
-        return sorted(self.root.glob("damaged/*"))
-
-    def _every_history(self) -> Iterator[History]:
-        paths = itertools.chain(self.root.glob("runs/*.json"), self.root.glob("archive/*/*.json"))
-        for path in paths:
-            journal = Journal(self.root, path.stem, None)
-            try:
-                journal.read()
-            except Missing:
-                continue
-            except Unreadable as error:
-                self._report(str(error))
-            else:
-                yield journal.history

@@ -17,7 +17,6 @@ from nodbot.replay.history import History, Json, Question
 from nodbot.replay.report import report
 from nodbot.runtime import posts
 from nodbot.runtime.outbox import Later, Progress
-from nodbot.runtime.scheduler import wake_server
 from nodbot.runtime.setup import Listener
 from nodbot.store import Journal
 from nodbot.store.disk import Busy
@@ -155,7 +154,7 @@ class Terminal(Listener):
         finally:
             self._ready.clear()
             self.screen.rest()
-            wake_server(self.app.store.root, done)
+            self.app.store.tell(done)
         with suppress(NodbotError):
             self.app.store.prune(self.app.settings.retention)
         return history

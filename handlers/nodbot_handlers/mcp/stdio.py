@@ -15,7 +15,7 @@ from nodbot.i18n import t
 from nodbot.masking import mask_shapes
 from nodbot.people import MCP, unrestricted
 from nodbot.runtime.execution import in_thread
-from nodbot.runtime.scheduler import Scheduler, wake_server
+from nodbot.runtime.scheduler import Scheduler
 from nodbot_handlers import platforms, serve
 from nodbot_handlers.cli.output import Options
 from nodbot_handlers.mcp.desk import Caller, Desk
@@ -61,7 +61,7 @@ def drive(app: App) -> Scheduler:
         return False
 
     scheduler = Scheduler(app.engine, app.outbox, only=ours)
-    app.engine.watchers.append(lambda history: wake_server(app.store.root, [history.id]))
+    app.engine.watchers.append(lambda history: app.store.tell([history.id]))
     scheduler.start()
     return scheduler
 

@@ -8,7 +8,6 @@ from nodbot.errors import Refused, SettingsError, UsageError
 from nodbot.i18n import labelled, sentences, series, suggestion, t
 from nodbot.people import TERMINAL, Person
 from nodbot.runtime.posts import clock_time
-from nodbot.runtime.scheduler import wake_server
 from nodbot_handlers import words
 from nodbot_handlers.requests import Reply, Request
 from nodbot_handlers.schedules import looking
@@ -62,7 +61,7 @@ def _carry_out(app: App, request: Request, name: str, verb: str) -> Reply:
         if verb == "fire":
             return _fire(app, request, schedule)
         text = _pause(app, request.person, schedule) if verb == "pause" else _resume(app, schedule)
-    wake_server(app.store.root)
+    app.store.tell()
     return Reply(Card(text=text))
 
 

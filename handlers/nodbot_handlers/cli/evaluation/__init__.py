@@ -15,7 +15,7 @@ from nodbot.i18n import labelled, t
 from nodbot.replay import questions
 from nodbot.replay.history import History
 from nodbot.runtime.execution import in_thread
-from nodbot.store import Store
+from nodbot.store import LocalStore
 from nodbot_handlers import platforms
 from nodbot_handlers.cli.evaluation import cases, contenders, showing
 from nodbot_handlers.cli.evaluation.cases import Case
@@ -43,7 +43,7 @@ def run(
     sitting = _Sitting(options, app, found)
     with (
         tempfile.TemporaryDirectory(prefix="nodbot-", ignore_cleanup_errors=True) as scratch,
-        closing(Store(Path(scratch), app.engine.clock, options.complain)) as store,
+        closing(LocalStore(Path(scratch), app.engine.clock, options.complain)) as store,
         opened(app, sitting.events.put) as purse,
     ):
         trials, stopped = list[Trial](), "interrupted"

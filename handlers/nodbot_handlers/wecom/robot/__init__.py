@@ -1,7 +1,7 @@
 """The AI robot, over a WebSocket that the bot opens, so it needs no public address.
 
-WeCom gives each robot one connection, and a new one evicts the old. So only `serve` connects, and
-it notes in the state folder how that is going, for `doctor`.
+WeCom gives each robot one connection, and a new one evicts the old. So only one `serve` connects,
+and it notes in the store how that is going, for `doctor`.
 """
 
 from __future__ import annotations
@@ -18,7 +18,6 @@ from nodbot.network import Network
 from nodbot.replay.history import Json
 from nodbot.runtime.outbox import Later, Undelivered
 from nodbot.runtime.posts import clock_time
-from nodbot.store.disk import Busy
 from nodbot_handlers.wecom.robot import frames
 from nodbot_handlers.wecom.robot.calls import Robot
 
@@ -48,6 +47,7 @@ def connect(app: App, inbox: Inbox) -> Callable[[], None]:
 
     robot, network = inbox.channel.transports["robot"], Network(app.settings.network)
     assert isinstance(robot, Robot) and app.settings.wecom and app.settings.wecom.robot
+    settings = app.settings.wecom.robot
 
     def heard(frame: Json) -> None:
         if event := frames.event(frame, robot, network):
@@ -63,19 +63,23 @@ def connect(app: App, inbox: Inbox) -> Callable[[], None]:
         if not trouble:
             inbox.channel.try_again()
 
-    connection = Connection(app.settings.wecom.robot, network, heard, changed)
-    robot.request = connection.request
-    with ExitStack() as stack:
-        note(connection.trouble)
-        stack.enter_context(app.store.lock("bot", "wecom"))
-        stack.callback(connection.close)
-        connection.open()
-        stack.callback(inbox.finish)  # while replies can still go out
-        return stack.pop_all().close
+    def begin() -> Callable[[], None]:
+        connection = Connection(settings, network, heard, changed)
+        robot.request = connection.request
+        with ExitStack() as stack:
+            note(connection.trouble)
+            stack.callback(connection.close)
+            connection.open()
+            return stack.pop_all().close
+
+    stack = ExitStack()
+    stack.callback(app.store.lead("wecom", begin))
+    stack.callback(inbox.finish)  # while replies can still go out
+    return stack.close
 
 
 def _check(app: App) -> str:
-    with suppress(Busy), app.store.lock("bot", "wecom", wait=False):
+    if not app.store.held("bot", "wecom"):
         return t("wecom.unchecked")
     note = app.store.memory.get(_NOTE) or {"trouble": t("wecom.connecting"), "at": 0}
     if note["trouble"]:
