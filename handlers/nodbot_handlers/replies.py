@@ -158,6 +158,8 @@ def _padded(text: str, columns: int) -> str:
 
 def standing(history: History) -> str:
     """Where a run is, in a sentence."""
+    if history.needs_worker:
+        return t("cluster.standing", run=history.id, queue=history.needs_worker)
     if history.status == "waiting" and history.offer:
         return t("mcp.standing", run=history.id)
     if history.status == "waiting" and not history.question and history.due:

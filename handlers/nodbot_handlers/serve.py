@@ -32,16 +32,22 @@ ECHO = 1.0  # make and some supervisors pass on a signal that has reached us alr
 def serve(config: Path | None) -> int:
     """Call it from the main thread, and end the process when it returns."""
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        stop_on_signals(stack)
-        log.configure(mask_shapes)
-        app = platforms.make_app(config, lambda text: log.get().warning(text))
-        log.configure(lambda text: app.masker.text(text))
+        app = begin(config, stack)
         stack.enter_context(speaking(app.settings.language))
         _start(app, stack)
         while True:
             time.sleep(1)  # a signal does not end a longer sleep on every system
     exit_soon()
     return 0
+
+
+def begin(config: Path | None, stack: ExitStack) -> App:
+    """For a process that stays: it has a log, and a signal raises `KeyboardInterrupt`."""
+    _stop_on_signals(stack)
+    log.configure(mask_shapes)
+    app = platforms.make_app(config, lambda text: log.get().warning(text))
+    log.configure(lambda text: app.masker.text(text))
+    return app
 
 
 def exit_soon() -> None:
@@ -140,16 +146,20 @@ def _disconnect(attempt: Future[Callable[[], None]]) -> None:
         attempt.result()()
 
 
-def finish(app: App, scheduler: Scheduler) -> None:
+def let_effects_finish(app: App) -> None:
     if not app.engine.stop(ECHO):
         log.get().info(t("serve.finishing"))
         while not app.engine.stop(1):
             pass
+
+
+def finish(app: App, scheduler: Scheduler) -> None:
+    let_effects_finish(app)
     scheduler.stop()
     log.get().info("stopped")
 
 
-def stop_on_signals(stack: ExitStack) -> None:
+def _stop_on_signals(stack: ExitStack) -> None:
     first: float | None = None
 
     def stop(*_: object) -> None:
@@ -160,5 +170,6 @@ def stop_on_signals(stack: ExitStack) -> None:
         if time.monotonic() - first >= ECHO:
             os._exit(1)  # as safe as a kill: the next start finds out what became of the effect
 
-    for number in (signal.SIGINT, signal.SIGTERM):
+    # On Windows, a service manager can send only Ctrl-C or Ctrl-Break.
+    for number in (signal.SIGINT, getattr(signal, "SIGBREAK", signal.SIGTERM)):
         stack.callback(signal.signal, number, signal.signal(number, stop))

@@ -188,5 +188,4 @@ def test_serve_says_each_trouble_once_however_they_take_turns(bot, receiver, cap
     scheduler = Scheduler(bot.app.engine, bot.app.outbox)
     for _ in range(3):
         scheduler._deliver(bot.id)
-    scheduler._socket.close()
     assert caplog.text.count("no longer in the settings") == 2

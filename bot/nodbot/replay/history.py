@@ -20,7 +20,7 @@ its `position`, `kind`, `name`, `fingerprint` and a short `input`.
     say       a message; `sent` records that some or all of a message arrived somewhere
     rewind    the code no longer matches: steps from `position` on are set aside
     steady    a replay matched again after a rewind
-    wait      nothing to do until `due`, or until someone answers
+    wait      nothing to do until `due`, until someone answers, or until its `queue` has a worker
     cancel    someone asked to stop; `retry`, to go on after the end
     end       done, failed, blocked or cancelled
 
@@ -168,6 +168,7 @@ class History:
         self.status = "running"
         self.due: float | None = None
         self.end: Entry = {}
+        self._queue = ""
         self.slots: dict[int, Slot] = {}
         self.reach = 0  # one past the furthest step
         self.questions: dict[str, Question] = {}
@@ -200,6 +201,11 @@ class History:
     @property
     def ended(self) -> bool:
         return self.status in ENDED
+
+    @property
+    def needs_worker(self) -> str:
+        """The queue that had no worker when the run last had something to do."""
+        return self._queue if self.status == "waiting" else ""
 
     @property
     def holds_lane(self) -> bool:
@@ -275,7 +281,7 @@ class History:
         self.surveyed = True
 
     def _on_wait(self, entry: Entry) -> None:
-        self.status, self.due = "waiting", entry["due"]
+        self.status, self.due, self._queue = "waiting", entry["due"], entry.get("queue", "")
 
     def _on_cancel(self, entry: Entry) -> None:
         self.cancel = entry

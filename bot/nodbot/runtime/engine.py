@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -109,6 +109,10 @@ class Engine(Looking):
                 self._drive(journal)
             if len(history.entries) == length:
                 journal.reindex()
+        return self._came_to_rest(journal)
+
+    def _came_to_rest(self, journal: Journal) -> Journal:
+        history = journal.history
         self.listener.recorded(journal)
         self.rested(history)
         if history.ended and history.start["lane"]:
@@ -226,6 +230,24 @@ class Engine(Looking):
                 self.listener.recorded(journal)
                 self.listener.ready(history.id)
                 return journal
+
+    # For hosts. An engine whose steps run elsewhere replaces these, and `advance`.
+
+    def set_going(self, run: str) -> History | None:
+        """As `advance`, for a host that need not see it rest. None if the store will tell of it."""
+        return self.advance(run, wait=False).history
+
+    def overdue(self, now: float) -> list[str]:
+        """The runs that a server must set going now."""
+        return self.store.index.due(now)
+
+    def working(self, queues: Sequence[str]) -> AbstractContextManager[Callable[[], None]]:
+        """Take runs from these queues. Gives what to call each second; it raises if all is lost."""
+        raise UsageError(t("cluster.no_section"))
+
+    def checks(self) -> Iterator[tuple[str, Callable[[], str]]]:
+        """For `doctor`, by name: each gives a few words, or raises."""
+        return iter(())
 
     # For the runner
 

@@ -99,7 +99,7 @@ def _perform(session: Session, work: Perform) -> float | None:
 
 def _wait(session: Session, until: float) -> None:
     history, due = session.history, None if math.isinf(until) else until
-    if (history.status, history.due) != ("waiting", due):
+    if (history.status, history.due) != ("waiting", due) or history.needs_worker:
         session.decide("wait", due=due)
 
 

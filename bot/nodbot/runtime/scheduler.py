@@ -1,7 +1,7 @@
 """Keeps every run moving, for as long as a server lives.
 
-It sleeps until the next timer. Commands in other processes wake it with news through the store.
-The index says what there is to do: news only names the runs that the command has driven.
+It sleeps until the next timer. Other processes wake it with news through the store.
+The index says what there is to do: news only names the runs that they have moved.
 """
 
 import threading
@@ -28,7 +28,10 @@ LONGEST_PAUSE = 60.0
 HOUSEKEEPING = 3600.0
 
 
-def _log(history: History) -> None:
+def log_rest(history: History, began: float) -> None:
+    """Say where an advance has left the run, if it has moved since `began`."""
+    if next(e["at"] for e in reversed(history.entries) if e["type"] != "sent") < began:
+        return
     about, end = {"run": history.id, "workflow": history.workflow}, history.end
     if end.get("failing"):
         log.get().warning("failing", **about, starter=history.starter.id, error=end["error"])
@@ -47,13 +50,13 @@ class Scheduler(Listener):
         """With `only`, it is no server: it looks after those runs, and others cannot wake it."""
         self._engine, self._outbox, self._only = engine, outbox, only
         self._runners, self._senders = Pool(RUNNERS, self._advance), Pool(SENDERS, self._deliver)
-        self._news = Pool(1, self._tell_watchers)
+        self._news = Pool(1, self._take_news)
         self._resend: dict[str, float] = {}  # run: when to try again
         self._failures: dict[str, int] = {}
         self._troubles: dict[tuple[str, str], set[str]] = {}
         self._undelivered: dict[str, str] = {}
         self._job: Callable[[], float] | None = None
-        self._alarm = 0.0
+        self._alarm, self._swept = 0.0, -LONGEST_SLEEP
         self._woken = threading.Event()
         self._stop_listening: Callable[[], None] = lambda: None
         self._thread = threading.Thread(target=self._loop, name="scheduler", daemon=True)
@@ -63,8 +66,6 @@ class Scheduler(Listener):
         if not self._only:
             self._stop_listening = self._engine.store.listen(self._heard)
         self._engine.listener = self
-        for run in filter(self._only, self._engine.store.index.due(0)):
-            self._senders.submit(run)  # the index does not know what a running run still owes
         self._thread.start()
 
     def stop(self, patience: float = 25) -> bool:
@@ -123,28 +124,37 @@ class Scheduler(Listener):
                 self._woken.wait(max(0, alarm - self._engine.clock()))
             self._woken.clear()
 
-    def _tell_watchers(self, run: str) -> None:
+    def _take_news(self, run: str) -> None:
         with suppress(NodbotError):
-            self._engine.rested(self._engine.store.open(run).history)
+            journal = self._engine.store.open(run)
+            if run not in self._resend:
+                self.recorded(journal)
+            self._engine.rested(journal.history)
 
     def _look(self) -> float:
         """Hand out what is due, and give the time when more will be."""
         index, now = self._engine.store.index, self._engine.clock()
-        for run in filter(self._only, index.due(now)):
+        for run in filter(self._only, index.due(now)) if self._only else self._engine.overdue(now):
             self._runners.submit(run)  # again if it is ours: it may have been read before the news
         for run, when in list(self._resend.items()):
             if when <= now:
                 self._resend.pop(run, None)
                 self._senders.submit(run)
-        for run in filter(self._only, index.unsent()):
+        owing = index.unsent()
+        if time.monotonic() - self._swept >= LONGEST_SLEEP:
+            self._swept = time.monotonic()
+            owing += index.due(0)  # the index may not know what a running run owes
+        for run in filter(self._only, owing):
             if run not in self._resend:
                 self._senders.submit(run, again=False)
         return min([index.next_timer(now) or float("inf"), *list(self._resend.values())])
 
     def _advance(self, run: str) -> None:
-        began = self._engine.clock()
-        try:
-            history = self._engine.advance(run, wait=False).history
+        engine, began = self._engine, self._engine.clock()
+        try:  # with `only`, it hears no news, so it must see each run rest
+            history = (
+                engine.advance(run, wait=False).history if self._only else engine.set_going(run)
+            )
         except Busy:
             return None  # a command is driving it, and wakes us when it is done
         except Missing:
@@ -155,8 +165,9 @@ class Scheduler(Listener):
             log.get().exception("unexpected error", run=run)
             return None
         self._troubles.pop(("advance", run), None)
-        if next(e["at"] for e in reversed(history.entries) if e["type"] != "sent") >= began:
-            _log(history)
+        if history is None:
+            return None
+        log_rest(history, began)
         if history.conversation.kind == SCHEDULE and recurring(history):
             self._wake()  # it may have held up a tick
         if (
@@ -197,6 +208,8 @@ class Scheduler(Listener):
         backoff = min(0.5 * 2 ** min(failures - 1, 10), LONGEST_PAUSE)
         self._resend[run] = when = self._engine.clock() + min(pause or backoff for pause in pauses)
         self._wake(when)
+        if failures == 1:
+            self._engine.store.tell()  # another server may have the connection that it needs
 
     def _tidy(self) -> None:
         try:

@@ -145,7 +145,7 @@ class Index(ABC):
                 sorted({name for p in policies for name in p["approvers"] + p["escalate_to"]})
             ),
             "shown": question and "".join(map(_place, history.shown_at(question))),
-            "due": 0 if history.status == "running" else history.due,
+            "due": 0 if history.status == "running" or history.needs_worker else history.due,
             "ended": history.end["at"] if history.ended and history.status != "blocked" else None,
             "unsent": any(to.kind != TERMINAL for _, to in history.undelivered()),
             "key": _brief(history.start["key"]),

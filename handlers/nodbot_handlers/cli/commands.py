@@ -123,6 +123,18 @@ def serve(ctx: typer.Context) -> None:
     _exit(serve(ctx.obj.config))
 
 
+@command(help=t("cluster.worker_help"))
+def worker(
+    ctx: typer.Context,
+    queue: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help=t("cluster.queue_help"))
+    ] = None,
+) -> None:
+    from nodbot_handlers.worker import work
+
+    _exit(work(ctx.obj.config, queue or []))
+
+
 @command(help=t("cli.mcp"))
 def mcp(ctx: typer.Context) -> None:
     from nodbot_handlers.mcp import stdio

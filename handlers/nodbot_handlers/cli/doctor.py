@@ -55,6 +55,7 @@ def _try(name: str, check: Check) -> Finding:
 
 def _checks(app: App) -> Iterator[tuple[str, Check]]:
     settings, setup = app.settings, app.setup()
+    yield from app.engine.checks()
     yield "git", _git
     yield "rules", partial(rules.check, settings.review)
     if settings.network.model_fields_set:
@@ -77,7 +78,7 @@ def _of_state(app: App) -> Iterator[Finding]:
     store = app.store
     active = sum(1 for status in ("running", "waiting") for _ in store.histories(status=status))
     free = shutil.disk_usage(store.root).free >> 20
-    text = t("doctor.state", path=store.root, count=active, free=free)
+    text = t("doctor.state", path=store.describe(), count=active, free=free)
     yield Finding("state", "ok" if free >= 100 else "problem", text)
     for path in store.damaged():
         yield Finding("state", "problem", t("doctor.damaged", path=path))

@@ -8,15 +8,13 @@ from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 
-from nodbot import log
 from nodbot.app import App
 from nodbot.errors import StoreError
 from nodbot.i18n import t
-from nodbot.masking import mask_shapes
 from nodbot.people import MCP, unrestricted
 from nodbot.runtime.execution import in_thread
 from nodbot.runtime.scheduler import Scheduler
-from nodbot_handlers import platforms, serve
+from nodbot_handlers import serve
 from nodbot_handlers.cli.output import Options
 from nodbot_handlers.mcp.desk import Caller, Desk
 
@@ -27,10 +25,7 @@ def run(options: Options) -> int:
         options.complain(t("mcp.for_hosts"))
     wire = _take_wire(options)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        serve.stop_on_signals(stack)
-        log.configure(mask_shapes)
-        app = platforms.make_app(options.config, lambda text: log.get().warning(text))
-        log.configure(lambda text: app.masker.text(text))
+        app = serve.begin(options.config, stack)
         desk, cwd = Desk(app), Path.cwd()
         stack.callback(serve.finish, app, drive(app))
         if app.settings.server:

@@ -1,0 +1,230 @@
+"""The engine in a cluster. It records as any other does, and leaves the steps to workers.
+
+The journal is written first and Temporal is told after. Whatever falls between the two (a kill, an
+outage, the loss of Temporal's data, a migration) is still due in the index, where `mend` finds it.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
+from functools import cache, partial
+from typing import TYPE_CHECKING
+
+from nodbot import log
+from nodbot.cards import card_to_json
+from nodbot.errors import NodbotError, ServiceError, WorkflowError
+from nodbot.i18n import sentences, speaking, t
+from nodbot.network import Network
+from nodbot.replay.history import History
+from nodbot.runtime.engine import Engine
+from nodbot.runtime.pool import Pool
+from nodbot.runtime.setup import Setup
+from nodbot.settings.cluster import DEFAULT_QUEUE, ClusterSettings
+from nodbot.store import Busy, Conflict, Journal, Missing, Store, Unreadable
+
+if TYPE_CHECKING:
+    from nodbot.cluster.temporal import Temporal
+
+MEND_EVERY = 10.0
+ABSENCE = 3.0  # a queue's workers may be away for this long, as when PostgreSQL restarts
+OUTAGE = 30.0  # how long a command follows a run that Temporal cannot be asked about
+_NOTICE = "nodbot:no-worker"
+
+
+def trouble_key(run: str) -> str:
+    """In memory: why the last worker could not advance it."""
+    return f"nodbot:trouble:{run}"
+
+
+class ClusterEngine(Engine):
+    def __init__(
+        self,
+        store: Store,
+        setup: Callable[[], Setup],
+        clock: Callable[[], float],
+        settings: ClusterSettings,
+    ) -> None:
+        """Of `settings`, only the queues are read again."""
+        super().__init__(store, setup, clock)
+        self._settings, self._connecting = settings, threading.Lock()
+        self._temporal: Temporal | None = None
+        self._mending = Pool[bool](1, self._mend)
+        self._mend_at, self._said = 0.0, ""
+        self._children: set[str] = set()  # of followed runs, until they are followed in turn
+
+    @property
+    def temporal(self) -> "Temporal":
+        """Commands that only read never import its SDK."""
+        from nodbot.cluster.temporal import Temporal
+
+        with self._connecting:
+            if self._temporal is None:
+                name = self.store.memory.update(
+                    "nodbot:cluster", lambda n: n or os.urandom(4).hex()
+                )
+                network = Network(self.setup().settings.network)
+                self._temporal = Temporal(self._settings, network, name)
+            return self._temporal
+
+    @property
+    def queues(self) -> dict[str, str]:
+        return (self.setup().settings.cluster or self._settings).queues
+
+    def queue_of(self, history: History) -> str:
+        return self.queues.get(history.workflow, DEFAULT_QUEUE)
+
+    # In place of driving
+
+    def advance(self, run: str, *, wait: bool = True) -> Journal:
+        """Hand the run to a worker, and follow its journal until it rests."""
+        journal = self.store.open(run)
+        history, length = journal.history, len(journal.history.entries)
+        busy = not wait and run not in self._children and self.store.held(run, "drive")
+        self._children.discard(run)
+        if not history.ended:
+            self.store.memory.delete(trouble_key(run))
+            try:
+                self.temporal.wake(run, self.queue_of(history))
+                if busy:
+                    raise Busy
+                self._follow(journal)
+            except ServiceError as error:
+                raise ServiceError(sentences([str(error), t("cluster.kept", run=run)])) from None
+        for entry in history.entries[length:]:
+            if entry["type"] == "outcome" and entry["kind"] == "start" and entry.get("value"):
+                self._children.add(entry["value"])
+                self.listener.ready(entry["value"])
+        return self._came_to_rest(journal)
+
+    def set_going(self, run: str) -> None:
+        journal = self.store.open(run)
+        if not journal.history.ended:
+            queue = self.queue_of(journal.history)
+            self.temporal.wake(run, queue)
+            if not self._staffed(queue):
+                self._strand(run, queue)
+
+    def overdue(self, now: float) -> list[str]:
+        """None: timers are Temporal's, and what it has not heard of is mended on another thread."""
+        if time.monotonic() >= self._mend_at:
+            self._mending.submit(not self._mend_at, again=False)
+            self._mend_at = time.monotonic() + MEND_EVERY
+        return []
+
+    def working(self, queues: Sequence[str]) -> AbstractContextManager[Callable[[], None]]:
+        from nodbot.cluster.worker import working
+
+        return working(self, queues)
+
+    def checks(self) -> Iterator[tuple[str, Callable[[], str]]]:
+        yield "cluster.temporal", self._check_temporal
+        for queue in dict.fromkeys([DEFAULT_QUEUE, *self.queues.values()]):
+            yield f"cluster.queues.{queue}", partial(self._check_queue, queue)
+
+    # Following
+
+    def _follow(self, journal: Journal) -> None:
+        history, queue = journal.history, self.queue_of(journal.history)
+        run, began, told = history.id, len(history.entries), 0
+        pause, answered = 0.02, time.monotonic()
+        while not self.stopping.is_set():
+            if told != (told := len(history.entries)):
+                self.listener.recorded(journal)
+                self.listener.progress(t("cluster.following", queue=queue), 0, 1)
+                pause = 0.02
+            self.stopping.wait(pause := min(pause * 1.5, 0.5))
+            driven = self.store.held(run, "drive")
+            journal.refresh()
+            if driven:
+                answered = time.monotonic()
+            elif history.status != "running" and _rests_after(history, began):
+                return None
+            elif not self._staffed(queue):
+                self._strand(run, queue)
+                return journal.refresh()
+            else:
+                try:
+                    if not self.temporal.has_in_hand(run, queue):
+                        return self._conclude(journal)
+                    answered = time.monotonic()
+                except ServiceError:
+                    if time.monotonic() - answered > OUTAGE:
+                        raise
+        return None
+
+    def _conclude(self, journal: Journal) -> None:
+        """A worker has looked, and may have found nothing to record."""
+        journal.refresh()
+        if trouble := self.store.memory.get(trouble_key(journal.history.id)):
+            raise WorkflowError(trouble)
+
+    # Queues
+
+    def _staffed(self, queue: str) -> bool:
+        deadline = time.monotonic() + ABSENCE
+        while not self.store.held("bot", f"queue-{queue}"):
+            if time.monotonic() > deadline:
+                return False
+            self.stopping.wait(0.2)
+        return True
+
+    def _strand(self, run: str, queue: str) -> None:
+        """Have a run with work to do wait for a worker. It says so the first time."""
+        with suppress(Busy, Conflict), self.store.lock(run, "drive", wait=False):
+            journal, now = self.store.open(run), self.clock()
+            history = journal.history
+            if history.status != "running" and (history.due is None or history.due > now):
+                return
+            length = len(history.entries)
+            if f"key:{_NOTICE}" not in history.messages:
+                with speaking(history.language):
+                    card = card_to_json(t("cluster.no_worker", run=run, queue=queue))
+                journal.append({"type": "say", "at": now, "card": card, "key": _NOTICE}, length)
+                length += 1
+            journal.append({"type": "wait", "at": now, "due": None, "queue": queue}, length)
+            log.get().info("no worker", run=run, queue=queue)
+            self.listener.recorded(journal)
+            self.store.tell([run])
+
+    # Mending
+
+    def _mend(self, first: bool) -> None:
+        """Each process looks when it starts. After that, one look serves them all."""
+        try:
+            self.temporal.check()
+            if first or self.store.memory.claim("nodbot:mend", os.urandom(4).hex(), MEND_EVERY / 2):
+                staffed = cache(self._staffed)
+                for run in self.store.index.due(self.clock()):
+                    with suppress(Missing, Unreadable):
+                        self._mend_one(run, staffed)
+            self._said = ""
+        except NodbotError as error:
+            if self._said != str(error):
+                self._said = str(error)
+                log.get().warning(self._said)
+
+    def _mend_one(self, run: str, staffed: Callable[[str], bool]) -> None:
+        if self.stopping.is_set() or self.store.held(run, "drive"):
+            return
+        history = self.store.open(run).history
+        if not staffed(queue := self.queue_of(history)):
+            self._strand(run, queue)
+        elif not self.temporal.has_in_hand(run, queue):
+            self.temporal.wake(run, queue)
+
+    # For `doctor`
+
+    def _check_temporal(self) -> str:
+        client = self.temporal.check()
+        return t("cluster.temporal", address=self._settings.temporal, name=client.namespace)
+
+    def _check_queue(self, queue: str) -> str:
+        if not self.store.held("bot", f"queue-{queue}"):
+            raise ServiceError(t("cluster.unstaffed", queue=queue))
+        return t("cluster.staffed")
+
+
+def _rests_after(history: History, length: int) -> bool:
+    return any(entry["type"] in ("wait", "end") for entry in history.entries[length:])
