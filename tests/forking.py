@@ -32,15 +32,19 @@ _turn = threading.Lock()
 
 
 class Forked:
-    """As much of `subprocess.Popen` as tests use. `out` and `err` are files to append to."""
+    """As much of `subprocess.Popen` as tests use. `out` and `err` are files to append to.
 
-    def __init__(self, args, cwd, env, out, err):
-        self.returncode = None
-        self.pid = _ask([args, str(cwd), {k: str(v) for k, v in env.items()}, str(out), str(err)])
+    `server` is the module to fork from: this one, or another that calls its `main`.
+    """
+
+    def __init__(self, args, cwd, env, out, err, server=__name__):
+        self.returncode, self._server = None, server
+        env = {name: str(value) for name, value in env.items()}
+        self.pid = _ask(server, [args, str(cwd), env, str(out), str(err)])
 
     def poll(self):
         if self.returncode is None:
-            self.returncode = _ask(self.pid)
+            self.returncode = _ask(self._server, self.pid)
         return self.returncode
 
     def wait(self, timeout=100):
@@ -63,18 +67,18 @@ class Forked:
 
 
 @cache
-def _parent():
+def _parent(server):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    command = [sys.executable, "-m", __name__]
+    command = [sys.executable, "-m", server]
     parent = subprocess.Popen(command, cwd=Path(__file__).parent.parent, text=True, **pipes)
     atexit.register(parent.communicate)
     return parent
 
 
-def _ask(request):
+def _ask(server, request):
     with _turn:
-        print(json.dumps(request), file=_parent().stdin, flush=True)
-        return json.loads(_parent().stdout.readline())
+        print(json.dumps(request), file=_parent(server).stdin, flush=True)
+        return json.loads(_parent(server).stdout.readline())
 
 
 def _warm_up():
@@ -120,6 +124,13 @@ def _become(args, cwd, env, out, err):
     main()
 
 
-if __name__ == "__main__":
+def main(prepare=lambda env: None):
+    """`prepare` is called in each child, before it becomes `nodbot`."""
     _warm_up()
-    _become(*_serve())
+    args, cwd, env, out, err = _serve()
+    prepare(env)
+    _become(args, cwd, env, out, err)
+
+
+if __name__ == "__main__":
+    main()
