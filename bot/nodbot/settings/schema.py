@@ -16,6 +16,7 @@ from nodbot.i18n import suggestion, t
 from nodbot.settings.agent import AgentSettings
 from nodbot.settings.cluster import ClusterSettings
 from nodbot.settings.contracts import CommandSettings, ServiceSettings
+from nodbot.settings.dump import DumpSettings
 from nodbot.settings.fields import (
     LocalPath,
     Names,
@@ -114,6 +115,7 @@ class Settings(Table):
     agent: AgentSettings = Field(default_factory=AgentSettings)
     services: dict[str, ServiceSettings] = {}
     commands: dict[str, CommandSettings] = {}
+    dump: DumpSettings = Field(default_factory=DumpSettings)
     vars: dict[str, Any] = {}
     secrets: dict[str, SecretStr] = {}
     network: NetworkSettings = Field(default_factory=NetworkSettings)

@@ -1,0 +1,83 @@
+"""What makes two crashes the same: the exception, and the first few frames of the program's own.
+
+The system's frames are left out wherever they stand. They differ with its version, its symbols
+and the processor, and they are alike for every abort.
+"""
+
+import hashlib
+import re
+from collections import Counter
+
+from nodbot.tools.dumps.crash import Crash, Frame
+
+SIGNIFICANT = 5
+_SYSTEM = re.compile(
+    r"(?:nt|hal|ntoskrnl|ntkrnlmp|ntdll|kernel32|kernelbase|user32|win32u|ucrtbased?|wow64\w*"
+    r"|msvc[rp]\w*|vcruntime\w*|(?:core)?clr|mscorwks|verifier)(?:\.dll|\.exe)?"
+    r"|(?:ld|libc|libm|libpthread|libgcc_s|libstdc\+\+|libc\+\+(?:abi)?|lib[a-z]{1,2}san)[.-].*"
+    r"|libsystem_.*|(?:lib)?dyld.*",
+    re.I,
+)
+# For a program that is linked statically, and for text that names no modules.
+_PLUMBING = re.compile(
+    r"_*(?:GI_.*|libc_.*|pthread_kill.*|raise|gsignal|abort|assert_fail.*|w?assert|assert_rtn"
+    r"|malloc_printerr|int_(?:free|malloc|realloc).*|(?:stack_chk|fortify|chk)_fail|kernel_vsyscall"
+    r"|cxa_(?:re)?throw|cxxabiv1::.*|gnu_cxx::__verbose.*|(?:std::)?terminate|std::__throw_.*"
+    r"|CxxThrowException|invoke_watson|invalid_parameter.*|report_\w*failure|purecall"
+    r"|(?:mem|str)[a-z]+_(?:sse|avx|evex).*|rust_panic.*|rust_begin_unwind|(?:std|core)::panic.*"
+    r"|std::sys::.*abort_internal|start|start_thread|clone3?|scrt_common_main.*|invoke_main"
+    r"|\w*CRTStartup)"
+)
+# Above one of these is a handler, which runs alike after every crash.
+_DISPATCH = re.compile(r"<signal handler called>|_sigtramp|__restore_rt|KiUserExceptionDispatch\w*")
+_BUILD_NOISE = re.compile(
+    r" \[clone [^]]{0,40}\]|\.(?:cold|isra|part|constprop|llvm|lto_priv)\b[.\d]*|::h[0-9a-f]{16}$"
+    r"|(?<=<lambda)_[0-9a-f]+|(?<=[\w>)])\([^()]*\)(?: const)?$"
+)
+
+
+def function(frame: Frame) -> str:
+    """Without its module, and what only one compiler or one build adds."""
+    name = frame.symbol.removeprefix(f"{frame.module}!")
+    return _BUILD_NOISE.sub("", _BUILD_NOISE.sub("", name))
+
+
+def nameless(frame: Frame) -> bool:
+    return bool(re.search(r"(?:^|\+)0x[0-9a-f]+$", frame.symbol))
+
+
+def is_system(module: str | None) -> bool:
+    return bool(_SYSTEM.fullmatch(module or ""))
+
+
+def own(frames: list[Frame]) -> list[Frame]:
+    """The program's own frames, from the fault down."""
+    return [frame for frame in _placed(frames) if not is_system(frame.module)]
+
+
+def _placed(frames: list[Frame]) -> list[Frame]:
+    handled = [n for n, frame in enumerate(frames[:64]) if _DISPATCH.fullmatch(function(frame))]
+    below = frames[handled[-1] + 1 :] if handled else frames
+    return [
+        frame
+        for frame in below
+        if not frame.symbol.startswith("0x") and not _PLUMBING.fullmatch(function(frame))
+    ]
+
+
+def signature(crash: Crash) -> str | None:
+    """None if nothing says where it happened: an exception alone would join unrelated crashes."""
+    frames = own(crash.frames) or _placed(crash.frames)
+    keys = [f"{(frame.module or '').casefold()}!{function(frame)}" for frame in frames]
+    if not (keys := keys or list(filter(None, [crash.blamed]))):
+        return None
+    counts = Counter(keys)
+    most = max(counts.values())
+    if most > 2 and (crash.overflow or counts[keys[-1]] > 2):
+        # The stack runs out anywhere in the cycle, or in something that the cycle calls.
+        places = sorted(key for key, count in counts.items() if count >= max(2, most // 4))
+    else:
+        places = list(counts)[:SIGNIFICANT]
+    how = [] if crash.overflow else [crash.reason or "", crash.access or ""]
+    text = "\n".join([crash.exception or "", *how, *places])
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
