@@ -13,10 +13,14 @@ LARGEST_UPLOAD_MB = 50
 
 @dataclass(frozen=True)
 class Upload:
-    """A file that came with a message. `fetch` is called only if a run is to have it."""
+    """A file that came with a message. `fetch` is called only if it may be wanted."""
 
     name: str
     fetch: Callable[[], Iterable[bytes]]
+
+
+def in_memory(name: str, content: bytes) -> Upload:
+    return Upload(name, lambda: [content])
 
 
 @dataclass(frozen=True)

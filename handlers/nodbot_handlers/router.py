@@ -15,7 +15,7 @@ from nodbot.definition import command_name
 from nodbot.errors import NodbotError, UsageError
 from nodbot.i18n import speaking, t
 from nodbot.replay.history import Json
-from nodbot_handlers import replies, schedules, signing_in, starting, words
+from nodbot_handlers import holding, replies, schedules, signing_in, starting, words
 from nodbot_handlers.answering import Answering
 from nodbot_handlers.requests import Reply, Request, Upload
 
@@ -114,7 +114,9 @@ class Router:
             text, lambda word: workflows.get(command_name(word)) is not None
         )
         if not found:
-            return self._help(request, [])
+            return (
+                holding.take(self._app, request, "") if request.uploads else self._help(request, [])
+            )
         typed, rest = words.keyword(found[0].text), found[1:]
         name = self._meaning(typed)
         is_command = name in (*self._commands, "answer") or bool(workflows.get(command_name(name)))
@@ -129,6 +131,8 @@ class Router:
             reply = self._answers.bare(request, text, only_options=is_command)
         if reply:
             return reply
+        if request.uploads and not is_command and text[0] not in "/／":
+            return holding.take(self._app, request, text)
         if name in self._commands:
             return self._commands[name](request, [word.text for word in rest])
         return self._run(request, [name, *(word.text for word in rest)])
@@ -152,7 +156,7 @@ class Router:
         )
         if "--help" in rest[1:]:
             return self._help(request, [workflow.name])
-        return Reply(run=starting.start(self._app, request, workflow, rest[1:], to).history.id)
+        return Reply(run=holding.start(self._app, request, workflow, rest[1:], to))
 
     def _runs(self, request: Request, rest: list[str]) -> Reply:
         return Reply(

@@ -240,6 +240,18 @@ def test_attached_file_is_the_workflows_argument(bot, slack):
     assert slack.wait_for("a.html says").text.endswith("<p>")
 
 
+def test_a_file_with_no_command_is_taken_only_if_it_is_sent_to_the_bot(bot, slack):
+    bot(COUNT)
+    log = slack.file("app.log", b"2026-03-05 10:00:00 ERROR <!channel> no disk\n")
+    slack.event("message", text="", subtype="file_share", channel_type="channel", files=[log])
+    slack.mention("", files=[log])
+    assert "app.log: 1 error" in slack.wait_for("no disk").text
+    slack.dm("", files=[slack.file("a b", b"hello")])
+    slack.click("count")
+    slack.wait_for("a b says hello")
+    assert sorted(run.workflow for run in bot.runs) == ["count", "logs"]
+
+
 def test_large_file_is_refused_before_it_is_downloaded(bot, slack, monkeypatch):
     bot(COUNT)
     sent = slack.dm("count", files=[slack.file("big", b"x", size=api.LARGEST + 1)])

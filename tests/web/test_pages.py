@@ -19,7 +19,7 @@ from nodbot_handlers.web.pages import inbox, live, runs, timeline, transcript
 from nodbot_handlers.web.visits import Visit
 from tests.support import eventually
 from tests.web.hosting import LEAD, MEI, OPERATOR, PEOPLE, Web
-from tests.web.reading import Page, Tab
+from tests.web.reading import Tab
 
 LEAKED = "glpat-" + "k3Jd9" * 4
 _SLACK = {"kind": "slack", "id": "C1", "thread": ""}
@@ -217,7 +217,8 @@ def test_a_diff_that_is_cut_says_so_and_leads_to_all_of_it(web):
 def test_files_go_up_and_come_down_only_to_those_who_may_have_them(web):
     operator, mei, lead = tabs(web(FLOWS), OPERATOR, MEI, LEAD)
     upload = {"files": ("log.txt", f"<script>alert(1)</script> {LEAKED}".encode())}
-    assert "together with the command" in Page(operator.types(" ", upload)).notice
+    operator.types(" ", upload)
+    assert "I have log.txt. What should I do with it?" in operator.open("/chat").text
     id = run(web, operator, "private", files=upload).id
     own, sent = (tab.open("/chat").links["<b>é.html"] for tab in (operator, lead))
     saved = lead.client.get(sent)

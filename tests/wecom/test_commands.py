@@ -1,9 +1,6 @@
 import logging
 import tomllib
 
-import pytest
-
-from nodbot_handlers.wecom import holding
 from nodbot_handlers.wecom.robot import frames
 from tests.fakes.wecom_robot import LEAD, MEI, TEAM
 from tests.slack.hosting import ECHO, flow
@@ -133,14 +130,12 @@ def test_a_file_that_cannot_be_had_says_why(robot, wecom, monkeypatch):
     assert "HTTP 403" in wecom.message(MEI, MEI, "file", old).reply
 
 
-def test_held_files_expire_and_are_limited(monkeypatch):
-    monkeypatch.setattr(holding, "ROOM", 10)
-    now = 0
-    held = holding.Held(lambda: now)
-    for content in (b"first", b"second"):
-        held.add("mei", holding.in_memory("a", content))
-    assert [list(upload.fetch()) for upload in held.get("mei")] == [[b"second"]]
-    with pytest.raises(holding.Refused, match="too many files"):
-        held.add("kai", holding.in_memory("b", b"third"))
-    now = 301
-    assert held.get("mei") == []
+def test_a_log_sent_alone_is_read_and_any_other_file_gets_buttons(robot, wecom):
+    robot(READ + ECHO)
+    wecom.send_file("app.txt", "2026-03-05 10:00:00 ERROR 磁盘已满\n".encode("gbk"))
+    assert "磁盘已满" in wecom.wait_for("app.txt: 1 error").text
+    wecom.send_file("my notes", b"hello")
+    wecom.click("read")
+    wecom.wait_for("my notes says hello")
+    wecom.mention("echo quoting", quote={"msgtype": "file", "file": wecom.file("a", b"hello")})
+    wecom.wait_for("Echo: quoting")

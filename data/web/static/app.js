@@ -153,7 +153,7 @@ if (inChat) {
     // 229 is the Enter that ends a word in an input method, in Safari.
     if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.keyCode === 229) return;
     event.preventDefault();
-    if (text.value.trim()) text.form.requestSubmit();
+    if (text.value.trim() || $("files").value) text.form.requestSubmit();
   });
   $("files").addEventListener("change", () => {
     $("chosen").textContent = [...$("files").files].map((file) => file.name).join(", ");

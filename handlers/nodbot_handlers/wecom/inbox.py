@@ -8,6 +8,7 @@ seconds to update its card.
 import threading
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -16,15 +17,15 @@ from nodbot.app import App
 from nodbot.cards import Card
 from nodbot.definition import AnyWorkflow, command_name
 from nodbot.errors import NodbotError, Refused
-from nodbot.i18n import series, speaking, t
+from nodbot.i18n import speaking, t
 from nodbot.people import Conversation
 from nodbot.replay.history import History, Question
 from nodbot.runtime import judge, posts
 from nodbot.runtime.outbox import Undelivered
 from nodbot.runtime.pool import Pool
 from nodbot_handlers import words
-from nodbot_handlers.router import Reply, Request, Router
-from nodbot_handlers.wecom import cards, holding, mentions
+from nodbot_handlers.router import Reply, Request, Router, Upload
+from nodbot_handlers.wecom import cards, mentions
 from nodbot_handlers.wecom.sending import REMEMBERED, Step, WeComChannel
 from nodbot_handlers.wecom.transport import Click, Event, Typed, Unfit
 
@@ -39,7 +40,6 @@ class Inbox:
         self._stop, self._lock = threading.Event(), threading.Lock()
         self._seen: dict[tuple[str, str], threading.Event] = {}
         self._waiting: dict[str, deque[Typed]] = {}
-        self._held = holding.Held(app.engine.clock)
         self._people = Pool(WORKERS, self._read)
         self._clicks: Pool[Step] = Pool(WORKERS, lambda job: job())
         self._late: Pool[Step] = Pool(WORKERS, lambda job: job())
@@ -100,24 +100,25 @@ class Inbox:
 
     def _typed(self, event: Typed, request: Request) -> Card | None:
         text = self._command(event)
-        if event.files and not text:
-            names = [self._held.add(event.user, download()) for download in event.files]
-            return Card(text=t("wecom.holding", names=series(names), minutes=holding.MINUTES))
-        if (workflow := self._workflow(text)) and arguments.takes_files(workflow):
-            for download in event.files:
-                self._held.add(event.user, download())
-            request = replace(request, uploads=self._held.get(event.user))
+        request = replace(request, uploads=self._uploads(event, text))
         began = self._app.engine.clock()
         reply = self._router.handle(request, text)
-        # After a typo the file is still wanted. Of several, one too many may have been the mistake.
-        if request.uploads and (reply.run or len(request.uploads) > 1):
-            self._held.drop(event.user)
         if reply.run and reply.card and reply.outcome == "ok":
             for question in self._app.store.open(reply.run).history.questions.values():
                 last = question.answers[-1] if question.state == "settled" else None
                 if last and last["by"]["id"] == request.person.id and last["at"] >= began:
                     self.channel.told(event.mode, event.chat, question.id)
         return self._for_chat(event, reply)
+
+    def _uploads(self, event: Typed, text: str) -> list[Upload]:
+        """A message may quote a file and mean nothing by it, as an answer or a command may."""
+        workflow = self._workflow(text)
+        if not text or (workflow and arguments.takes_files(workflow)):
+            return [download() for download in event.files]
+        with suppress(NodbotError):
+            if event.files and not self._is_command(text):
+                return [download() for download in event.files]
+        return []
 
     def _for_chat(self, event: Event, reply: Reply) -> Card | None:
         """A group has no private replies, so what only the asker may see goes to them directly."""

@@ -36,12 +36,8 @@ def chat(look: Look, router: Router) -> Reply | None:
     """A line and its reply join the transcript. A reply that must not be stored is given back."""
     app, request = look.app, _request(look)
     line = controls.typed(look.visit.form.get("text", "")).strip()
-    if not line:
-        return (
-            Reply(Card(text=t("page.file_alone"), tone="warning"), "usage")
-            if request.uploads
-            else None
-        )
+    if not (line or request.uploads):
+        return None
     chat, id = transcript.Transcript(app, look.conversation), digest(request.key)
     names = [look.brief(upload.name) for upload in request.uploads]
     chat.add(id, typed=transcript.without_links(look.brief(line, LONGEST_KEPT)), files=names)

@@ -11,11 +11,11 @@ from nodbot.errors import Refused
 from nodbot.i18n import t
 from nodbot.settings.schema import Settings
 from nodbot_handlers.outgoing import digest
+from nodbot_handlers.requests import in_memory
 from nodbot_handlers.router import Upload
 from nodbot_handlers.web.hooks import Delivery, Once, Rejection, verify
 from nodbot_handlers.wecom import crypto
 from nodbot_handlers.wecom.app.sending import AppTransport
-from nodbot_handlers.wecom.holding import in_memory
 from nodbot_handlers.wecom.inbox import Inbox
 from nodbot_handlers.wecom.transport import Click, Typed
 

@@ -9,9 +9,9 @@ from nodbot.errors import Refused, ServiceError
 from nodbot.i18n import t
 from nodbot.network import Network
 from nodbot.replay.history import Json
+from nodbot_handlers.requests import in_memory
 from nodbot_handlers.router import Upload
 from nodbot_handlers.wecom import crypto
-from nodbot_handlers.wecom.holding import in_memory
 from nodbot_handlers.wecom.robot.calls import Robot
 from nodbot_handlers.wecom.transport import Click, Typed
 

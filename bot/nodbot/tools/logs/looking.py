@@ -1,0 +1,217 @@
+"""The steps of `logs`: one look at some sources, and remembering it.
+
+A look changes nothing. What it has learnt is remembered by a later step, once the report is in the
+journal, so a kill at any point neither loses news nor tells it twice.
+"""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, dataclass, field, replace
+from datetime import datetime, tzinfo
+from functools import partial
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from nodbot.context import Context
+from nodbot.errors import Refused
+from nodbot.i18n import t
+from nodbot.inputs import File
+from nodbot.masking import MASK
+from nodbot.tools.logs import sources
+from nodbot.tools.logs.cursors import Cursor, Follower, Pace
+from nodbot.tools.logs.decoding import Text
+from nodbot.tools.logs.mining import Miner
+from nodbot.tools.logs.opening import Opener
+from nodbot.tools.logs.searching import Finder
+from nodbot.tools.logs.sources import Found, Labels, Source
+from nodbot.tools.logs.summary import Example, Summary
+from nodbot.tools.logs.window import Moment
+
+REMEMBERED = 400 * 86400.0
+MOST_LISTED, MOST_NOTES = 100, 20
+# In code a telling name is seldom given a secret, so `masking` is cautious. In a log it often is.
+_TOLD = re.compile(
+    r"""((?:pass(?:word|wd|phrase)|\bpwd|secret|token|(?:api|access|private)[_-]?key|session_?id
+        |密码)\\?["']?[ ]?(?:=>|[=：]|:(?=[\\"'\S]|[ ]["']|[ ]\S*[\d!@#$%]))[ ]?
+      |(?:authorization|cookie)\\?["']?[ ]?[=:][ ]?|--password[ ])
+    (?!\\?["']?(?:\[(?:masked|secret)|<\*>|(?:null|none|true|false|yes|no)\b))
+    (?:\\?"[^"\n]{1,2000}"|'[^'\n]{1,2000}'
+      |(?:(?:bearer|basic|token)[ ])?[^\s"'&,;]+(?:;[ ]?[\w.-]{1,50}=[^\s"'&,;]+)*)""",
+    re.I | re.X,
+)
+
+
+@dataclass(frozen=True)
+class Stream:
+    """`first_line` is above 1 where a schedule had read the rest before."""
+
+    name: str
+    lines: int
+    first_line: int = 1
+
+
+@dataclass(frozen=True)
+class Surge:
+    """The errors that were added between two looks of a schedule, and how many are usual."""
+
+    count: int
+    usual: int
+
+
+@dataclass(frozen=True)
+class Look:
+    """`bursting` is set if a schedule has told of a burst that has not ended since."""
+
+    summary: Summary
+    files: list[Stream] = field(default_factory=list)
+    file_count: int = 0
+    matches: list[Example] = field(default_factory=list)
+    since: datetime | None = None
+    until: datetime | None = None
+    last_look: datetime | None = None
+    surge: Surge | None = None
+    bursting: bool = False
+    learnt: File | None = None
+
+
+def read_logs(
+    ctx: Context,
+    named: list[Source],
+    window: tuple[Moment | None, Moment | None],
+    question: str,
+    labels: Labels | None,
+) -> Look:
+    zone, now = _zone(ctx), ctx._session.clock()
+    since, until = (m and m.at(ctx.run.started, zone, end=bool(n)) for n, m in enumerate(window))
+    if since and until and since >= until:
+        raise Refused(t("logs.backwards"))
+    kept, mask = ctx.memory.get(_key(ctx, named), {}), partial(_masked, ctx.tools.masker.text)
+    follower = None
+    if ctx.starter.unattended:
+        follower = Follower([Cursor(**cursor) for cursor in kept.get("cursors", ())], now)
+    opener = Opener()
+    files = sources.find(named, opener.note, rotated=bool(follower))
+    if labels:
+        _check_labels(labels.path, files)
+    today = datetime.fromtimestamp(now, zone)
+    mine = partial(Miner, since=since, until=until, zone=zone, now=today, mask=mask)
+    miner = mine(known=kept.get("known", ()), labels=bool(labels))
+    finder = Finder(question, lambda line: True)
+
+    streams = []
+    for name, line, blocks in _streams(files, opener, follower):
+        name = mask(_printable(name))[-200:]
+        if count := miner.feed(name, finder.watch(name, blocks, line), first_line=line):
+            streams.append(Stream(name, count, line))
+    notes = [mask(_printable(note)) for note in opener.notes]
+    if len(notes) > MOST_NOTES:
+        notes[MOST_NOTES:] = [t("logs.more_notes", count=len(notes) - MOST_NOTES)]
+    if not streams and (not follower or opener.failed):
+        raise Refused("\n".join(notes))
+    if labels:
+        _write(labels.path, miner.labels())
+
+    summary = miner.summary()
+    learnt = {"at": now, "known": miner.known()}
+    look = Look(
+        replace(summary, cuts=[*notes, *summary.cuts]),
+        streams[:MOST_LISTED],
+        len(streams),
+        finder.best(mask),
+        since,
+        until,
+        datetime.fromtimestamp(kept["at"], zone) if kept else None,
+    )
+    if follower:
+        look, pace = _paced(look, Pace(**kept.get("pace", {})), now)
+        learnt |= {"cursors": [*map(asdict, follower.cursors)], "pace": asdict(pace)}
+    return replace(look, learnt=ctx.save("learnt.json", json.dumps(learnt)))
+
+
+def remember_look(ctx: Context, named: list[Source], learnt: File) -> None:
+    """Unless a later look has been remembered: this one may be a retry of last week's."""
+    new: Any = json.loads(learnt.read_bytes())
+    ctx._session.store.memory.update(
+        _key(ctx, named), lambda kept: kept if kept and kept["at"] > new["at"] else new, REMEMBERED
+    )
+
+
+def _streams(
+    files: list[Found], opener: Opener, follower: Follower | None
+) -> Iterator[tuple[str, int, Iterator[bytes]]]:
+    """Each stream of text, with the number of the first line that is to be read."""
+    for file in files:
+        if follower and follower.unchanged(file):
+            continue
+        try:
+            content = file.open()
+        except OSError as error:
+            opener.note(sources.unreadable(file.name, error))
+            opener.failed |= not isinstance(error, FileNotFoundError)  # else rotated just now
+            continue
+        with content:
+            noted, found = len(opener.notes), False
+            for reader in opener.streams(file.name, content, file.status.st_size):
+                if (text := Text(reader)).binary:
+                    opener.note(t("logs.binary", name=reader.name))
+                elif follower:
+                    lines, blocks = follower.added(file, reader, text)
+                    yield reader.name, lines + 1, blocks
+                else:
+                    yield reader.name, 1, text.blocks()
+                found |= bool(text.offset)
+            if not (found or follower or len(opener.notes) > noted):
+                opener.note(t("logs.empty", name=file.name))
+
+
+def _paced(look: Look, before: Pace, now: float) -> tuple[Look, Pace]:
+    summary = look.summary
+    span = (summary.last - summary.first).total_seconds() if summary.first and summary.last else 0
+    seconds = max(now - before.at if before.rates else 0, span, 1)
+    pace = before.after(now, summary.error_records, seconds)
+    surge = Surge(summary.error_records, round(before.usual(seconds))) if pace.bursting else None
+    return replace(look, surge=surge, bursting=before.bursting), pace
+
+
+def _key(ctx: Context, named: list[Source]) -> str:
+    """A schedule has its own memory, and so has each person of their uploads."""
+    starter = ctx._session.setup.access.key(ctx.starter.id)
+    if ctx.starter.unattended:
+        return f"nodbot:logs:{starter}:{sorted(source.name for source in named)}"
+    places = ([starter, s.name] if s.uploaded else [s.location, s.pattern] for s in named)
+    return f"nodbot:logs:{sorted(places)}"
+
+
+def _zone(ctx: Context) -> tzinfo:
+    """Where a time that names no zone is taken to be."""
+    name = ctx._session.history.start["timezone"]
+    return ZoneInfo(name) if name else datetime.now().astimezone().tzinfo or ctx._session.zone
+
+
+def _masked(usual: Callable[[str], str], text: str) -> str:
+    return _TOLD.sub(rf"\1{MASK}", usual(text))
+
+
+def _printable(text: str) -> str:
+    return "".join(c if c.isprintable() else "?" for c in text)
+
+
+def _check_labels(path: Path, files: list[Found]) -> None:
+    """`--labels a.log b.log` is a slip too, though a.log is then no input."""
+    from nodbot.tools.recognising import workflow_for
+
+    if path.exists():
+        status = path.stat()
+        if any(os.path.samestat(status, file.status) for file in files) or workflow_for(path):
+            raise Refused(t("logs.labels_input", name=path))
+
+
+def _write(path: Path, labels: Iterable[str]) -> None:
+    try:
+        with path.open("w", encoding="ascii", newline="\n") as file:
+            file.writelines(f"{label}\n" for label in labels)
+    except OSError as error:
+        raise Refused(sources.unreadable(str(path), error)) from None
