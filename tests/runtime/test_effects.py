@@ -1,6 +1,7 @@
 """An effect is never repeated silently; and what `retry` and `cancel` do around one."""
 
 import threading
+from contextlib import suppress
 
 import pytest
 
@@ -18,6 +19,7 @@ from nodbot import (
     workflow,
 )
 from nodbot.runtime import survivors
+from nodbot.store import Store
 from nodbot.testing import Refused
 from nodbot.tools.forges import Busy
 from tests.support import eventually
@@ -91,6 +93,34 @@ def test_the_check_decides_whether_it_runs_again(bot, effect, begun, trouble):
         bot.restart()
     bot.wait("1m")
     assert (run.result, done, len(run.effects)) == ("a", ["a"], begun)
+
+
+@pytest.mark.parametrize(
+    ("effect", "trouble", "asked"),
+    [(do_then_fail, Kill(), False), (do, ConnectionError(), False), (do, Kill(), True)],
+)
+def test_an_attempt_on_another_machine_has_ended_only_if_it_said_so(
+    bot, monkeypatch, effect, trouble, asked
+):
+    @workflow
+    def flow():
+        yield from AskUser("Go?")
+        return (yield from Effect(effect, "a").check(was_done))
+
+    monkeypatch.setattr(Store, "spans_machines", True)
+    monkeypatch.setattr(survivors, "_machine", lambda: "east 1")
+    monkeypatch.setattr(survivors, "_alive", lambda intent: False)
+    troubles["a"] = [trouble]
+    run = bot.start(flow)
+    with suppress(Kill):
+        run.answer("yes")
+    monkeypatch.setattr(survivors, "_machine", lambda: "west 2")
+    bot.restart()
+    bot.wait("1m")
+    if asked:
+        assert ("may still be running on east." in run.question.details, done) == (True, [])
+        run.answer("again")
+    assert (run.result, done) == ("a", ["a"])
 
 
 def test_an_effect_that_keeps_failing_is_not_run_for_ever(bot):

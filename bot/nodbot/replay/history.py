@@ -422,7 +422,7 @@ class History:
         if not entry.get("unknown"):
             slot.intent = None
         elif slot.intent and entry.get("over"):
-            slot.intent = {**slot.intent, "over": True}
+            slot.intent = {**slot.intent, "over": True, "gone": entry.get("gone", False)}
 
     def _on_timer(self, entry: Entry) -> None:
         self._slot(entry).due = entry["due"]

@@ -62,10 +62,11 @@ def _run(session: Session, task: Task, step: Effect[Any]) -> None:
         work = prepare(session, step)
     except Exception as error:
         return session.decide("outcome", task, status="failed", error=session.failure(error))
-    attempt = survivors.new_attempt()
+    attempt = survivors.new_attempt(session.store.spans_machines)
     with session.engine.effect_running():
         session.decide("intent", task, attempt=attempt)
         session.engine.listener.progress(step.name, 0, 1)
+        session.journal.confirm()  # after a pause, the run may be someone else's
         began = time.perf_counter()
         survivors.began(attempt)
         try:
@@ -75,7 +76,7 @@ def _run(session: Session, task: Task, step: Effect[Any]) -> None:
         except execution.FAILURES as error:
             # The pause also lets a request that is still on its way land before the check looks.
             due = _next_try(session, task, step, error) if step.checker else None
-            unknown = {"unknown": True, "over": not survivors.running_here(attempt)}
+            unknown = {"unknown": True, **survivors.remains(attempt)}
             return session.record("attempt", task, error=session.failure(error), due=due, **unknown)
         return _done(session, task, result, seconds=round(time.perf_counter() - began, 4))
 
@@ -126,11 +127,15 @@ def _find_out(session: Session, task: Task, step: Effect[Any], slot: Slot) -> No
     if step.checker is None:
         why = "" if survivors.ended(slot.intent, patient=False) else t("doubt.still_running")
         return _ask(session, task, slot, why)
-    if not survivors.ended(slot.intent):
+    ended = survivors.ended(slot.intent)
+    if not ended and not survivors.elsewhere(slot.intent):
         return _ask(session, task, slot, t("doubt.still_running"))
     try:
         result = _check(step)
     except NotDone:
+        if not ended:
+            machine = slot.intent["attempt"]["machine"].split()[0]
+            return _ask(session, task, slot, t("doubt.elsewhere", machine=machine))
         if slot.error is None or slot.failures < max(step.retries.attempts, 2):
             return session.record("attempt", task, error=slot.error, due=None, counts=False)
         return session.record("outcome", task, status="failed", error=slot.error)

@@ -2,13 +2,17 @@
 
 It has not while its thread lives on after a time-out, or while a program that it started outlives
 the bot. Such a program is known by a mark in its environment or, where the environment was
-replaced, as an orphan in the bot's session. A wrong "maybe" only means that a person is asked.
+replaced, as an orphan in the bot's session. Of another machine nothing can be seen, so there it has
+ended only if that machine said so. A wrong "maybe" only means that a person is asked.
 """
 
 import os
+import socket
 import sys
 import time
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 
 from nodbot.replay.history import Entry, Json
 
@@ -18,10 +22,11 @@ _MARK = f"NODBOT_PROCESS_{os.urandom(6).hex().upper()}"
 _running: set[str] = set()  # the attempts whose code is still running in this process
 
 
-def new_attempt() -> Json:
+def new_attempt(among_machines: bool) -> Json:
     """What the intent records, to find this attempt's remains later."""
     os.environ[_MARK] = "1"
     return {
+        **({"machine": _machine()} if among_machines else {}),
         "id": os.urandom(6).hex(),
         "pid": os.getpid(),
         "session": _session(0),
@@ -42,7 +47,20 @@ def running_here(attempt: Json) -> bool:
     return attempt["id"] in _running
 
 
+def remains(attempt: Json) -> dict[str, bool]:
+    """What a failed attempt records: its code is `over`, and its programs are `gone` too."""
+    over = not running_here(attempt)
+    looked = over and "machine" in attempt and ended({"attempt": attempt, "over": True})
+    return {"over": over, "gone": looked}
+
+
+def elsewhere(intent: Entry) -> bool:
+    return bool(intent["attempt"].get("machine") not in (None, _machine()))
+
+
 def ended(intent: Entry, *, patient: bool = True) -> bool:
+    if intent.get("gone") or elsewhere(intent):
+        return bool(intent.get("gone"))
     deadline = time.monotonic() + (GRACE if patient else 0)
     while _alive(intent):
         if time.monotonic() > deadline:
@@ -73,6 +91,16 @@ def _alive(intent: Entry) -> bool:
                 ] in process.environ():
                     return True
     return False
+
+
+@cache
+def _machine() -> str:
+    """Equal for those who see the same processes. Clones and containers may share a name."""
+    name = socket.gethostname()
+    with suppress(OSError):
+        name += " " + Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        name += " " + Path("/proc/self/ns/pid").readlink().name
+    return name
 
 
 def _session(pid: int) -> int | None:

@@ -32,6 +32,7 @@ class Store(ABC):
     index: Index
     memory: Memory
     files: Files
+    spans_machines = False
 
     def __init__(
         self, root: Path, clock: Callable[[], float], report: Callable[[str], None]
@@ -55,7 +56,7 @@ class Store(ABC):
         """Raises `Missing` or `Unreadable`."""
 
     @abstractmethod
-    def damaged(self) -> list[Path]:
+    def damaged(self) -> Sequence[Path | str]:
         """What has been set aside."""
 
     # Between processes
