@@ -1,6 +1,8 @@
 """The services and commands that contracts may call."""
 
 import re
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
@@ -10,6 +12,7 @@ from nodbot.i18n import t
 from nodbot.settings.fields import LocalPath, Seconds, Table, Token, Url
 
 PLACE = re.compile(r"(?<![{$%])\{([a-zA-Z]\w*)\}")
+_SECRET_HEADER = re.compile("auth|cookie|cred|jwt|key|pass|secret|session|sign|token", re.I)
 
 
 class ServiceSettings(Table):
@@ -25,12 +28,21 @@ class ServiceSettings(Table):
             raise ValueError(t("actions.url_query"))
         return url
 
+    def secrets_inside(self, prefix: str = "") -> Iterator[tuple[str, str]]:
+        """Not every header: a tenant's name would be masked wherever it stood."""
+        for name, value in super().secrets_inside(prefix):
+            header = name.removeprefix(f"{prefix}headers.")
+            if header == name:
+                yield name, value
+            elif _SECRET_HEADER.search(header):
+                yield name, value.rpartition(" ")[2]  # less a scheme, such as Basic
+
 
 class CommandSettings(Table):
     run: list[str] = Field(min_length=1)
     check: list[str] = []
     changes: bool = True
-    folder: LocalPath = Field(default=".", validate_default=True)  # type: ignore[assignment]
+    folder: LocalPath = Field(default=Path(), validate_default=True)
     timeout: Seconds = 120
 
     @field_validator("run", "check", mode="before")

@@ -34,8 +34,10 @@ class Node:
     start: int = 0
     end: int = 0
     head: int = 0  # where its key or dash starts
+    lead: int = 0  # in YAML, where its colon or dash ends, or its anchor or tag
     merged: bool = False  # it is written elsewhere, and comes through `<<`
     tag: str = ""
+    prefix: str | None = None  # in a TOML table that has lines, what a new key's line starts with
 
     def plain(self) -> Any:
         """As JSON."""

@@ -9,29 +9,30 @@ from typing import Any
 from nodbot.i18n import phrase, t
 from nodbot.textfiles import decode
 from nodbot.tools.documents.nodes import DEEPEST, LARGEST, MOST_VALUES, DocumentError, Node
+from nodbot.tools.documents.splicing import BLANKS, GAP, skip, starts_line
 
 _CORE = "tag:yaml.org,2002:"
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,99})|0x[0-9a-fA-F]{1,99}|0o[0-7]{1,99}")
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+\.[0-9]*|[0-9]+(?=[eE]))(?:[eE][-+]?[0-9]+)?")
-_PROPERTIES = re.compile(r"(?:[&!][^\s,\[\]{}]*(?:\s+(?:#.*\s+)*|$))*")
-_TO_DASH = re.compile(r"(?:#.*|[^-#])*")
+_PROPERTIES = re.compile(r"(?:(?:\s|#[^\r\n]*+)*+[&!][^\s,\[\]{}]*)*")
+TRUTHS = (("false", "true"), ("no", "yes"), ("off", "on"))
 
 
 def load_yaml(raw: bytes) -> Node:
     """A contract, as people save them. Raises `DocumentError`. An empty one has the value None."""
     if len(raw) > LARGEST // 4:
         raise DocumentError(t("documents.too_large", limit=LARGEST >> 12))
-    return parse(decode(raw), tags=False)
+    return parse(decode(raw), contract=True)
 
 
-def parse(text: str, *, tags: bool = True) -> Node:
-    """With `tags`, an application's own, such as `!Ref`, are let be."""
+def parse(text: str, *, contract: bool = False) -> Node:
+    """Another program's file may have tags, such as `!Ref`, and its bare `no` is false."""
     from ruamel.yaml.error import MarkedYAMLError
     from ruamel.yaml.reader import ReaderError
 
     try:
-        return _Builder(text, tags).document()
+        return _Builder(text, contract).document()
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise DocumentError(t("documents.not_text"), line) from None
@@ -55,15 +56,40 @@ def _explain(text: str, error: Any) -> DocumentError:
 
 def _events(text: str) -> Iterator[Any]:
     from ruamel.yaml import YAML
+    from ruamel.yaml.scanner import Scanner
 
-    # The parser takes no tab between words, though YAML does. `_scalar` puts them back.
-    spaced = re.sub(r"(?m)(?<=\S)[ \t]+|^[ \t]+(?=#|\r?$)", lambda m: " " * len(m[0]), text)
-    yield from YAML(typ="safe", pure=True).parse(spaced)
+    class Tabs(Scanner):
+        """YAML allows a tab wherever it does not indent. The stock scanner allows almost none."""
+
+        def scan_to_next_token(self) -> None:
+            super().scan_to_next_token()
+            while text.startswith("\t", at := self.reader.index):
+                end = skip(BLANKS, text, at)
+                if starts_line(text, at) and text[end : end + 1] not in "#\r\n":
+                    return
+                self.reader.forward(end - at)
+                super().scan_to_next_token()
+
+        def scan_plain_spaces(self, indent: Any, start_mark: Any) -> Any:
+            at = self.reader.index
+            if "\t" in (blanks := text[at : skip(BLANKS, text, at)]):
+                self.reader.forward(len(blanks))
+                if self.reader.peek() not in "\r\n":
+                    return [blanks]
+            return super().scan_plain_spaces(indent, start_mark)
+
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Scanner = Tabs
+    yield from yaml.parse(text)
 
 
-def _resolve(text: str) -> Any:
+def _cased(word: str) -> bool:
+    return word in (word.lower(), word.upper(), word.title())
+
+
+def resolve(text: str) -> Any:
     """Dates, 007 and .inf stay text: JSON has no such values, or readers differ about them."""
-    if text in (text.lower(), text.upper(), text.title()) and text.lower() in _WORDS:
+    if _cased(text) and text.lower() in _WORDS:
         return _WORDS[text.lower()]
     if _INTEGER.fullmatch(text):
         return int(text, 0)
@@ -71,8 +97,8 @@ def _resolve(text: str) -> Any:
 
 
 class _Builder:
-    def __init__(self, text: str, tags: bool) -> None:
-        self.text, self.tags, self.events = text, tags, _events(text)
+    def __init__(self, text: str, contract: bool) -> None:
+        self.text, self.contract, self.events = text, contract, _events(text)
         self.anchors: dict[str, tuple[Node, int, int]] = {}
         self.count = self.deepest = 0
 
@@ -101,8 +127,11 @@ class _Builder:
         node.tag = str(event.tag or "").removeprefix(_CORE)
         if node.tag in ("str", "int", "float", "bool", "null", "map", "seq", "!"):
             node.tag = "str" if node.tag in ("str", "!") else ""
-        elif node.tag and not self.tags:
+        elif node.tag and self.contract:
             raise DocumentError(t("documents.tag", name=node.tag[:80]), node.line)
+        if event.anchor or event.tag:
+            node.lead = skip(_PROPERTIES, self.text, node.start)
+            node.start = skip(GAP, self.text, node.lead)
         if kind == "ScalarEvent":
             self._scalar(node, event)
         else:
@@ -121,7 +150,13 @@ class _Builder:
 
     def _scalar(self, node: Node, event: Any) -> None:
         node.style, node.text = event.style or "", event.value
-        node.value = node.text if node.style or node.tag else _resolve(event.value)
+        node.value = node.text if node.style or node.tag else resolve(event.value)
+        if node.style in ("|", ">"):
+            node.end = node.start + len(self.text[node.start : node.end].rstrip())
+        elif not (node.style or node.tag or self.contract) and _cased(event.value):
+            for pair in TRUTHS:
+                if event.value.lower() in pair:
+                    node.value = event.value.lower() == pair[1]
 
     def _collection(self, node: Node, event: Any, depth: int) -> None:
         children = []
@@ -129,8 +164,30 @@ class _Builder:
             children.append(self.node(last, depth + 1))
         mapping = type(event).__name__ == "MappingStartEvent"
         node.style = ("{" if mapping else "[") if event.flow_style else ""
+        if mapping:
+            for key, value in zip(children[::2], children[1::2], strict=True):
+                value.head, value.key_line = key.start, key.line
+                self._follow(value, key.end, ":", key.line)
+        else:
+            at = node.start
+            for item in children:
+                if node.style:
+                    item.head = item.start
+                else:
+                    item.head = skip(GAP, self.text, at)
+                    self._follow(item, at, "-", item.line)
+                at = item.end
         node.end = last.end_mark.index if node.style else children[-1].end
         node.value = self._mapping(children) if mapping else children
+
+    def _follow(self, node: Node, at: int, sign: str, line: int) -> None:
+        """Find what it comes after. The parser puts an empty value at the next token."""
+        if self.text.startswith(sign, found := skip(GAP, self.text, at)):
+            at = found + 1
+        node.lead = node.lead or at
+        if node.text == "" and not node.style:
+            node.start = node.end = node.lead
+            node.line = line
 
     def _mapping(self, children: list[Node]) -> dict[str, Node]:
         own: dict[str, Node] = {}
@@ -138,7 +195,6 @@ class _Builder:
         for key, value in zip(children[::2], children[1::2], strict=True):
             if key.text is None:
                 raise DocumentError(t("documents.odd_key"), key.line)
-            value.head, value.key_line = key.start, key.line
             if key.text == "<<" and not key.style:
                 for source in value.value if isinstance(value.value, list) else [value]:
                     if not isinstance(source.value, dict):

@@ -113,8 +113,7 @@ def check(ctx: Context, name: str, arguments: dict[str, Any], once: str = "") ->
 def target(ctx: Context, name: str, arguments: dict[str, Any]) -> str:
     """The same for a read and its write, however the file was spelled. Call it in a step."""
     action, given = _prepare(ctx, name, arguments)
-    with named_failures():
-        return action.target(ctx, given)
+    return action.target(ctx, given)
 
 
 def _prepare(ctx: Context, name: str, arguments: dict[str, Any]) -> tuple[Action, Any]:

@@ -1,5 +1,6 @@
 """What a tool is, and the arguments of the built-in ones."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
@@ -7,6 +8,10 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
 
 from nodbot.context import Context
+from nodbot.errors import NotDone
+from nodbot.i18n import t
+from nodbot.tools.contracts.actions.failures import Conflict, Unanswered
+from nodbot.tools.documents import Document, State
 
 Doing = Callable[[Context, Any, str], Any]
 Upper = BeforeValidator(lambda value: value.strip().upper() if isinstance(value, str) else value)
@@ -26,6 +31,10 @@ class Action:
     reader: str | None = None
 
 
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
 class Arguments(BaseModel):
     model_config = ConfigDict(
         extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True
@@ -38,15 +47,42 @@ class Key(Arguments):
         None, description="With it, the value is whether the list at the key holds this item."
     )
 
+    def read(self, document: Document) -> dict[str, Any]:
+        items = {} if self.item is None else {"items": document.items(self.key)}
+        return document.get(self.key, self.item)._asdict() | items
+
 
 class New(Key):
     value: JsonValue = None
     remove: bool = False
 
+    @property
+    def new(self) -> State:
+        return State(False) if self.remove else State(True, self.value)
+
+    def holds(self, document: Document) -> bool:
+        return document.get(self.key, self.item).equals(self.new)
+
 
 class Change(New):
     old: JsonValue = Field(description="The value that was previewed.")
     existed: bool = True
+
+    def apply(self, document: Document, where: object) -> Document:
+        if not self._as_previewed(document):
+            raise Conflict(t("actions.moved", key=self.key, name=where))
+        return document.changed(self.key, self.new, self.item)
+
+    def outcome(self, document: Document, where: object) -> dict[str, Any]:
+        """A write's check. A third value may have come before ours or after it."""
+        if self.holds(document):
+            return self.new._asdict()
+        if self._as_previewed(document):
+            raise NotDone
+        raise Unanswered(t("actions.third_value", key=self.key, name=where))
+
+    def _as_previewed(self, document: Document) -> bool:
+        return document.get(self.key, self.item).equals(State(self.existed, self.old))
 
 
 class FileKey(Key):

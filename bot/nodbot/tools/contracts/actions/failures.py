@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from nodbot.errors import NodbotError, NotDone, Refused, StepFailed
+from nodbot.i18n import labelled, phrase, t
+from nodbot.tools.documents import DocumentError
 
 
 class Failure(NotDone):
@@ -57,11 +59,19 @@ def unchanged(failed: StepFailed) -> bool:
 
 
 @contextmanager
-def named_failures() -> Iterator[None]:
-    """For code that has changed nothing when it raises one of nodbot's own errors."""
+def named_failures(where: object = "") -> Iterator[None]:
+    """For code that has changed nothing when it raises nodbot's or the system's errors."""
     try:
         yield
     except Refused as error:
         raise Denied(str(error)) from None
+    except DocumentError as error:
+        raise Invalid(labelled(str(where), error)) from None
     except NodbotError as error:
         raise Invalid(str(error)) from None
+    except (FileNotFoundError, NotADirectoryError):
+        raise Invalid(t("input.no_file", path=where)) from None
+    except TimeoutError:
+        raise Unreachable(t("actions.locked", name=where)) from None
+    except OSError as error:
+        raise Denied(t("actions.system", name=where, problem=phrase(error.strerror))) from None

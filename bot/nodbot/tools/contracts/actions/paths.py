@@ -8,6 +8,7 @@ from nodbot.context import Context
 from nodbot.errors import Refused, UsageError
 from nodbot.i18n import series, t
 from nodbot.inputs import Scope
+from nodbot.tools.contracts.actions.failures import named_failures
 
 # As Windows and macOS would also take it.
 _GIT = re.compile(r"(?:\.git|git~\d+)[. ]*(?::.*)?", re.IGNORECASE)
@@ -50,7 +51,8 @@ def locate(scope: Scope, text: str) -> Path:
 
 def within(ctx: Context, text: str) -> Path:
     """A step has no current folder, and looks again, since a link may have moved."""
-    return locate(Scope(ctx.tools.settings, ctx.starter), text)
+    with named_failures(text):
+        return locate(Scope(ctx.tools.settings, ctx.starter), text)
 
 
 def _listed(roots: dict[str, Path]) -> str:
