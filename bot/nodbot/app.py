@@ -1,12 +1,15 @@
 """The one place that wires the parts together."""
 
 import os
+import secrets
 import threading
 import time
 from collections.abc import Callable, Mapping, Set
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import platformdirs
 from pydantic import SecretStr
@@ -23,9 +26,13 @@ from nodbot.runtime.engine import Engine
 from nodbot.runtime.outbox import Channel, Outbox
 from nodbot.runtime.setup import Setup
 from nodbot.settings import Settings
-from nodbot.settings.web import MADE_TOKEN
-from nodbot.store import LocalStore, Store
+from nodbot.settings.web import MADE_TOKEN, SHARED_TOKEN
+from nodbot.store import LocalStore, Store, disk
 from nodbot.tools.box import Toolbox
+
+if TYPE_CHECKING:
+    from nodbot.cluster.postgres import PostgresStore
+    from nodbot.cluster.postgres.migration import Migration
 
 # Makes a platform's channel, or gives None when the settings have no section for it.
 ChannelMaker = Callable[["App"], Channel | None]
@@ -53,6 +60,37 @@ def _with_made_token(found: Settings, state: Path) -> Settings:
             web = found.web.model_copy(update={"token": SecretStr(token)})
             return found.model_copy(update={"web": web})
     return found
+
+
+def cluster_store(found: Settings, report: Callable[[str], None]) -> "PostgresStore":
+    """Its cache is a folder of its own, so that the state of before a migration stays as it is."""
+    assert found.cluster
+    if not (find_spec("psycopg") and find_spec("temporalio")):
+        raise SettingsError(t("postgres.needs_extra"))
+    from nodbot.cluster.postgres import PostgresStore
+
+    address = found.cluster.postgres.get_secret_value()
+    return PostgresStore(address, state_folder(found) / "cluster", time.time, report)
+
+
+def migrate(found: Settings, report: Callable[[str], None]) -> "Migration":
+    """Copy the state folder into the cluster. Making an `App` would write in that folder."""
+    with closing(cluster_store(found, report)) as store:
+        from nodbot.cluster.postgres.migration import Migration
+
+        migration = Migration(state_folder(found), store, time.time())
+        migration.run()
+        return migration
+
+
+def _share_token(store: Store) -> None:
+    """A cluster has one made token, so that whoever signs in at one server is known at all."""
+    token = store.memory.get(SHARED_TOKEN) or store.memory.update(
+        SHARED_TOKEN, lambda kept: kept or secrets.token_hex(32)
+    )
+    path, content = store.root / MADE_TOKEN, f"{token}\n".encode()
+    if not path.exists() or path.read_bytes() != content:
+        disk.replace(path, [content])
 
 
 def make_setup(
@@ -92,9 +130,24 @@ class App:
         self._token_stamp = loader.stamp_files([self._state / MADE_TOKEN])
         self._adopt()
         self._loaded: tuple[Settings, loader.Stamp, Setup] | None = None
-        self.store: Store = LocalStore(self._state, time.time, report)
-        self.engine = Engine(self.store, self.setup, time.time)
+        self.engine = self._make_engine()
+        self.store: Store = self.engine.store
         self.outbox = Outbox(self.engine, self.channel)
+
+    def _make_engine(self) -> Engine:
+        if not (cluster := self.settings.cluster):
+            return Engine(LocalStore(self._state, time.time, self.report), self.setup, time.time)
+        store = cluster_store(self.settings, self.report)
+        from nodbot.cluster.engine import ClusterEngine
+
+        self._state = store.root
+        with disk.reporting(self._state):
+            disk.make_folder(self._state)
+            if not self._written.web.token:
+                _share_token(store)
+        self._token_stamp = loader.stamp_files([self._state / MADE_TOKEN])
+        self._adopt()
+        return ClusterEngine(store, self.setup, time.time, cluster)
 
     def setup(self) -> Setup:
         """The settings and workflows as they are on disk now. They are reloaded only if changed."""

@@ -99,6 +99,9 @@ class Scope:
     cwd: Path | None = None
     channel_repo: str | None = None
     uploads: list[File] = field(default_factory=list)
+    adopt: Callable[[File], File] | None = (
+        None  # for a path that only this machine is known to have
+    )
 
     def repo(self, text: str = "") -> Repo:
         """The repository so named. With no name: the checkout at hand, or the default."""
@@ -151,7 +154,9 @@ class Scope:
             raise UsageError(t("input.is_folder", path=text))
         if not path.is_file():
             raise UsageError(t("input.no_file", path=text))
-        return File(path.name, str(path))
+        file, folders = File(path.name, str(path)), self.settings.folders.values()
+        configured = any(path.is_relative_to(folder.resolve()) for folder in folders)
+        return self.adopt(file) if self.adopt and not configured else file
 
     def folder(self, text: str = "") -> Folder:
         if not text:

@@ -63,6 +63,7 @@ def start(
     also = places(app, request, to)
     scope = app.engine.scope(request.person, request.conversation, request.cwd)
     owner = files.new_owner()
+    scope.adopt = lambda file: files.adopt(owner, file)
     try:
         if request.uploads and not arguments.takes_files(workflow):
             raise UsageError(t("usage.no_files", workflow=workflow.name))

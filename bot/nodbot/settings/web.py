@@ -9,6 +9,7 @@ from nodbot.i18n import t
 from nodbot.settings.fields import Table, Token, Url
 
 MADE_TOKEN = "web-token"  # a file in the state folder, where the operator can read it
+SHARED_TOKEN = "nodbot:web:token"  # in a cluster, that file is a copy of this key in memory
 
 
 class WebSettings(Table):

@@ -93,6 +93,8 @@ class Lock:
     The `filelock` package costs more for one append than the append and its sync do.
     """
 
+    flags = os.O_RDWR | os.O_CREAT
+
     def __init__(
         self,
         path: Path,
@@ -116,7 +118,7 @@ class Lock:
     def _take(self) -> None:
         while True:
             try:
-                self._fd = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
+                self._fd = os.open(self._path, self.flags, 0o600)
             except OSError as error:
                 raise failure(self._path, error) from error
             try:
@@ -163,3 +165,15 @@ class Lock:
                 if not self._wait:
                     raise Busy from None
                 time.sleep(0.005)
+
+
+def taken(path: Path) -> bool:
+    """Whether someone holds this lock. Unlike a `Lock`, it never makes the file."""
+    lock = Lock(path, wait=False)
+    lock.flags = os.O_RDONLY
+    try:
+        with suppress(StoreError), lock:
+            pass
+    except Busy:
+        return True
+    return False

@@ -37,9 +37,14 @@ class Files:
             disk.replace(incoming, counted())
             safe = re.sub(r"[^\w.-]", "_", name)[-60:].rstrip(".")
             location = f"{owner}/{digest.hexdigest()[:24]}-{safe}"
-            incoming.replace(self.locate(location))
+            incoming.replace(self._place(location))
             disk.sync_folder(incoming.parent)
+            self._written(self._place(location))
         return File(name, location)
+
+    def adopt(self, owner: str, file: File) -> File:
+        """A file of this machine, in a form that whoever drives the run can read."""
+        return file
 
     def hand_over(self, data: Any, owner: str, heir: str) -> Any:
         """The same JSON, with a copy for `heir` of each of `owner`'s files: it may outlive them."""
@@ -49,13 +54,27 @@ class Files:
                 return text
             with self.locate(text).open("rb") as source:
                 location = text.replace(owner, heir, 1)
-                disk.replace(self.locate(location), iter(partial(source.read, 2**20), b""))
+                disk.replace(self._place(location), iter(partial(source.read, 2**20), b""))
+            self._written(self._place(location))
             return location
 
         with disk.reporting(self._folder / heir):
             return map_texts(data, copied)
 
     def locate(self, location: str) -> Path:
+        """Where it can be read on this machine, if there is such a file."""
+        return self._place(location)
+
+    def folder(self, owner: str) -> Path:
+        """A run's working folder, for use inside its steps. It follows the run."""
+        path = self._place(f"{owner}/folder")
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return path
+
+    def _written(self, path: Path) -> None:
+        """The file is whole, and will never change."""
+
+    def _place(self, location: str) -> Path:
         owner, _, name = location.partition("/")
         return self._folder / Path(owner).name.lstrip(".") / Path(name).name
 

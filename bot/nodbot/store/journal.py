@@ -7,6 +7,8 @@ from nodbot.errors import StoreError
 from nodbot.i18n import t
 from nodbot.replay.history import FORMAT, Entry, History
 
+MALFORMED = (KeyError, TypeError, ValueError, AttributeError)  # what applying a bad entry raises
+
 
 class Conflict(Exception):
     """Someone else added to the journal first. Their entries have been read: decide again."""
@@ -24,8 +26,8 @@ class Deposed(StoreError):
     """This process has lost its lock on the run, and another may be at work on it."""
 
 
-def too_new(path: object, version: int) -> Unreadable:
-    return Unreadable(t("store.too_new", path=path, version=version, known=FORMAT))
+def too_new(path: object, version: int, known: int = FORMAT) -> Unreadable:
+    return Unreadable(t("store.too_new", path=path, version=version, known=known))
 
 
 class Journal(ABC):

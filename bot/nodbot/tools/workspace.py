@@ -150,9 +150,7 @@ class Workspace:
 def of_run(ctx: Context) -> Workspace:
     """The run's own folder. It lies with the run's files, and goes when they do."""
     session = ctx._session
-    root = session.store.files.locate(f"{session.history.start['files']}/folder")
-    root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return Workspace(root)
+    return Workspace(session.store.files.folder(session.history.start["files"]))
 
 
 def tidy(name: str) -> str:

@@ -10,9 +10,35 @@ from nodbot.errors import StoreError
 from nodbot.i18n import t
 from nodbot.replay.history import FORMAT, Entry, History
 from nodbot.store import disk
-from nodbot.store.journal import Conflict, Journal, Missing, Unreadable, too_new
+from nodbot.store.journal import MALFORMED, Conflict, Journal, Missing, Unreadable, too_new
 from nodbot.store.local.index import LocalIndex
-from nodbot.store.tiny import Damaged, Database
+from nodbot.store.tiny import AppendStorage, Damaged, Database
+
+
+def read(path: Path) -> History:
+    """Changes nothing. Raises `Damaged`, or `Unreadable` for a newer format."""
+    file, history = AppendStorage(path, "journal"), History()
+    _read(file, history, file.catch_up)
+    return history
+
+
+def _read(file: AppendStorage, history: History, catch_up: Callable[[], None]) -> None:
+    try:
+        catch_up()
+    finally:
+        if file.documents and not history.entries:
+            version = file.documents[0].get("format")
+            if not isinstance(version, int):
+                raise Damaged(2)
+            if version > FORMAT:
+                raise too_new(file.path, version)
+    if not file.documents:
+        raise Damaged(1)
+    for entry in file.documents[len(history.entries) :]:
+        try:
+            history.apply(entry)
+        except MALFORMED:
+            raise Damaged(len(history.entries) + 1) from None
 
 
 class LocalJournal(Journal):
@@ -85,20 +111,8 @@ class LocalJournal(Journal):
 
     def read(self) -> None:
         """Catch up with the file. Without the lock, only while nothing else can write."""
-        file, history = self._db.file, self.history
         try:
-            try:
-                self._catch_up()
-            finally:
-                if file.documents and not history.entries:
-                    self._check_format(file.documents[0])
-            if not file.documents:
-                raise Damaged(1)
-            for entry in file.documents[len(history.entries) :]:
-                try:
-                    history.apply(entry)
-                except (KeyError, TypeError, ValueError, AttributeError):
-                    raise Damaged(len(history.entries) + 1) from None
+            _read(self._db.file, self.history, self._catch_up)
         except Damaged as damage:
             raise self._set_aside(damage.args[0]) from None
 
@@ -112,13 +126,6 @@ class LocalJournal(Journal):
         if aside.exists():
             raise Unreadable(t("store.set_aside", run=self._run, path=aside))
         raise Missing(t("store.no_run", run=self._run))
-
-    def _check_format(self, first: Entry) -> None:
-        version = first.get("format")
-        if not isinstance(version, int):
-            raise Damaged(2)
-        if version > FORMAT:
-            raise too_new(self._db.file.path, version)
 
     def _set_aside(self, line: int) -> Unreadable:
         aside = self._root / "damaged" / self._active.name

@@ -1,0 +1,22 @@
+import pytest
+
+from tests.cluster.postgres_server import PostgresServer
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with PostgresServer() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres(postgres_server):
+    """The server, running, whatever the last test did to it."""
+    postgres_server.start()
+    return postgres_server
+
+
+@pytest.fixture
+def database(postgres):
+    """The address of an empty database."""
+    return postgres.database()
