@@ -135,6 +135,13 @@ def worker(
     _exit(work(ctx.obj.config, queue or []))
 
 
+@command(help=t("postgres.migrate_help"))
+def migrate(ctx: typer.Context) -> None:
+    from nodbot_handlers.cli import migrate
+
+    _exit(migrate.run(ctx.obj))
+
+
 @command(help=t("cli.mcp"))
 def mcp(ctx: typer.Context) -> None:
     from nodbot_handlers.mcp import stdio
