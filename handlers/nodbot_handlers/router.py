@@ -15,7 +15,7 @@ from nodbot.definition import command_name
 from nodbot.errors import NodbotError, UsageError
 from nodbot.i18n import speaking, t
 from nodbot.replay.history import Json
-from nodbot_handlers import holding, replies, schedules, signing_in, starting, words
+from nodbot_handlers import holding, pasting, replies, schedules, signing_in, starting, words
 from nodbot_handlers.answering import Answering
 from nodbot_handlers.requests import Reply, Request, Upload
 
@@ -106,6 +106,7 @@ class Router:
             self._in_flight.discard(key)
 
     def _line(self, request: Request, text: str) -> Reply:
+        request, text = pasting.pasted(request, text)
         if len(text) > LONGEST:
             raise UsageError(t("usage.too_long", limit=LONGEST))
         text = words.tidy(text)

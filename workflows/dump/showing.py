@@ -16,7 +16,7 @@ _LONGEST_CYCLE, _NEAR_NULL = 8, 0x10000
 
 @dataclass
 class Triage(Crash):
-    """`model` is the one that was asked in this run: None for an explanation from an earlier one."""
+    """`model` is the one that this run asked: None for an explanation from an earlier run."""
 
     seen: int = 0
     since: datetime | None = None

@@ -20,7 +20,7 @@ from nodbot.runtime.outbox import Later, Progress
 from nodbot.runtime.setup import Listener
 from nodbot.store import Journal
 from nodbot.store.disk import Busy
-from nodbot_handlers import platforms, replies, words
+from nodbot_handlers import pasting, platforms, replies, words
 from nodbot_handlers.cli.output import BAD_USAGE, DONE, FAILED, WAITING, Options
 from nodbot_handlers.router import Reply, Request, Router
 
@@ -61,7 +61,10 @@ class Terminal(Listener):
     # Commands. Each gives its exit code.
 
     def command(self, name: str, rest: list[str]) -> int:
-        reply = self.router.command(self.request, name, rest)
+        request = self.request
+        if name == "run" and rest[:1] == ["dump"]:
+            request, rest = pasting.piped(request, rest)
+        reply = self.router.command(request, name, rest)
         if reply.outcome == "ok" and reply.run:
             return self.finish(self.carry(reply.run))
         if reply.outcome == "refused" and self.options.json and name in ("retry", "resume"):

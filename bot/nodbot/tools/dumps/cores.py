@@ -67,10 +67,10 @@ def read(core: Core, places: Places, debugger: Debugger | None) -> Crash:
         crash.notes.append(t("dump.install_gdb"))
     else:
         binaries = _binaries(core, modules, program, places, crash.notes.append)
-        offsets = {path: offset for path, offset in binaries.values()}
+        offsets = dict(binaries.values())
         core.write_slim(slim := debugger.scratch / "slim.core")
         try:
-            printed = debugger.backtrace(slim, offsets, guesses)
+            printed = debugger.backtrace(slim, offsets, [address - 1 for address in guesses])
             if not (stack := backtraces.stack(tidy(printed))):
                 raise ServiceError(failure(printed))
             crash.frames, crash.debugger = list(_frames(stack, modules, binaries)), debugger.name
@@ -138,7 +138,8 @@ def _frames(
 def _guess(address: int, modules: list[Module], printed: str) -> Frame:
     frame = frame_at(address, modules, guessed=True)
     answer = r"(?:(.+?)(?: \+ \d+)? in section |.*\n *Summary: \w+`(.+?)(?: \+ \d+| at |$))"
-    found = re.search(rf"{address:#x}\n{answer}", printed, re.M)
+    # The byte before it, since a call that never returns may be the last thing in its function.
+    found = re.search(rf"{address - 1:#x}\n{answer}", printed, re.M)
     if found and "lldb_unnamed" not in (name := found[1] or found[2]):
         frame.symbol = name
     return frame

@@ -118,6 +118,7 @@ class Debugger:
             "--batch",
             "--no-lldbinit",
             "--no-use-colors",
+            *("--script-language", "none"),
             *early,
             "-c",
             plain,

@@ -164,7 +164,7 @@ class Core(Elf):
                 notes += body + bytes(-len(body) % 4)
         parts = [Segment(_NOTE, 0, 0, 0, len(notes)), *self._wanted()]
         head, row = (64, 56) if self.wide else (52, 32)
-        ident = self.file.read(0, 6) + b"\1"
+        ident = self.file.read(0, 6) + b"\1\3"  # for Linux, which lldb would tell by the notes
         header = (ident, 4, self.machine, 1, 0, head, 0, self.flags, head, row, len(parts))
         with path.open("wb") as out:
             out.write(struct.pack(f"{order}16sHHI3{self.word}I3H6x", *header))

@@ -63,7 +63,7 @@ class Minidump:
             return crash
         at = self._streams[_EXCEPTION][1]
         code, address, count, *parameters, context = file.unpack("8xI12xQI4x15Q4xI", at)
-        crash.exception, crash.overflow = f"{code:x}", code == 0xC00000FD
+        crash.exception, crash.overflow = f"{code:08x}", code == 0xC00000FD
         if self._linux:
             crash.exception = signal_name(code)
             crash.address = hex(address) if crash.exception in ("SIGSEGV", "SIGBUS") else None

@@ -66,7 +66,7 @@ def examine(ctx: Context, files: Sequence[File]) -> Crash:
     if not crash.module and crash.frames:
         crash.module = (own or crash.frames)[0].module or crash.process
     bare = {f.module: 0 for f in own if f.module and signatures.nameless(f) and "!" not in f.symbol}
-    if bare and (crash.debugger or dump.kind == "text"):
+    if bare and (dump.kind == "text" or (crash.debugger and not crash.notes)):
         crash.notes.append(t("dump.no_symbols", modules=series(list(bare)[:5])))
     del crash.frames[MOST_FRAMES:]
     return _masked(crash, ctx.tools.masker)

@@ -10,7 +10,7 @@ from collections import Counter
 
 from nodbot.tools.dumps.crash import Crash, Frame
 
-SIGNIFICANT = 5
+SIGNIFICANT, SIGNIFICANT_NAMELESS = 5, 12  # with no names, plumbing cannot be told from the rest
 _SYSTEM = re.compile(
     r"(?:nt|hal|ntoskrnl|ntkrnlmp|ntdll|kernel32|kernelbase|user32|win32u|ucrtbased?|wow64\w*"
     r"|msvc[rp]\w*|vcruntime\w*|(?:core)?clr|mscorwks|verifier)(?:\.dll|\.exe)?"
@@ -25,7 +25,8 @@ _PLUMBING = re.compile(
     r"|cxa_(?:re)?throw|cxxabiv1::.*|gnu_cxx::__verbose.*|(?:std::)?terminate|std::__throw_.*"
     r"|CxxThrowException|invoke_watson|invalid_parameter.*|report_\w*failure|purecall"
     r"|(?:mem|str)[a-z]+_(?:sse|avx|evex).*|rust_panic.*|rust_begin_unwind|(?:std|core)::panic.*"
-    r"|std::sys::.*abort_internal|start|start_thread|clone3?|scrt_common_main.*|invoke_main"
+    r"|std::sys::.*abort_internal|runtime\..*|sanitizer::.*|[a-z]{1,2}san(?:_|::).*|g_assertion_.*"
+    r"|.*FailFast.*|(?<=_)(?:start|clone3?)|start_thread|scrt_common_main.*|invoke_main"
     r"|\w*CRTStartup)"
 )
 # Above one of these is a handler, which runs alike after every crash.
@@ -69,7 +70,9 @@ def signature(crash: Crash) -> str | None:
     """None if nothing says where it happened: an exception alone would join unrelated crashes."""
     frames = own(crash.frames) or _placed(crash.frames)
     keys = [f"{(frame.module or '').casefold()}!{function(frame)}" for frame in frames]
-    if not (keys := keys or list(filter(None, [crash.blamed]))):
+    if not frames and crash.blamed:
+        frames, keys = [Frame(crash.blamed)], [crash.blamed]
+    if not frames:
         return None
     counts = Counter(keys)
     most = max(counts.values())
@@ -77,7 +80,9 @@ def signature(crash: Crash) -> str | None:
         # The stack runs out anywhere in the cycle, or in something that the cycle calls.
         places = sorted(key for key, count in counts.items() if count >= max(2, most // 4))
     else:
-        places = list(counts)[:SIGNIFICANT]
+        places = list(counts)[: SIGNIFICANT_NAMELESS if nameless(frames[0]) else SIGNIFICANT]
     how = [] if crash.overflow else [crash.reason or "", crash.access or ""]
+    if crash.frames and crash.frames[0].symbol.startswith("0x"):
+        how.append("a call to nowhere")
     text = "\n".join([crash.exception or "", *how, *places])
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]

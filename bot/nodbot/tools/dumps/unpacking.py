@@ -1,7 +1,6 @@
 """Takes dumps and binaries out of gzip and zip files, up to a size."""
 
 import gzip
-
 import os
 import zipfile
 import zlib

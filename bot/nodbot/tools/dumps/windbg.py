@@ -8,8 +8,8 @@ from nodbot.tools.dumps.crash import DEEPEST, Crash, Frame
 # Markdown may have eaten the backtick in a 64-bit address.
 _ADDRESS = r"(?:[0-9a-f-]{8}`?[0-9a-f-]{8}|[0-9a-f-]{8})"
 _FRAME = re.compile(
-    rf"(?:[0-9a-f]{{2,4}} )?(?:\(Inline(?: Function)?\)|{_ADDRESS})(?: (?::|{_ADDRESS})(?= )){{1,8}}"
-    r" (?P<site>\S.*)",
+    rf"(?:[0-9a-f]{{2,4}} )?(?:\(Inline(?: Function)?\)|{_ADDRESS})"
+    rf"(?: (?::|{_ADDRESS})(?= )){{1,8}} (?P<site>\S.*)",
     re.I,
 )
 _SITE = re.compile(
@@ -64,15 +64,15 @@ def _find(pattern: str, text: str) -> str | None:
     return found[1] if found else None
 
 
-def _code(text: str | None) -> str | None:
+def _code(text: str | None, digits: int = 8) -> str | None:
     found = _find(r"(?i)^(?:\(\w+\) )?(?:0x)?([0-9a-f]{1,16})\b", text or "")
-    return f"{int(found, 16) & 0xFFFFFFFF:x}" if found else None
+    return f"{int(found, 16) & 0xFFFFFFFF:0{digits}x}" if found else None
 
 
 def _bugcheck(crash: Crash, text: str, fields: dict[str, str]) -> None:
     named = re.search(r"^([A-Z][A-Z0-9_]{5,80}) \(([0-9a-f]{1,8})\)$", text, re.M)
     brief = _find(r"^BugCheck ([0-9A-Fa-f]+), \{", text)
-    if code := _code(fields.get("BUGCHECK_CODE") or (named[2] if named else brief)):
+    if code := _code(fields.get("BUGCHECK_CODE") or (named[2] if named else brief), 1):
         crash.kernel, crash.exception, crash.message = True, code, named[1] if named else None
         given = (fields.get(f"ARG{n}") or fields.get(f"BUGCHECK_P{n}") for n in range(1, 5))
         crash.parameters = list(filter(None, given))
@@ -84,6 +84,8 @@ def _exception(crash: Crash, text: str, fields: dict[str, str]) -> None:
         _code(fields.get(n)) for n in ("EXCEPTIONCODE", "EXCEPTION_CODE_STR", "EXCEPTION_CODE")
     )
     crash.exception = next(filter(None, codes), None) or _find(r" - code ([0-9a-f]{8}) \(", text)
+    if (crash.exception or "").startswith("e0"):
+        crash.instruction = None  # it is the one after the throw
     crash.overflow = crash.exception == "c00000fd"
     values = []
     for n in range(2):

@@ -1,0 +1,32 @@
+"""Text that stands for a file: pasted after `dump`, or piped to a command."""
+
+import re
+import sys
+from dataclasses import replace
+from functools import partial
+
+from nodbot_handlers import words
+from nodbot_handlers.requests import Request, Upload
+
+_DUMP = re.compile(
+    r"[\s/／`]{0,9}(?:nodbot\s{1,9})?(?:run\s)?dump[:：]?((?: {1,9}--to[= ]\S+)*)(?=\s|```)", re.I
+)
+
+
+def pasted(request: Request, text: str) -> tuple[Request, str]:
+    """With a debugger's output as an upload: split into words, it would lose lines and quotes."""
+    if request.uploads or not (command := _DUMP.match(text)):
+        return request, text
+    output = text[command.end() :].strip()
+    if "\n" not in output:
+        return request, text
+    upload = Upload("pasted.txt", lambda: [words.tidy(output).encode(errors="replace")])
+    return replace(request, uploads=[upload]), f"dump{command[1]}"
+
+
+def piped(request: Request, rest: list[str]) -> tuple[Request, list[str]]:
+    """With standard input as an upload, in place of the word `-`."""
+    if "-" not in rest or sys.stdin is None:
+        return request, rest
+    upload = Upload("stdin", lambda: iter(partial(sys.stdin.buffer.read, 2**20), b""))
+    return replace(request, uploads=[upload]), ["stdin" if word == "-" else word for word in rest]
