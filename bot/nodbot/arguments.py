@@ -210,7 +210,7 @@ def _complete(workflow: AnyWorkflow, given: dict[str, Any], scope: Scope) -> dic
             raise UsageError(labelled(p.name.upper(), problem)) from None
         except (questions.Misfit, values.Unstorable) as error:
             raise UsageError(labelled(p.name.upper(), error)) from None
-    return stored
+    return workflow.keep(stored, scope)
 
 
 def _convert(kind: Any, value: Any, scope: Scope) -> Any:

@@ -11,4 +11,5 @@ def _folder(name: str) -> Path:
 
 
 DATA = _folder("data")
+CONTRACTS = DATA / "contracts"
 WORKFLOWS = _folder("workflows")

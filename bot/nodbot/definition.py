@@ -10,6 +10,7 @@ from nodbot import unyielded
 from nodbot.context import Context
 from nodbot.errors import WorkflowError
 from nodbot.i18n import phrase, t
+from nodbot.inputs import Scope
 from nodbot.steps import Flow
 
 P = ParamSpec("P")
@@ -23,6 +24,11 @@ COMMANDS = frozenset({
     "cancel-run", "continue-run", "run-status",  # tools of the MCP server
 })  # fmt: skip
 FLAGS = frozenset({"config", "help", "json", "to"})
+KEPT = "kept_contract"  # the one argument of a run that a contract's template started
+
+
+class Kept(str):
+    """The name of such a run's workflow. The run has its template, and needs no file."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +126,10 @@ class Workflow(Generic[P, T]):
                 )
             )
         return found
+
+    def keep(self, args: dict[str, Any], scope: Scope) -> dict[str, Any]:
+        """What a run stores, given its arguments as JSON."""
+        return args
 
     def _error(self, problem: str) -> WorkflowError:
         code = getattr(self.fn, "__code__", None)

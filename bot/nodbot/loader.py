@@ -2,6 +2,7 @@
 
 Each load of a folder is a package with a fresh name. So an edited file takes effect at once, a
 run that is being driven keeps the code that it has, and a file called `json.py` shadows nothing.
+A YAML file that has the keys of a contract's template is a command too.
 """
 
 import builtins
@@ -19,10 +20,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from nodbot.definition import AnyWorkflow, Workflow, command_name
-from nodbot.errors import UsageError, WorkflowError
+from nodbot import bundled
+from nodbot.definition import AnyWorkflow, Kept, Workflow, command_name
+from nodbot.errors import NodbotError, UsageError, WorkflowError
 from nodbot.i18n import suggestion, t
 from nodbot.textfiles import decode
+from nodbot.tools.contracts import commands
 
 _PREFIX = "nodbot_workflows_"
 _DEEPEST = 3
@@ -57,18 +60,20 @@ class Library:
         name = command_name(word)
         if (found := self.get(name)) and not found.hidden:
             return found
-        if problem := self._problem(name):
+        if problem := self.problem(name):
             raise UsageError(problem)
         hint = suggestion(name, [*(w.name for w in self.commands()), *also])
         raise UsageError(t("usage.unknown_command", name=word[:60], hint=hint))
 
     def for_run(self, name: str) -> AnyWorkflow:
+        if isinstance(name, Kept):
+            return commands.keeper(name)
         name = command_name(name)
         if found := self.get(name):
             return found
-        raise WorkflowError(self._problem(name) or t("workflow.missing", name=name))
+        raise WorkflowError(self.problem(name) or t("workflow.missing", name=name))
 
-    def _problem(self, name: str) -> str | None:
+    def problem(self, name: str) -> str | None:
         return next((p.text for p in self.problems if name in p.names), None)
 
     def over(self, lower: "Library") -> "Library":
@@ -79,7 +84,7 @@ class Library:
 
 
 def stamp(folders: Sequence[Path]) -> Stamp:
-    """Differs once any Python file in these folders has changed."""
+    """Differs once any Python or YAML file in these folders has changed."""
     return stamp_files([path for folder in folders for path in _sources(folder)])
 
 
@@ -104,6 +109,9 @@ def load(folders: Sequence[Path]) -> Library:
             continue
         package = f"{_PREFIX}{next(_generation)}"
         _roots[package] = folder
+        if folder == bundled.WORKFLOWS:  # these are read when they are first used
+            shipped = map(commands.Command, sorted(bundled.CONTRACTS.glob("*.yaml")))
+            library.workflows |= {command.name: command for command in shipped}
         for path in _sources(folder):
             for workflow in _load_file(package, folder, path, library.problems):
                 first, known = places.setdefault(workflow.name, (path, workflow))
@@ -157,7 +165,7 @@ def _sources(folder: Path, depth: int = 0) -> Iterator[Path]:
             "conftest.py",
         ):
             continue
-        if entry.name.endswith(".py"):
+        if entry.name.endswith(".py") or entry.name.lower().endswith((".yaml", ".yml")):
             yield Path(entry.path)
         elif depth < _DEEPEST and entry.is_dir():
             yield from _sources(Path(entry.path), depth + 1)
@@ -166,6 +174,8 @@ def _sources(folder: Path, depth: int = 0) -> Iterator[Path]:
 def _load_file(
     package: str, folder: Path, path: Path, problems: list[Problem]
 ) -> list[AnyWorkflow]:
+    if path.suffix != ".py":
+        return _load_template(path, problems)
     source = ""
     try:
         source = decode(path.read_bytes())
@@ -193,6 +203,18 @@ def _load_file(
             )
         )
         return []
+
+
+def _load_template(path: Path, problems: list[Problem]) -> list[AnyWorkflow]:
+    if not commands.is_template(path):
+        return []
+    try:
+        command = commands.Command(path)
+        command.parameters  # noqa: B018  (it is read now, so an edit cannot come half way)
+    except NodbotError as error:
+        problems.append(Problem(str(error), frozenset([command_name(path.stem)])))
+        return []
+    return [command]
 
 
 def _explain(error: BaseException, folder: Path, path: Path) -> str:

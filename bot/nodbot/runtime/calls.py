@@ -145,7 +145,7 @@ def record(session: Session, attempt: Attempt) -> bool:
     policy, slot = task.step.retries, session.history.slots.get(task.position)
     failures = 1 + (slot.failures if slot else 0)
     if (
-        failures < policy.attempts
+        failures < policy.most(type(error).__name__)
         and isinstance(error, policy.on)
         and not isinstance(error, values.Unstorable)
     ):

@@ -96,8 +96,8 @@ def _next_try(session: Session, task: Task, step: Effect[Any], error: BaseExcept
 
 
 def _not_done(session: Session, task: Task, step: Effect[Any], error: NotDone) -> None:
-    failure = session.failure(error)
-    if isinstance(error, step.retries.on) and _failures(session, task) + 1 < step.retries.attempts:
+    failure, most = session.failure(error), step.retries.most(type(error).__name__)
+    if isinstance(error, step.retries.on) and _failures(session, task) + 1 < most:
         session.record("attempt", task, error=failure, due=_next_try(session, task, step, error))
     else:
         session.record("outcome", task, status="failed", error=failure)
@@ -136,7 +136,7 @@ def _find_out(session: Session, task: Task, step: Effect[Any], slot: Slot) -> No
         if not ended:
             machine = slot.intent["attempt"]["machine"].split()[0]
             return _ask(session, task, slot, t("doubt.elsewhere", machine=machine))
-        if slot.error is None or slot.failures < max(step.retries.attempts, 2):
+        if slot.error is None or slot.failures < step.retries.most(slot.error["type"], least=2):
             return session.record("attempt", task, error=slot.error, due=None, counts=False)
         return session.record("outcome", task, status="failed", error=slot.error)
     except execution.FAILURES as error:

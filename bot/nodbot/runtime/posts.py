@@ -53,6 +53,7 @@ class Post:
     workflow: str = ""
     id: str = ""  # the same for every version of one message, and for no other message
     at: float = 0  # when it last changed
+    passing: bool = False  # another version will follow, so a channel that cannot edit skips it
 
 
 def plain(line: Line) -> str:
@@ -73,7 +74,10 @@ def post_for(history: History, message: Message, setup: Setup) -> Post | None:
             post, kind="header", card=Card(title=entry["command"]), lines=[_header(history)]
         )
     if entry["type"] == "say":
-        said = card_from_json(entry["card"])
+        said, post = (
+            card_from_json(entry["card"]),
+            replace(post, passing=entry.get("passing", False)),
+        )
         return replace(post, card=said, lines=_mentions(said, setup)) if entry["card"] else None
     if entry["type"] == "end":
         if not (card := ending(history, entry, setup)):

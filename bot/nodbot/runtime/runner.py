@@ -121,15 +121,15 @@ def _queue(session: Session) -> float | None:
 
 def _tell(session: Session, tell: Tell) -> None:
     say, history = tell.say, session.history
-    card = session.setup.masker.shown(say.card)
+    card, notes = session.setup.masker.shown(say.card), session.setup.masker.known(dict(say._notes))
     if card in history.said_before_retry.get(tell.position, ()):
-        return session.record("say", position=tell.position, repeat=True)
+        return session.record("say", position=tell.position, repeat=True, **notes)
     try:
         to = session.places(say.to, here=not say.to)
     except WorkflowError as error:  # a message is never lost, and is no reason to stop half-way
         session.say(t("run.sent_here", error=say._misuse(str(error))))
         to = session.places([], here=True)
-    session.record("say", position=tell.position, card=card, key=say.key, to=to)
+    session.record("say", position=tell.position, card=card, key=say.key, to=to, **notes)
     return session.engine.listener.recorded(session.journal)
 
 

@@ -1,0 +1,87 @@
+"""The audit record. It comes from the journal alone, so no edit or upgrade changes it."""
+
+import io
+import re
+from typing import Any
+
+from nodbot.errors import Refused
+from nodbot.i18n import t
+from nodbot.masking import Masker
+from nodbot.replay.history import History
+from nodbot.replay.report import report
+from nodbot.replay.report import status_word as status_word
+
+_CUT_SHORT = {"failed": "failed", "blocked": "blocked", "cancelled": "skipped"}
+# Text that an older YAML reader would take for something else.
+_UNSURE = re.compile(r"(?i)y|n|yes|no|on|off|[-+.]?\d[\d_:.]*")
+
+
+def record(history: History) -> dict[str, Any]:
+    """Each version of the live card carries the parts of the record that have changed."""
+    found: dict[str, Any] = {}
+    for entry in history.entries:
+        if entry["type"] == "say":
+            found |= entry.get("record", {})
+    if "contract" not in found:
+        raise Refused(t("contract.no_record", run=history.id))
+    return found
+
+
+def document(history: History) -> dict[str, Any]:
+    found, run = record(history), report(history)
+    contract, answers = found["contract"], []
+    whole = {"template": contract["template"], "params": contract["params"]}
+    for own in contract["rules"][1:]:
+        whole |= _given(own)
+    whole["run"] = _given(
+        {key: run[key] for key in ("id", "status", "starter", "started", "error")}
+        | {"dryRun": contract["dry_run"], "reverts": (contract["undo"] or {}).get("run")}
+        | {"outcome": found.get("outcome") if history.status == "done" else None}
+    )
+    if found.get("old"):
+        whole |= {"target": found["target"], "old": found["old"]["value"]}
+        whole |= {} if found["old"]["exists"] else {"existed": False}
+        whole |= {"new": found["new"]["value"]} | (
+            {} if found["new"]["exists"] else {"removed": True}
+        )
+    whole["approvers"] = found.get("approvers", [])
+    whole["steps"] = [_given(step | {"status": _status(history, step)}) for step in found["steps"]]
+    for step in run["steps"]:
+        answers += [
+            {"question": step["name"], **_given(a), "value": a["value"]}
+            for a in step.get("answers", ())
+        ]
+    return whole | _given({"answers": answers})
+
+
+def _status(history: History, step: dict[str, Any]) -> str:
+    """The engine can end a run without its code, as when a blocked one is cancelled."""
+    status: str = step["status"]
+    if status == "running" or (status == "pending" and history.status == "cancelled"):
+        return _CUT_SHORT.get(history.status, status)
+    return status
+
+
+def _given(data: dict[str, Any]) -> dict[str, Any]:
+    inner = {k: _given(v) if isinstance(v, dict) else v for k, v in data.items()}
+    return {k: v for k, v in inner.items() if v or (k, v) == ("allowedTools", [])}
+
+
+def as_yaml(history: History, masker: Masker) -> str:
+    from ruamel.yaml import YAML
+    from ruamel.yaml.representer import SafeRepresenter
+
+    class Quoting(SafeRepresenter):
+        def text(self, text: str) -> Any:
+            style = '"' if _UNSURE.fullmatch(text) or not text.isprintable() else None
+            return self.represent_scalar("tag:yaml.org,2002:str", text, style=style)
+
+        def ignore_aliases(self, data: Any) -> bool:
+            return True
+
+    Quoting.add_representer(str, Quoting.text)
+    yaml, out = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.Representer, yaml.default_flow_style, yaml.width = Quoting, False, 10_000
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.dump(masker.shown(document(history)), out)
+    return out.getvalue()

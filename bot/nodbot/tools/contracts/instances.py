@@ -1,0 +1,96 @@
+"""Contracts that come from an instance's file, or from an earlier run. For use inside steps."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from nodbot.context import Context
+from nodbot.definition import command_name
+from nodbot.errors import Refused, UsageError
+from nodbot.i18n import t
+from nodbot.inputs import File, Scope
+from nodbot.loader import Library
+from nodbot.tools.contracts.commands import Command, keeper
+
+if TYPE_CHECKING:
+    from nodbot.tools.contracts.format import Instance
+    from nodbot.tools.contracts.reading import Source
+
+
+@dataclass(frozen=True)
+class InstanceFile:
+    """`cwd` is the operator's current folder, since the run may go on from another."""
+
+    name: str
+    file: File
+    cwd: Path | None
+    takes_upload: ClassVar[bool] = True
+
+    @classmethod
+    def resolve(cls, text: str, scope: Scope) -> "InstanceFile":
+        file = scope.file(text)
+        return cls(file.name, file, scope.cwd)
+
+
+def find_template(library: Library, source: "Source") -> "tuple[Instance, Command]":
+    from nodbot.tools.contracts.format import Instance, fold, nearest
+    from nodbot.tools.contracts.reading import Mistake
+
+    keys = {*map(fold, source.root.value)} if isinstance(source.root.value, dict) else set()
+    if "steps" in keys and "template" not in keys:
+        source.refuse([Mistake([], t("contract.is_template"))])
+    instance = source.as_a(Instance)
+    name = command_name(instance.template.strip().removesuffix(".yaml").removesuffix(".yml"))
+    if not isinstance(found := library.get(name), Command):
+        known = [w.name for w in library.commands() if isinstance(w, Command)]
+        why = t("contract.no_template", name=name[:60], hint=nearest(name, known))
+        source.refuse([Mistake(["template"], library.problem(name) or why)])
+    assert isinstance(found, Command)
+    return instance, found
+
+
+def read_instance(ctx: Context, given: InstanceFile, dry_run: bool) -> Any:
+    """The contract, as JSON."""
+    from nodbot.tools.contracts import opening, sealing
+    from nodbot.tools.contracts.reading import Source
+
+    session, file = ctx._session, given.file
+    session.survey()  # others who may start `contract` may have no access to this template
+    source = Source.read(file.path, file.name)
+    instance, command = find_template(session.setup.workflows, source)
+    session.setup.access.require_start(ctx.starter, command)
+    scope = session.engine.scope(ctx.starter, session.history.conversation, given.cwd)
+    template = command.usable(scope)
+    values = opening.written(source, instance, template, scope)
+    values = opening.sealed(template, values, ctx.tools.masker, sealing.Vault(ctx).mark)
+    beside = file.path.parent if Path(file.location).is_absolute() else None
+    made = opening.contract(command.name, template, values, scope, beside)
+    more = {"dry_run": dry_run, "source": file if sealing.marks(made.params) else None}
+    return made.model_copy(update=more).model_dump(mode="json", by_alias=True)
+
+
+def read_change(ctx: Context, run: str, dry_run: bool) -> Any:
+    """The contract that reverts a run's change, as JSON."""
+    from nodbot.tools.contracts import audit, checking, expressions, sealing
+    from nodbot.tools.contracts.opening import Contract
+
+    session = ctx._session
+    session.survey()
+    history = session.engine.open(run.strip().casefold(), ctx.starter).history
+    record = audit.record(history)
+    session.setup.access.require_start(ctx.starter, keeper(record["contract"]["template"]))
+    if not history.ended:
+        raise Refused(t("contract.not_ended", run=history.id))
+    if not record.get("written"):
+        raise Refused(t("contract.nothing_changed", run=history.id))
+    if sealing.marks(record["old"]) - sealing.marks(record["new"]):
+        raise Refused(t("contract.old_secret", run=history.id))
+    done = Contract.model_validate(record["contract"])
+    role = checking.roles(done.steps)
+    modify: Any = done.steps[role.modify]
+    new = ("steps", done.steps[role.diff].id, "new")
+    follows = any(name[:3] == new for name in expressions.names(modify.with_))
+    if not follows and not done.tools[modify.tool].reader:
+        raise UsageError(t("contract.one_way", step=modify.id, name=".".join(new)))
+    undo = {"run": history.id} | {key: record[key] for key in ("old", "new", "before")}
+    return record["contract"] | {"undo": undo, "dry_run": dry_run, "source": None}

@@ -1,0 +1,188 @@
+"""From a template and a person's values to the `Contract` that a run keeps."""
+
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from nodbot.errors import NodbotError, UsageError
+from nodbot.i18n import labelled, t
+from nodbot.inputs import File, Scope
+from nodbot.masking import Masker
+from nodbot.tools.contracts import actions, checking, expressions, reading, rules, sealing
+from nodbot.tools.contracts.format import (
+    DiffStep,
+    Instance,
+    ModelStep,
+    Rules,
+    Step,
+    Template,
+    ToolStep,
+    fold,
+    nearest,
+)
+from nodbot.tools.contracts.reading import Misfit, Mistake, Source
+from nodbot.tools.documents import State
+
+
+@dataclass(frozen=True)
+class Traits:
+    """A tool as it was when the run began. `schema` is of its arguments, for a model."""
+
+    changes: bool
+    checked: bool
+    reader: str | None
+    about: str = ""
+    schema: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Undo:
+    """`before` has the results of the steps that found the target."""
+
+    run: str
+    old: State
+    new: State
+    before: dict[str, Any]
+
+
+class Contract(BaseModel):
+    """`rules` are the template's, then the instance's. `source` is a file with secrets in it."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    template: str
+    steps: list[Step]
+    rules: list[Rules]
+    tools: dict[str, Traits]
+    params: dict[str, Any]
+    spellings: dict[str, str]
+    dry_run: bool = False
+    source: File | None = None
+    undo: Undo | None = None
+
+
+@dataclass(frozen=True)
+class Given:
+    """The values for a template. `spellings` has those of any type that were not in quotes."""
+
+    params: dict[str, Any]
+    spellings: dict[str, str]
+    rules: Instance | None = None
+
+
+def typed(template: Template, values: Mapping[str, Any]) -> Given:
+    """A command's arguments. Text for a parameter of any type is read as JSON, if it is that."""
+    params, spellings = {}, {}
+    for name, param in template.params.items():
+        params[name] = value = values.get(name, param.default)
+        if name in values and param.type == "any" and isinstance(value, str):
+            with suppress(ValueError, RecursionError):
+                json.dumps(parsed := json.loads(value), allow_nan=False)
+                params[name] = parsed
+            if not value.lstrip().startswith(('"', "[", "{")):
+                spellings[name] = value.strip() if params[name] != value else value
+        try:
+            params[name] = reading.fit(param, params[name])
+        except Misfit as error:
+            raise UsageError(labelled(name.upper(), error)) from None
+    return Given(params, spellings)
+
+
+def written(source: Source, instance: Instance, template: Template, scope: Scope) -> Given:
+    """An instance's values. Raises `UsageError`, with the line of each mistake."""
+    given = Given({name: param.default for name, param in template.params.items()}, {}, instance)
+    source.refuse([*_take(source, instance, template, given)])
+    source.refuse(checking.of_lists(instance, scope.settings))
+    source.refuse(rules.loosened(template, instance))
+    return given
+
+
+def _take(source: Source, instance: Instance, template: Template, into: Given) -> Iterator[Mistake]:
+    left = {fold(name): name for name in template.params}
+    for key in instance.params:
+        node, place = source.at("params", key), ["params", key]
+        if (name := left.pop(fold(key), None)) is None:
+            hint = nearest(key, template.params)
+            yield Mistake(place, t("contract.unknown_param", name=key[:60], hint=hint))
+            continue
+        param = template.params[name]
+        if node.text == "" and not node.style and not node.tag:
+            yield from [Mistake(place, t("contract.no_param", name=name))] * param.required
+            continue
+        if param.type == "any" and node.text is None:
+            yield from reading.unclear(node, place)
+        elif param.type == "any" and node.style in ("", "*") and not node.tag:
+            into.spellings[name] = node.text or ""
+        try:
+            into.params[name] = reading.fit(param, node.plain(), node.text)
+        except Misfit as error:
+            yield Mistake(place, labelled(name, error))
+    for name in left.values():
+        if template.params[name].required:
+            yield Mistake(["params"], t("contract.no_param", name=name))
+
+
+def sealed(template: Template, given: Given, masker: Masker, mark: Callable[[Any], str]) -> Given:
+    """What goes into the new value is a secret if the key that it is for says so."""
+    role, key, values = checking.roles(template.steps), "", set[str]()
+    if template.steps[role.diff :]:
+        query, diff = template.steps[role.query], template.steps[role.diff]
+        assert isinstance(query, ToolStep) and isinstance(diff, DiffStep)
+        known = {"params": given.params, "steps": {}, "run": None}
+        key = sealing.key_of(expressions.fill(query.with_, known, early=True))
+        values = {name[1] for name in expressions.names(diff.diff.new) if name[1:]}
+    params, spellings = dict(given.params), dict(given.spellings)
+    for name, value in given.params.items():
+        under = key if key and name in values else name
+        if template.params[name].type == "file" or template.params[name].enum:
+            continue
+        if value != sealing.seal(value, under, masker, lambda _: ""):
+            spelling = spellings.pop(name, None)
+            exact = value if spelling in (None, expressions.as_text(value)) else spelling
+            params[name] = sealing.seal(exact, under, masker, mark)
+    return Given(params, spellings, given.rules)
+
+
+def locate(scope: Scope, text: str, beside: Path | None) -> str:
+    with suppress(NodbotError):
+        if beside and os.path.lexists(found := actions.locate(scope, str(beside / text))):
+            return str(found)
+    if not (found := actions.locate(scope, text)).is_file():
+        raise UsageError(t("input.no_file", path=found if scope.person.operator else text))
+    return str(found)
+
+
+def contract(
+    name: str, template: Template, given: Given, scope: Scope, beside: Path | None = None
+) -> Contract:
+    params = dict(given.params)
+    for key, param in template.params.items():
+        if param.type == "file" and params[key] is not None:
+            params[key] = locate(scope, params[key], beside)
+    layers = [template, given.rules] if given.rules else [template]
+    return Contract(
+        template=name,
+        steps=template.steps,
+        rules=[
+            Rules.model_validate({k: getattr(one, k) for k in Rules.model_fields}) for one in layers
+        ],
+        tools=dict(_traits(template, scope)),
+        params=params,
+        spellings=given.spellings,
+    )
+
+
+def _traits(template: Template, scope: Scope) -> Iterator[tuple[str, Traits]]:
+    offered = [t for s in template.steps if isinstance(s, ModelStep) for t in s.model.tools]
+    for name in dict.fromkeys(
+        [*offered, *(s.tool for s in template.steps if isinstance(s, ToolStep))]
+    ):
+        tool = actions.find(scope.settings, name)
+        about = (tool.about, tool.arguments.model_json_schema()) if name in offered else ("", None)
+        yield name, Traits(tool.changes, tool.check is not None, tool.reader, *about)

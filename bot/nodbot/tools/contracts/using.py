@@ -1,0 +1,226 @@
+"""One use of a tool, as the steps that the interpreter yields."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from nodbot.context import Context
+from nodbot.errors import NodbotError, NotDone, StepFailed
+from nodbot.i18n import t
+from nodbot.inputs import File, Scope
+from nodbot.people import Person
+from nodbot.steps import Retry, Say, Work
+from nodbot.tools.contracts import actions, breaker, expressions, rules, sealing
+from nodbot.tools.contracts.actions import failures
+from nodbot.tools.contracts.format import SHELL, TOOLS, Rules
+from nodbot.tools.contracts.reading import Source
+from nodbot.tools.documents import Node, State
+
+W = TypeVar("W", bound=Work[Any])
+BLOCKS = ("Tripped", "WrongTool")
+
+
+class WrongTool(NotDone):
+    """It is forbidden, or not allowed."""
+
+
+def kind(failure: StepFailed) -> str:
+    """A kind that `retryPolicy` knows, or "invalid", which is never tried again."""
+    return "invalid" if failure.type in (*BLOCKS, "Stopped") else actions.kind(failure)
+
+
+def under(layers: list[Rules], step: W) -> W:
+    """A conflict is not tried again as it stands: the change is previewed afresh."""
+
+    def tries(type: str) -> int:
+        found = kind(StepFailed("", type=type))
+        return 1 if found == "conflict" else rules.attempts(layers, found)
+
+    step.retries = Retry(rules.attempts(layers, "network"), by_type=tries)
+    return step
+
+
+def recording(say: Say, record: dict[str, Any], *, passing: bool) -> Say:
+    """See `audit.record`, and `Post.passing`."""
+    say._notes = {"record": record, "passing": passing}
+    return say
+
+
+def wrong_tool(why: str) -> None:
+    raise WrongTool(why)
+
+
+def give_up(ctx: Context, why: str) -> None:
+    """Fails, until a person retries it."""
+    if ctx._session.replay.position not in breaker.retries(ctx):
+        raise failures.Conflict(why)
+
+
+def state_of(tool: str, result: Any) -> State:
+    if tool in TOOLS:
+        return State(result["exists"], result["value"])
+    return State(True, result["output"] if tool.startswith(f"{SHELL}.") else result)
+
+
+@dataclass(frozen=True)
+class Use:
+    """`step` tells one effect from another."""
+
+    ctx: Context
+    step: str
+    tool: str
+    arguments: dict[str, Any]
+
+    def read(self) -> Any:
+        target = self._admit()
+        result = self.look(sealing.Vault(self.ctx))
+        breaker.worked(self.ctx, target, self.tool)
+        return result
+
+    def read_for_model(self, pinned: list[str]) -> Any:
+        """A model has nobody's right to name any path."""
+        if "file" not in pinned and self.tool in TOOLS and "file" in self.arguments:
+            with failures.named_failures():
+                nobody = Scope(self.ctx.tools.settings, Person("", ""))
+                found = actions.locate(nobody, str(self.arguments["file"]))
+            return replace(self, arguments=self.arguments | {"file": str(found)}).read()
+        return self.read()
+
+    def look(self, vault: sealing.Vault) -> Any:
+        with failures.named_failures():
+            if actions.find(self.ctx.tools.settings, self.tool).changes:
+                raise failures.Denied(t("contract.now_changes", name=self.tool))
+        result = _awaited(actions.run(self.ctx, self.tool, vault.open(self.arguments)))
+        if len(expressions.as_text(result)) > expressions.LONGEST:
+            raise failures.Invalid(t("contract.large_value", limit=expressions.LONGEST >> 10))
+        key = sealing.key_of(self.arguments)
+        if self.tool in TOOLS or self.tool.startswith(f"{SHELL}."):
+            return {name: vault.seal(part, key) for name, part in result.items()}
+        return vault.seal(result, key)
+
+    def count_failure(self) -> None:
+        with suppress(NotDone):  # what cannot even be named has no breaker
+            breaker.failed(self.ctx, self._target(), self.tool)
+
+    def _target(self) -> str:
+        return actions.target(self.ctx, self.tool, self.arguments)
+
+    def _admit(self) -> str:
+        breaker.admit(self.ctx, target := self._target())
+        return target
+
+
+@dataclass(frozen=True)
+class Change(Use):
+    """An effect. With `old`, it is the previewed one, and happens only while that holds."""
+
+    query: Use
+    new: State
+    source: File | None
+    old: State | None = None
+
+    def make(self) -> Any:
+        target, vault = self._admit(), self._vault()
+        with _unchanged():
+            if (self.old and not self._checks_itself) or sealing.marks(self.arguments):
+                now = self._now(vault)
+                if self.old and not now.equals(self.old):
+                    raise failures.Conflict(t("contract.moved"))
+        with _scrubbed(vault):
+            result = _awaited(actions.run(self.ctx, self.tool, self._opened(vault), self.step))
+        if not self.old:
+            breaker.worked(self.ctx, target, self.tool)
+        return self._kept(vault, result)
+
+    def check(self) -> Any:
+        """A tool with no check of its own has happened if the new value is there."""
+        vault = self._vault()
+        checked = actions.find(self.ctx.tools.settings, self.tool).check is not None
+        try:
+            now = self._now(vault) if not checked or sealing.marks(self.arguments) else None
+        except NotDone as error:  # that it could not look does not mean "not done"
+            raise failures.Unanswered(str(error)) from None
+        if checked:
+            with _scrubbed(vault):
+                given = vault.open(self.arguments, partly=True)
+                result = _awaited(actions.check(self.ctx, self.tool, given, self.step))
+            return self._kept(vault, result)
+        if now and now.equals(self.new):
+            return None
+        if now and self.old and now.equals(self.old):
+            raise NotDone
+        raise failures.Unanswered(t("contract.neither"))
+
+    def read_back(self) -> None:
+        if not (now := self._now(sealing.Vault(self.ctx))).equals(self.new):
+            shown = expressions.as_text(now.value)[:200] if now.exists else t("contract.unset")
+            raise failures.Failure(t("contract.not_written", value=shown))
+        breaker.worked(self.ctx, self._target(), self.tool)
+
+    @property
+    def _checks_itself(self) -> bool:
+        return "old" in self.arguments and self.tool in TOOLS
+
+    def _now(self, vault: sealing.Vault) -> State:
+        return state_of(self.query.tool, self.query.look(vault))
+
+    def _opened(self, vault: sealing.Vault) -> dict[str, Any]:
+        """History is for ever, so a message or a tag's name keeps its marks."""
+        public = ("message", "name") if self.tool.startswith("git.") else ()
+        return {k: v if k in public else vault.open(v) for k, v in self.arguments.items()}
+
+    def _kept(self, vault: sealing.Vault, result: Any) -> Any:
+        if self._checks_itself:
+            return {"exists": self.new.exists, "value": self.new.value}
+        return vault.seal(vault.scrub(result))
+
+    def _vault(self) -> sealing.Vault:
+        """It knows the secrets that the instance's file still has."""
+        vault, wanted = sealing.Vault(self.ctx), sealing.marks(self.arguments)
+        with suppress(NodbotError):
+            if self.source and wanted:
+                for value in _scalars(Source.read(self.source.path).at("params")):
+                    vault.learn(value, wanted)
+        return vault
+
+
+def _awaited(result: Any) -> Any:
+    """A user's function may be `async`."""
+    if not inspect.iscoroutine(result):
+        return result
+    import asyncio
+
+    return asyncio.run(result)
+
+
+def _scalars(node: Node) -> Iterator[Any]:
+    if node.text is not None:
+        yield from (node.value, node.text)
+    else:
+        for child in node.value.values() if isinstance(node.value, dict) else node.value:
+            yield from _scalars(child)
+
+
+@contextmanager
+def _unchanged() -> Iterator[None]:
+    """For the look before an effect: however that fails, the effect has not happened."""
+    try:
+        yield
+    except NotDone:
+        raise
+    except Exception as error:
+        network = kind(StepFailed("", type=type(error).__name__)) == "network"
+        raise (failures.Unreachable if network else failures.Failure)(str(error)) from None
+
+
+@contextmanager
+def _scrubbed(vault: sealing.Vault) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if (text := vault.scrub(str(error))) == str(error):
+            raise
+        base = NotDone if isinstance(error, NotDone) else Exception
+        raise type(type(error).__name__, (base,), {})(text) from None

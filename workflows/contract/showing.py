@@ -1,0 +1,159 @@
+"""A contract's cards."""
+
+from __future__ import annotations
+
+import difflib
+import json
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
+
+from nodbot import Button, Card, Section, StepFailed
+from nodbot.tools import Tone, aside, labelled, series, t
+from nodbot.tools.contracts.audit import status_word
+from nodbot.tools.contracts.expressions import as_text
+from nodbot.tools.contracts.format import TOOLS, AnyStep, ConfirmStep, ToolStep
+from nodbot.tools.contracts.reading import is_number
+from nodbot.tools.contracts.using import Use
+from nodbot.tools.documents import State
+
+if TYPE_CHECKING:
+    from .board import Board
+
+_MARKS = {
+    "pending": "…",
+    "running": "▶",
+    "done": "✓",
+    "failed": "✗",
+    "blocked": "!",
+    "skipped": "-",
+}
+_TONES: dict[str, Tone] = {"failed": "bad", "blocked": "warning"}
+_CONTEXT, _MOST_COMPARED = 3, 500
+
+
+def _json(value: Any, indent: int | None = None) -> str:
+    """With whatever cannot be seen spelt out, so that a value cannot pass for another."""
+    text = json.dumps(value, ensure_ascii=False, indent=indent)
+    return "".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text)
+
+
+def _word(value: Any) -> str:
+    plain = isinstance(value, str) and value.isprintable() and value and " " not in value
+    return value if plain else _json(value)
+
+
+def _brief(state: State) -> str:
+    text = _json(state.value) if state.exists else t("contract.unset")
+    return text if len(text) <= 80 else text[:79] + "…"
+
+
+def _pairs(arguments: dict[str, Any]) -> list[str]:
+    return [f"{name}={_word(value)}" for name, value in arguments.items()]
+
+
+def target(query: Use, *, brief: bool = False) -> str:
+    given = {k: v for k, v in query.arguments.items() if v not in (None, "", {})}
+    if query.tool not in TOOLS:
+        return " ".join([query.tool, *_pairs(given)])
+    if isinstance(path := given.get("path"), list):
+        given["path"] = "/".join(as_text(part).replace("/", "%2F") for part in path)
+    if brief and "file" in given:
+        given["file"] = PurePath(given["file"]).name
+    order = ("file", "service", "path", "query", "key", *(() if brief else ("item",)))
+    return " › ".join(_word(given[name]) for name in order if name in given)
+
+
+def diff(query: Use, found: Any, old: State, new: State) -> str:
+    if query.tool in TOOLS and "items" in found:
+        item, items = query.arguments["item"], found["items"]
+        rest = [one for one in items if as_text(one) != as_text(item)]
+        before, after = [*map(_json, items)], [*map(_json, [*items, item] if new.value else rest)]
+    else:
+        before, after = (_json(s.value, 2).split("\n") if s.exists else [] for s in (old, new))
+    return "".join(f"{line}\n" for line in _changes(before, after))
+
+
+def _changes(before: list[str], after: list[str]) -> list[str]:
+    """`difflib` can take quadratic time, so it gets only what differs, if that is short."""
+    pairs = list(zip(before, after, strict=False))
+    head = next((n for n, (a, b) in enumerate(pairs) if a != b), len(pairs))
+    backwards = enumerate(zip(before[head:][::-1], after[head:][::-1], strict=False))
+    tail = next((n for n, (a, b) in backwards if a != b), len(pairs) - head)
+    gone, come = before[head : len(before) - tail], after[head : len(after) - tail]
+    middle = [f"-{line}" for line in gone] + [f"+{line}" for line in come]
+    if 0 < len(middle) <= _MOST_COMPARED:
+        middle = list(difflib.unified_diff(gone, come, n=_MOST_COMPARED, lineterm=""))[3:]
+    above, below = before[max(0, head - _CONTEXT) : head], before[len(before) - tail :][:_CONTEXT]
+    return [*(f" {line}" for line in above), *middle, *(f" {line}" for line in below)]
+
+
+def call(step: ToolStep, arguments: dict[str, Any]) -> str:
+    return labelled(step.id, " ".join([step.tool, *_pairs(arguments)]))
+
+
+def question(query: Use, old: State, new: State) -> str:
+    if query.tool not in TOOLS or (item := query.arguments.get("item")) is None:
+        return t("contract.ask", target=target(query, brief=True), old=_brief(old), new=_brief(new))
+    names = {"item": _word(item), "target": target(query, brief=True)}
+    return t("contract.ask_add", **names) if new.value else t("contract.ask_remove", **names)
+
+
+def preview(board: Board, details: str, to_come: list[str]) -> Card:
+    assert board.old and board.new
+    undo, warnings = board.contract.undo, [t("contract.asked_again")] * board.moved
+    if undo and not board.old.equals(undo.new):
+        warnings.append(t("contract.changed_since", run=undo.run, value=_brief(undo.new)))
+    if len({_sort(s.value) for s in (board.old, board.new) if s.value is not None}) > 1:
+        warnings.append(t("contract.other_type"))
+    sections = [Section(text=warning, tone="warning") for warning in warnings]
+    sections += [Section(text=details)] * bool(details)
+    sections += [Section(t("contract.to_come"), code="\n".join(to_come))] * bool(to_come)
+    fields = {t("contract.target"): board.target}
+    text = t("contract.reverts", run=undo.run) if undo else ""
+    return Card(board.contract.template, text, fields, sections, board.diff)
+
+
+def _sort(value: Any) -> type:
+    return float if is_number(value) else type(value)
+
+
+def progress(board: Board) -> Card:
+    lines, notes = [], [""]
+    for row in board.rows:
+        notes.append(row.note.partition("\n")[0][:200])
+        line = aside(f"{_MARKS[row.status]} {row.id}", status_word(row.status))
+        lines.append(labelled(line, notes[-1]) if notes[-1] not in ("", notes[-2]) else line)
+    fields = {t("contract.target"): board.target} if board.target else {}
+    if board.old and board.new:
+        fields |= {t("contract.old"): _brief(board.old), t("contract.new"): _brief(board.new)}
+    tone = next((_TONES[row.status] for row in board.rows if row.status in _TONES), "plain")
+    changed = board.outcome == "changed"
+    return Card(
+        board.contract.template,
+        fields=fields,
+        sections=[Section(code="\n".join(lines))],
+        buttons=[Button(t("contract.revert"), f"revert {board.run}")] * changed,
+        tone="good" if changed else tone,
+    )
+
+
+def how_it_went(step: AnyStep, result: Any) -> tuple[str, str]:
+    """Its status, and a note."""
+    if isinstance(step, ConfirmStep):
+        return "done", t("contract.approved_by", names=series(result["approvers"]))
+    if isinstance(step, ToolStep) and step.tool in ("git.commit", "git.tag") and result:
+        made = result[step.tool.removeprefix("git.")]
+        short = made[:10] if made and step.tool == "git.commit" else made
+        return ("done", aside(short, result.get("note"))) if made else ("skipped", result["note"])
+    return "done", ""
+
+
+def cause(failure: StepFailed) -> str:
+    """The name of one of our own kinds of failure would tell the reader nothing."""
+    ours = ("Failure", "Unreachable", "Conflict", "Denied", "Invalid", "Unanswered", "Exited")
+    return failure.message if failure.type in (*ours, "Tripped", "WrongTool") else str(failure)
+
+
+def stopped(board: Board, why: str) -> str:
+    text = labelled(board.rows[board.at].id, why)
+    return f"{text}\n{t('contract.already_written', run=board.run)}" if board.written else text
