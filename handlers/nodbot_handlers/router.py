@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import partial
 
 from nodbot.app import App
-from nodbot.cards import Card
+from nodbot.cards import Card, Section
 from nodbot.definition import command_name
 from nodbot.errors import NodbotError, UsageError
 from nodbot.i18n import speaking, t
@@ -170,7 +170,13 @@ class Router:
         )
 
     def _show(self, request: Request, rest: list[str]) -> Reply:
-        history = self._engine.open(_one_id("show", rest), request.person).history
+        ids = [word for word in rest if word.casefold() != "--yaml"]
+        history = self._engine.open(_one_id("show", ids), request.person).history
+        if ids != rest:
+            from nodbot.tools.contracts import audit
+
+            record = audit.as_yaml(history, self._app.setup().masker)
+            return Reply(Card(sections=[Section(code=record)]), private=True)
         return Reply(replies.receipt(history, self._app.setup()), private=True)
 
     def _resume(self, request: Request, rest: list[str]) -> Reply:

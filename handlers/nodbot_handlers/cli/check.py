@@ -1,25 +1,48 @@
 """`nodbot check`: what would the present code do to waiting runs? It changes nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
+from nodbot import bundled
 from nodbot.app import App
-from nodbot.errors import WorkflowError
+from nodbot.errors import NodbotError, WorkflowError
 from nodbot.i18n import speaking, t
+from nodbot.people import TERMINAL, Conversation
 from nodbot.runtime.forecast import forecast
+from nodbot.tools.contracts.commands import Command
 from nodbot_handlers import platforms
 from nodbot_handlers.cli.findings import Finding, of_settings_and_workflows, publish
 from nodbot_handlers.cli.output import Options
 
 
-def run(options: Options) -> int:
+def run(options: Options, files: Sequence[str] = ()) -> int:
+    """With `files`, only those contracts are checked."""
     reported: list[str] = []
     app = platforms.make_app(options.config, reported.append)
     with speaking(app.settings.language):
-        return publish(options, app, _findings(app, reported))
+        found = _of_contracts(app, files) if files else _findings(app, reported)
+        return publish(options, app, found)
+
+
+def _of_contracts(app: App, files: Sequence[str]) -> Iterator[Finding]:
+    if not files:
+        return
+    from nodbot.tools.contracts.instances import check_file
+
+    setup = app.setup()
+    scope = app.engine.scope(setup.access.operator(), Conversation(TERMINAL), Path.cwd())
+    for file in files:
+        try:
+            yield Finding(Path(file).name, "ok", check_file(setup.workflows, scope, file))
+        except NodbotError as error:
+            yield Finding(Path(file).name, "problem", str(error))
+    yield Finding(t("contract.editors"), "ok", t("contract.schemas", path=bundled.CONTRACTS))
 
 
 def _findings(app: App, reported: list[str]) -> Iterator[Finding]:
     yield from of_settings_and_workflows(app)
+    paths = [w.path for w in app.setup().workflows.commands() if isinstance(w, Command)]
+    yield from _of_contracts(app, [str(p) for p in paths if p.parent != bundled.CONTRACTS])
     runs = [h.id for status in ("waiting", "running") for h in app.store.histories(status=status)]
     for run in runs:
         yield _foresee(app, run)

@@ -103,10 +103,12 @@ def doctor(ctx: typer.Context) -> None:
 
 
 @command(help=t("cli.check"))
-def check(ctx: typer.Context) -> None:
+def check(
+    ctx: typer.Context, files: Annotated[list[str] | None, _argument(metavar="[CONTRACT]")] = None
+) -> None:
     from nodbot_handlers.cli import check
 
-    _exit(check.run(ctx.obj))
+    _exit(check.run(ctx.obj, files or []))
 
 
 @command(help=t("cli.chat"))
@@ -192,8 +194,12 @@ def runs(
 
 
 @command(help=t("cli.show"))
-def show(ctx: typer.Context, run: RunId) -> None:
-    _exit(_terminal(ctx).show(run))
+def show(
+    ctx: typer.Context,
+    run: RunId,
+    yaml: Annotated[bool, typer.Option("--yaml", help=t("contract.cli_yaml"))] = False,
+) -> None:
+    _exit(_terminal(ctx).show_record(run) if yaml else _terminal(ctx).show(run))
 
 
 @command(help=t("cli.resume"))

@@ -103,6 +103,15 @@ class Terminal(Listener):
         self.options.emit(report(self._open(run)))
         return DONE
 
+    def show_record(self, run: str) -> int:
+        from nodbot.tools.contracts import audit
+
+        if self.options.json:
+            self.options.emit(self.app.masker.shown(audit.document(self._open(run))))
+        else:
+            print(audit.as_yaml(self._open(run), self.app.masker), end="")
+        return DONE
+
     def list_runs(self, filters: list[str], limit: int | None) -> int:
         workflow, status = replies.filters(
             self.engine, [words.ALIASES.get(word, words.keyword(word)) for word in filters]
@@ -299,7 +308,8 @@ class Terminal(Listener):
         """A terminal cannot update in place, so a changed question prints only what is new."""
         asked, lines = post.question, [posts.plain(line) for line in post.lines]
         if asked is None:
-            self.screen.post(post)
+            if not post.passing:
+                self.screen.post(post)
         elif asked.open and asked.id not in self._shown:
             if receipt is None:  # otherwise `_ask` shows it, if it is still open by then
                 if self.options.interactive:

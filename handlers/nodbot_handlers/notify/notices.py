@@ -88,7 +88,7 @@ class Notifier(ABC, Generic[S]):
         raise WorkflowError(t("access.group_needs_slack", name=group))
 
     def send(self, post: Post, to: Conversation, receipt: Json, anchor: Json) -> Progress:
-        if post.kind == "header":  # there is no thread for it to begin
+        if post.kind == "header" or post.passing:  # there is no thread, and nothing can be edited
             return Progress(receipt, True)
         setup = self.app.setup()
         receipt = _current(post, to, receipt)

@@ -59,6 +59,8 @@ class WeComChannel:
         raise WorkflowError(t("access.group_needs_slack", name=group))
 
     def send(self, post: Post, to: Conversation, receipt: Json, anchor: Json) -> Progress:
+        if post.passing:
+            return Progress(receipt, True)
         mode = (receipt or {}).get("thread") or to.thread
         mode = mode if mode in self.transports else next(iter(self.transports))
         receipt = copy.deepcopy(receipt) or {"id": to.id, "sent": [], "files": {}}

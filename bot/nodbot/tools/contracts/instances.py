@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from nodbot.context import Context
 from nodbot.definition import command_name
 from nodbot.errors import Refused, UsageError
-from nodbot.i18n import t
+from nodbot.i18n import series, t
 from nodbot.inputs import File, Scope
 from nodbot.loader import Library
-from nodbot.tools.contracts.commands import Command, keeper
+from nodbot.tools.contracts.commands import Command, is_template, keeper
 
 if TYPE_CHECKING:
     from nodbot.tools.contracts.format import Instance
@@ -33,11 +33,10 @@ class InstanceFile:
 
 
 def find_template(library: Library, source: "Source") -> "tuple[Instance, Command]":
-    from nodbot.tools.contracts.format import Instance, fold, nearest
+    from nodbot.tools.contracts.format import Instance, nearest
     from nodbot.tools.contracts.reading import Mistake
 
-    keys = {*map(fold, source.root.value)} if isinstance(source.root.value, dict) else set()
-    if "steps" in keys and "template" not in keys:
+    if source.is_template:
         source.refuse([Mistake([], t("contract.is_template"))])
     instance = source.as_a(Instance)
     name = command_name(instance.template.strip().removesuffix(".yaml").removesuffix(".yml"))
@@ -47,6 +46,27 @@ def find_template(library: Library, source: "Source") -> "tuple[Instance, Comman
         source.refuse([Mistake(["template"], library.problem(name) or why)])
     assert isinstance(found, Command)
     return instance, found
+
+
+def check_file(library: Library, scope: Scope, name: str) -> str:
+    """What the file is, in words. Raises whatever a run of it would, before its first step."""
+    from nodbot.tools.contracts import checking, opening, rules
+    from nodbot.tools.contracts.reading import Mistake, Source
+
+    source = Source.read(path := Path(name).expanduser(), name)
+    if source.is_template:
+        template = checking.template(source, scope.settings)
+        source.refuse(rules.contradictions(template))
+        source.refuse([] if is_template(path) else [Mistake([], t("contract.unrecognised"))])
+        return t("contract.fine_template", steps=series(step.id for step in template.steps))
+    instance, command = find_template(library, source)
+    given = opening.written(source, instance, template := command.usable(scope), scope)
+    made = opening.contract(command.name, template, given, scope, path.absolute().parent)
+    for step in made.steps:
+        tool = getattr(step, "tool", "") if step.if_ is True else ""
+        if tool and (why := rules.objection(made.rules, tool)):
+            source.refuse([Mistake(["forbiddenTools"], t("contract.would_block", why=why))])
+    return t("contract.fine_instance", name=command.name)
 
 
 def read_instance(ctx: Context, given: InstanceFile, dry_run: bool) -> Any:

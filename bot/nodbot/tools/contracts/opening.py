@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +74,7 @@ class Given:
     params: dict[str, Any]
     spellings: dict[str, str]
     rules: Instance | None = None
+    source: Source | None = None
 
 
 def typed(template: Template, values: Mapping[str, Any]) -> Given:
@@ -96,7 +97,8 @@ def typed(template: Template, values: Mapping[str, Any]) -> Given:
 
 def written(source: Source, instance: Instance, template: Template, scope: Scope) -> Given:
     """An instance's values. Raises `UsageError`, with the line of each mistake."""
-    given = Given({name: param.default for name, param in template.params.items()}, {}, instance)
+    defaults = {name: param.default for name, param in template.params.items()}
+    given = Given(defaults, {}, instance, source)
     source.refuse([*_take(source, instance, template, given)])
     source.refuse(checking.of_lists(instance, scope.settings))
     source.refuse(rules.loosened(template, instance))
@@ -146,7 +148,7 @@ def sealed(template: Template, given: Given, masker: Masker, mark: Callable[[Any
             spelling = spellings.pop(name, None)
             exact = value if spelling in (None, expressions.as_text(value)) else spelling
             params[name] = sealing.seal(exact, under, masker, mark)
-    return Given(params, spellings, given.rules)
+    return replace(given, params=params, spellings=spellings)
 
 
 def locate(scope: Scope, text: str, beside: Path | None) -> str:
@@ -163,8 +165,13 @@ def contract(
 ) -> Contract:
     params = dict(given.params)
     for key, param in template.params.items():
-        if param.type == "file" and params[key] is not None:
-            params[key] = locate(scope, params[key], beside)
+        try:
+            if param.type == "file" and params[key] is not None:
+                params[key] = locate(scope, params[key], beside)
+        except NodbotError as error:
+            if given.source:
+                given.source.refuse([Mistake(["params", key], str(error))])
+            raise
     layers = [template, given.rules] if given.rules else [template]
     return Contract(
         template=name,

@@ -52,6 +52,11 @@ class Source:
         except DocumentError as error:
             raise UsageError(f"{name}:{error.line or 1}: {error.problem}") from None
 
+    @property
+    def is_template(self) -> bool:
+        keys = {*map(fold, self.root.value)} if isinstance(self.root.value, dict) else set()
+        return "steps" in keys and "template" not in keys
+
     def at(self, *place: str | int) -> Node:
         """The node there, or the nearest around it."""
         node = self.root
