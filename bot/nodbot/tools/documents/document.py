@@ -114,8 +114,8 @@ class Document:
                 raise DocumentError(t("documents.shared", name=name))
         node = parent.value[last] if keys.holds(parent.value, last) else None
         inside = reduce(getitem, above, expected)
-        if node and node.tag not in ("", "str"):
-            raise DocumentError(t("documents.tagged", name=name, tag=node.tag[:80]))
+        if node and (tag := node.tagged()) and not (node.tag == "str" and type(new.value) is str):
+            raise DocumentError(t("documents.tagged", name=name, tag=tag[:80]))
         if not new.exists:
             if node and node.merged:
                 raise DocumentError(t("documents.shared", name=name))

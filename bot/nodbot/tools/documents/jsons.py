@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from nodbot.i18n import t
 from nodbot.tools.documents import splicing
-from nodbot.tools.documents.nodes import DEEPEST, DocumentError, Node
+from nodbot.tools.documents.nodes import DEEPEST, DocumentError, Node, misread
 from nodbot.tools.documents.splicing import indent, put, skip, starts_line
 
 _GAP = re.compile(r"(?:\s|//[^\r\n]*|/\*.*?\*/)*+", re.DOTALL)
@@ -26,7 +26,7 @@ def _line(text: str, at: int) -> int:
 
 
 def _fail(text: str, at: int) -> NoReturn:
-    raise DocumentError(t("documents.bad_json"), _line(text, at))
+    raise misread(text, _line(text, at), t("documents.bad_json"))
 
 
 def _value(text: str, at: int, depth: int) -> Node:

@@ -8,7 +8,7 @@ from nodbot.i18n import suggestion, t
 from nodbot.tools.documents.nodes import DEEPEST, DocumentError
 
 Route = list[str | int]
-_QUOTED = r"""\"(?:[^"\\]|\\["\\])*"|'[^']*'"""
+_QUOTED = r"""\"(?:[^"\\]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"|'[^']*'"""
 _PART = re.compile(rf"""\.?\[\s*({_QUOTED}|[0-9]+)\s*\]|\.({_QUOTED}|[^.\[\]"'][^.\[\]]*)""")
 _INDEX = re.compile(r"[0-9]{1,9}")
 

@@ -1,5 +1,6 @@
 """A parsed document: its values, and where each stands in the text."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,6 +40,12 @@ class Node:
     tag: str = ""
     prefix: str | None = None  # in a TOML table that has lines, what a new key's line starts with
 
+    def tagged(self) -> str:
+        """The first tag in it, which its plain value would lose."""
+        inner = self.value.values() if isinstance(self.value, dict) else self.value
+        nodes = inner if isinstance(self.value, dict | list) else ()
+        return self.tag or next(filter(None, map(Node.tagged, nodes)), "")
+
     def plain(self) -> Any:
         """As JSON."""
         if isinstance(self.value, dict):
@@ -46,6 +53,19 @@ class Node:
         if isinstance(self.value, list):
             return [node.plain() for node in self.value]
         return self.value
+
+
+def misread(text: str, line: int, problem: str) -> DocumentError:
+    """What pasting brings along is hard to see, and parsers stumble only a line later."""
+    lines = re.split(r"\r\n|\r|\n", text)
+    for number in range(max(line - 1, 1), min(line, len(lines)) + 1):
+        if lines[number - 1].startswith("```"):
+            return DocumentError(t("documents.fence"), number)
+        if re.match(
+            r"""[ \t-]*+(?:"[^"]*"|[\w.-]*+) *+[:=]? *+[：\u3000\xa0]""", lines[number - 1]
+        ):
+            return DocumentError(t("documents.wide"), number)
+    return DocumentError(problem, line)
 
 
 def same(one: Any, other: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from nodbot.i18n import phrase, t
 from nodbot.tools.documents import splicing
-from nodbot.tools.documents.nodes import DEEPEST, DocumentError, Node
+from nodbot.tools.documents.nodes import DEEPEST, DocumentError, Node, misread
 from nodbot.tools.documents.splicing import BLANKS, GAP, put, quoted, skip
 
 _STRING = r"""\"(?:[^"\\]|\\.)*+"|'[^']*'"""
@@ -28,7 +28,9 @@ def parse(text: str) -> Node:
     except RecursionError:
         raise DocumentError(t("documents.too_deep", limit=DEEPEST)) from None
     except ValueError as error:
-        raise DocumentError(t("documents.bad_toml", problem=phrase(error))) from None
+        problem, _, place = str(error).partition(" (at ")
+        line = int(found[0]) if (found := re.search(r"\d+", place)) else 0
+        raise misread(text, line, t("documents.bad_toml", problem=phrase(problem))) from None
     table = root = Node({}, prefix="")
     at = skip(GAP, text, 0)
     while at < len(text):
@@ -128,6 +130,8 @@ def add(text: str, parent: Node, key: str | int, value: Any) -> str:
         if parent.text is None:
             _written_as_value(parent)
         return splicing.append(text, f"\n[{parent.text}]\n{entry}")
+    if _in_braces(text, parent):
+        return put(text, parent.end, parent.end, f", {parent.prefix}{entry}")
     if parent.end:
         margin = splicing.indent(text, parent.head)
         return splicing.below(text, parent.end, parent.prefix + entry, margin)
@@ -136,11 +140,16 @@ def add(text: str, parent: Node, key: str | int, value: Any) -> str:
 
 def remove(text: str, parent: Node, node: Node) -> str:
     _written_as_value(node)
-    if parent.style:
-        return splicing.remove_inside(text, parent, node)
     if parent.prefix and len(parent.value) == 1:  # or its table would go with it
         return put(text, node.head, node.end, f"{parent.prefix[:-1]} = {{}}")
+    if parent.style or _in_braces(text, parent):
+        return splicing.remove_inside(text, parent, node)
     return splicing.cut(text, node.head, node.end)
+
+
+def _in_braces(text: str, table: Node) -> bool:
+    """As `a` is in `{ a.b = 1 }`."""
+    return not splicing.starts_line(text, table.head)
 
 
 def _written_as_value(node: Node) -> None:

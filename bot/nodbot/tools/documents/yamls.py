@@ -8,10 +8,11 @@ from typing import Any
 
 from nodbot.i18n import phrase, t
 from nodbot.textfiles import decode
-from nodbot.tools.documents.nodes import DEEPEST, LARGEST, MOST_VALUES, DocumentError, Node
+from nodbot.tools.documents.nodes import DEEPEST, LARGEST, MOST_VALUES, DocumentError, Node, misread
 from nodbot.tools.documents.splicing import BLANKS, GAP, skip, starts_line
 
 _CORE = "tag:yaml.org,2002:"
+_RESOLVED = ("", "int", "float", "bool", "null")
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,99})|0x[0-9a-fA-F]{1,99}|0o[0-7]{1,99}")
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+\.[0-9]*|[0-9]+(?=[eE]))(?:[eE][-+]?[0-9]+)?")
@@ -49,9 +50,7 @@ def _explain(text: str, error: Any) -> DocumentError:
     written = re.split(r"\r\n|\r|\n", text[mark.index - mark.column :], maxsplit=1)[0]
     if re.match(r" *\t", written):
         return DocumentError(t("documents.tab"), mark.line + 1)
-    if re.match(r"[^:#\"']*[：\u3000\xa0]", written):
-        return DocumentError(t("documents.wide"), mark.line + 1)
-    return DocumentError(t("documents.bad_yaml", problem=phrase(error.problem)), mark.line + 1)
+    return misread(text, mark.line + 1, t("documents.bad_yaml", problem=phrase(error.problem)))
 
 
 def _events(text: str) -> Iterator[Any]:
@@ -125,9 +124,7 @@ class _Builder:
         before, deepest, self.deepest = self.count, self.deepest, 0
         self._spend(1 + len(getattr(event, "value", "")) // 20, depth, node)
         node.tag = str(event.tag or "").removeprefix(_CORE)
-        if node.tag in ("str", "int", "float", "bool", "null", "map", "seq", "!"):
-            node.tag = "str" if node.tag in ("str", "!") else ""
-        elif node.tag and self.contract:
+        if self.contract and node.tag not in (*_RESOLVED, "str", "map", "seq", "!"):
             raise DocumentError(t("documents.tag", name=node.tag[:80]), node.line)
         if event.anchor or event.tag:
             node.lead = skip(_PROPERTIES, self.text, node.start)
@@ -150,10 +147,11 @@ class _Builder:
 
     def _scalar(self, node: Node, event: Any) -> None:
         node.style, node.text = event.style or "", event.value
-        node.value = node.text if node.style or node.tag else resolve(event.value)
+        bare = not node.style and node.tag in _RESOLVED
+        node.value = resolve(event.value) if bare else event.value
         if node.style in ("|", ">"):
             node.end = node.start + len(self.text[node.start : node.end].rstrip())
-        elif not (node.style or node.tag or self.contract) and _cased(event.value):
+        elif bare and not self.contract and _cased(event.value):
             for pair in TRUTHS:
                 if event.value.lower() in pair:
                     node.value = event.value.lower() == pair[1]
@@ -171,10 +169,10 @@ class _Builder:
         else:
             at = node.start
             for item in children:
-                if node.style:
-                    item.head = item.start
+                item.head = skip(GAP, self.text, at)
+                if node.style:  # past the bracket or comma
+                    item.head = skip(GAP, self.text, item.head + 1)
                 else:
-                    item.head = skip(GAP, self.text, at)
                     self._follow(item, at, "-", item.line)
                 at = item.end
         node.end = last.end_mark.index if node.style else children[-1].end

@@ -67,7 +67,7 @@ def _attempt(
         if not (made := _prepare(checkout, snapshot, message, _approvers(ctx))):
             return None
         # Or whoever staged this file would undo the change with their next commit.
-        if (staged := file.entry()) and staged != [mode, blob]:
+        if (staged := file.entry()) and staged not in ([mode, blob], [mode, edited]):
             file.stage(staged[0], file.edited(staged[1], given, working))
     if not commits.move_branch(checkout, snapshot, made):
         return None

@@ -81,7 +81,7 @@ def send(ctx: Context, given: HttpSend, once: str) -> dict[str, Any]:
     _judge(ctx, given, given.method, reply)
     try:
         with named_failures():
-            answer = Document(".json", reply.body).data
+            answer = Document("reply.json", reply.body).data
     except Invalid:  # it has happened, whatever the reply is
         answer = _said(ctx, reply) or None
     return {"status": reply.status, "body": ctx.tools.masker.shown(answer)}
