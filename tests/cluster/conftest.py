@@ -1,6 +1,7 @@
 import pytest
 
 from tests.cluster.postgres_server import PostgresServer
+from tests.cluster.team import cluster, temporal  # noqa: F401
 
 
 @pytest.fixture(scope="session")

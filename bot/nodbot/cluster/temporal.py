@@ -1,6 +1,7 @@
 """The way to Temporal, for threads. Its SDK is async, so it has one thread of its own."""
 
 import asyncio
+import re
 import ssl
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
@@ -23,7 +24,6 @@ from nodbot.settings.cluster import ClusterSettings
 
 T = TypeVar("T")
 PATIENCE = timedelta(seconds=10)
-_REFUSALS = ("unauthenticated", "permissiondenied", "authentication credentials", "permission")
 
 
 class Temporal:
@@ -91,13 +91,14 @@ class Temporal:
         if status == RPCStatusCode.NOT_FOUND:
             name = self._settings.namespace
             return SettingsError(t("cluster.no_namespace", address=address, name=name))
-        # Of a failure to connect, the SDK gives only the text.
-        text = f"{getattr(status, 'name', '')} {error}".replace("_", "").lower()
-        if any(sign in text for sign in _REFUSALS):
+        # Of a failure to connect, the SDK gives only Rust's description.
+        text = f"code: {getattr(status, 'name', '')} {error}"
+        if re.search(r"code: (unauthenticated|permission_?denied)", text, re.IGNORECASE):
             return SettingsError(t("cluster.refused", address=address))
-        if "invalidcertificate" in text or "invalid peer certificate" in text:
+        if "InvalidCertificate" in text:
             return SettingsError(t("cluster.untrusted", address=address))
-        return ServiceError(t("cluster.unreachable", address=address, error=str(error)[:300]))
+        reason = [str(error), *re.findall(r'(?:message: "|error: )([\w -]+)', text)][-1]
+        return ServiceError(t("cluster.unreachable", address=address, error=reason[:200]))
 
     def _call(self, request: Callable[[Client], Awaitable[T]]) -> T:
         async def call() -> T:
@@ -126,11 +127,10 @@ class Temporal:
         if not settings.tls:
             return None
         trusted = map(ssl.DER_cert_to_PEM_cert, self._network.tls.get_ca_certs(binary_form=True))
-        return TLSConfig(
-            server_root_ca_cert="".join(trusted).encode(),
-            client_cert=_read(settings.cert_file),
-            client_private_key=_read(settings.key_file or settings.cert_file),
-        )
+        tls = TLSConfig(server_root_ca_cert="".join(trusted).encode())
+        if certificate := settings.cert_file:
+            tls.client_cert, tls.client_private_key = _pair(certificate, settings.key_file)
+        return tls
 
     def _proxy(self, scheme: str) -> HttpConnectProxyConfig | None:
         if not (proxy := self._network.proxy_for(f"{scheme}://{self._target}")):
@@ -141,9 +141,10 @@ class Temporal:
         return HttpConnectProxyConfig(f"{parts.hostname}:{parts.port or 80}", login)
 
 
-def _read(path: Path | None) -> bytes | None:
+def _pair(certificate: Path, key: Path | None) -> tuple[bytes, bytes]:
     try:
-        return path.read_bytes() if path else None
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_cert_chain(certificate, key, password="")
+        return certificate.read_bytes(), (key or certificate).read_bytes()
     except OSError as error:
         reason = phrase(error.strerror)
-        raise SettingsError(t("cluster.bad_certificate", path=path, error=reason)) from None
+        raise SettingsError(t("cluster.bad_certificate", path=certificate, error=reason)) from None
