@@ -83,10 +83,11 @@ def migrate(found: Settings, report: Callable[[str], None]) -> "Migration":
         return migration
 
 
-def _share_token(store: Store) -> None:
+def _share_token(store: Store, earlier: SecretStr | None) -> None:
     """A cluster has one made token, so that whoever signs in at one server is known at all."""
+    own = earlier.get_secret_value() if earlier else secrets.token_hex(32)
     token = store.memory.get(SHARED_TOKEN) or store.memory.update(
-        SHARED_TOKEN, lambda kept: kept or secrets.token_hex(32)
+        SHARED_TOKEN, lambda kept: kept or own
     )
     path, content = store.root / MADE_TOKEN, f"{token}\n".encode()
     if not path.exists() or path.read_bytes() != content:
@@ -144,7 +145,7 @@ class App:
         with disk.reporting(self._state):
             disk.make_folder(self._state)
             if not self._written.web.token:
-                _share_token(store)
+                _share_token(store, self.settings.web.token)
         self._token_stamp = loader.stamp_files([self._state / MADE_TOKEN])
         self._adopt()
         return ClusterEngine(store, self.setup, time.time, cluster)

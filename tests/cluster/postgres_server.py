@@ -40,7 +40,7 @@ class PostgresServer:
         (self._folder / "password").write_text(PASSWORD)
         for path in (self._folder, self._folder / "password") if self._as else ():
             shutil.chown(path, self._as["user"])
-        options = "-D data -U nodbot --pwfile password -A password -E UTF8 --no-locale --no-sync"
+        options = "-D data -U nodbot --pwfile password -A md5 -E UTF8 --no-locale --no-sync"
         assert self._run("initdb", options).wait() == 0, self._log()
         self.start()
         return self

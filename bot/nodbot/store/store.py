@@ -105,6 +105,7 @@ class Store(ABC):
             return True
 
         def keep(leading: bool) -> None:
+            said = ""
             with term:
                 while not stopped.wait(STANDING_BY):
                     try:
@@ -113,7 +114,8 @@ class Store(ABC):
                             term.close()
                         leading = leading or take()
                     except Exception as error:  # nothing may end this thread
-                        self._report(str(error))
+                        if said != (said := str(error)):
+                            self._report(said)
                         stopped.wait(0 if isinstance(error, StoreError) else AFTER_FAILURE)
 
         def stop() -> None:

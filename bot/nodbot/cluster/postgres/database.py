@@ -28,7 +28,7 @@ LEASE = 10.0  # how long PostgreSQL lets a silent process keep its locks
 PATIENCE = 60.0  # with an outage
 CONNECTIONS = 4  # and one more for locks, and one for news
 OLDEST = 14  # the first with `idle_session_timeout`
-_DEFAULTS = {
+_DEFAULTS: dict[str, Any] = {
     "application_name": "nodbot",
     "connect_timeout": 5,
     "keepalives_idle": 5,

@@ -90,11 +90,16 @@ class Locks:
 
     def confirm(self, hold: Hold) -> bool:
         """Whether it has the lock now, with most of a lease to run, and nobody had it between."""
+        unmoved, deadline = self._same_epoch(hold), time.monotonic() + 2 * database.LEASE
         while True:
             asked = time.monotonic()
-            sure = self._db.patiently(lambda: self._has(hold, self._same_epoch(hold)))
-            if not sure or time.monotonic() - asked < database.LEASE / 2:
-                return sure
+            if self._db.patiently(lambda: self._has(hold, unmoved)):
+                if time.monotonic() - asked < database.LEASE / 2:
+                    return True
+            elif asked > deadline or not self._db.patiently(lambda: self._ask(unmoved)):
+                return False
+            else:  # the server may not have ended our old session yet
+                time.sleep(LONGEST_PAUSE)
 
     def close(self) -> None:
         if self._turn.acquire(timeout=1):
@@ -103,7 +108,7 @@ class Locks:
 
     def _take(self, hold: Hold) -> bool:
         with self._turn:
-            if not self._has(hold) if hold.session else True:
+            if not (hold.session and self._has(hold)):
                 taken = self._ask(hold.call("pg_try_advisory_lock"))
                 hold.session = self._session if taken else None
             return hold.session is not None
@@ -123,8 +128,8 @@ class Locks:
         return True
 
     def _same_epoch(self, hold: Hold) -> str:
-        same = f"NOT EXISTS (SELECT FROM journals WHERE id = '{hold.run}' AND {hold.job} != %d)"
-        return same % hold.epoch if hold.epoch else "TRUE"
+        moved = f"SELECT FROM journals WHERE id = '{hold.run}' AND {hold.job} != {hold.epoch}"
+        return f"NOT EXISTS ({moved})" if hold.epoch else "TRUE"
 
     def _has(self, hold: Hold, condition: str = "TRUE") -> bool:
         with self._turn:
