@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from nodbot import Call, Context, Flow, Folder, Prompt, Say, Start, StepFailed, workflow
-from nodbot.tools import Refused, prompt_text, sentences, spent, t
+from nodbot.tools import Refused, labelled, prompt_text, sentences, spent, t
 from nodbot.tools.dumps.crash import Crash
 from nodbot.tools.dumps.folders import find_dumps, mark_seen
 from nodbot.tools.dumps.reading import Source, examine, split
@@ -78,7 +78,10 @@ def _look_in(ctx: Context, sources: tuple[Source, ...]) -> Flow[Started | None]:
     for folder in (Folder(source.name, source.path) for source in sources):
         found = yield from Call(find_dumps, ctx, folder)
         for key, file in found.ready.items():
-            started.append((yield from Start(dump, file, key=key)))
+            try:
+                started.append((yield from Start(dump, file, key=key)))
+            except StepFailed as error:
+                yield from Say(labelled(file.name, error))
         if keys := [*found.ready, *found.ignored]:
             yield from Call(mark_seen, ctx, folder, keys)
         waiting += found.waiting

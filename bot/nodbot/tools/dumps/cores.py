@@ -35,14 +35,16 @@ class Places:
         yield from (item.path for item in self.given)
         # Without the system's libraries, no stack could be followed out of `abort`.
         roots = [*self.searched, *self.allowed, *([] if is_program else map(Path, _LIBRARIES))]
-        for path in [Path(module.path), *self._by_name.get(module.name, ())]:
+        roots += [root.resolve() for root in roots]
+
+        def may_open(path: Path) -> bool:
+            return self.anywhere or any(map(path.is_relative_to, roots))
+
+        for path in [Path(os.path.normpath(module.path)), *self._by_name.get(module.name, ())]:
             with suppress(OSError, ValueError, RuntimeError):
-                # On Windows, even a look at "//host/share" would reach that host.
-                if path.is_absolute() and not module.path.startswith(("//", "\\\\")):
-                    real = path.resolve()
-                    inside = any(real.is_relative_to(root.resolve()) for root in roots)
-                    if (self.anywhere or inside) and real.is_file():
-                        yield real
+                # By its name first: even a look at //host/share or /net/host reaches that host.
+                if path.is_absolute() and may_open(path) and may_open(real := path.resolve()):
+                    yield from [real] if real.is_file() else []
 
     @cached_property
     def _by_name(self) -> dict[str, list[Path]]:
@@ -127,12 +129,22 @@ def _frames(
         placed = frame_at(address, modules) if address else frame
         if not signatures.nameless(frame):
             yield Frame(frame.symbol, placed.module, frame.source)
+        elif placed.module in binaries and _ends_handler(address, *binaries[placed.module]):
+            yield Frame("<signal handler called>", placed.module)
         elif placed.module or not number:  # the top may be a call through a bad pointer
             yield placed
             if placed.module and placed.module not in binaries:
                 return  # without its file, what a debugger shows below it is noise
         else:
             return
+
+
+def _ends_handler(address: int, path: Path, offset: int) -> bool:
+    """gdb knows this code of x86-64 by itself, and lldb only by a name that is stripped."""
+    with suppress(OSError, ValueError), path.open("rb") as file:
+        file.seek(address - offset)
+        return file.read(9) == bytes.fromhex("48c7c00f0000000f05")
+    return False
 
 
 def _guess(address: int, modules: list[Module], printed: str) -> Frame:

@@ -18,6 +18,7 @@ _USUAL_CDB = (
     ("ProgramFiles", "Windows Kits/10/Debuggers/x64/cdb.exe"),
     ("LOCALAPPDATA", "Microsoft/WindowsApps/cdbX64.exe"),
 )
+_ANALYZE = "!analyze -v; .ecxr; kn; q"
 _GDB_SETTINGS = (
     "auto-load off",
     "debuginfod enabled off",
@@ -60,15 +61,7 @@ class Debugger:
         symbols = ["-y", self.settings.symbols] if self.settings.symbols else ["-netsyms:no"]
         # -sicv: the dump's own record of where its symbols are could name another machine.
         flags = ["-sins", "-sicv", "-lines", "-noshell", "-nosqm", "-logou", str(log)]
-        command = [
-            self.program,
-            "-z",
-            str(dump),
-            *symbols,
-            *flags,
-            "-c",
-            "!analyze -v; .ecxr; kn; q",
-        ]
+        command = [self.program, "-z", str(dump), *symbols, *flags, "-c", _ANALYZE]
         (empty := self.scratch / "empty").mkdir()  # it would run an ntsd.ini that it found
         ended = programs.run(
             command, empty, self.masker, self.settings.timeout, input="q\n", watch=watch
@@ -97,14 +90,8 @@ class Debugger:
         commands += [c for at in guesses for c in (f"echo {at:#x}\\n", f"info symbol {at:#x}")]
         # -iex acts before any file is loaded.
         early = [f"-iex=set {setting}" for setting in _GDB_SETTINGS]
-        return [
-            self.program,
-            "-nx",
-            "-batch",
-            *early,
-            f"--core={core}",
-            *(f"-ex={c}" for c in commands),
-        ]
+        late = [f"-ex={command}" for command in commands]
+        return [self.program, "-nx", "-batch", *early, f"--core={core}", *late]
 
     def _lldb(self, core: Path, binaries: Mapping[str, int], guesses: Sequence[int]) -> list[str]:
         commands = [f"target modules add {name}" for name in binaries]
@@ -112,18 +99,8 @@ class Debugger:
         commands += [f"bt {DEEPEST}", *(f"image lookup -a {at:#x}" for at in guesses)]
         early = [word for setting in _LLDB_SETTINGS for word in ("-O", f"settings set {setting}")]
         late = [word for command in commands for word in ("-o", command)]
-        plain = self._plain(core, -1)
-        return [
-            self.program,
-            "--batch",
-            "--no-lldbinit",
-            "--no-use-colors",
-            *("--script-language", "none"),
-            *early,
-            "-c",
-            plain,
-            *late,
-        ]
+        flags = ["--batch", "--no-lldbinit", "--no-use-colors", "--script-language", "none"]
+        return [self.program, *flags, *early, "-c", self._plain(core, -1), *late]
 
     def _plain(self, path: Path, number: int) -> str:
         """A name that needs no quoting, since a debugger's commands are text."""

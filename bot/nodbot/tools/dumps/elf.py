@@ -128,8 +128,9 @@ class Core(Elf):
             code, address = struct.unpack_from(layout, info)
             if 0 < code < 0x80:  # otherwise it was sent, or the processor gave no address
                 crash.address = hex(address)
-                beyond = not self._memory(address, 1) or address < self.sp
-                crash.overflow = beyond and abs(address - self.sp) < 2**16 and address != self.pc
+                # Well above a stack pointer that is still in its stack, it is a buffer's overrun.
+                above = _PAGE if self._memory(self.sp, 1) else 2**20
+                crash.overflow = -(2**16) < address - self.sp < above and address != self.pc
         return crash
 
     def modules(self) -> list[Module]:

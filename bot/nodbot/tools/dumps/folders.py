@@ -51,7 +51,7 @@ def find_dumps(ctx: Context, folder: Folder) -> Found:
     for changed, key, path in files:
         if key in done:
             continue
-        file = Source(path.relative_to(folder.path).as_posix(), str(path))
+        file = Source.inside(folder.path, path)
         age = abs(time.time() - changed)  # a share's clock may be ahead of ours
         wait = _wait(file, look=age >= WHOLE and len(found.ready) < AT_ONCE)
         with suppress(OSError):

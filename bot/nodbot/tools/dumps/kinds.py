@@ -44,6 +44,7 @@ def bare_kind(head: bytes) -> Kind | None:
     for mark in (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
         head = head.removeprefix(mark)
     text = head.replace(b"\0", b"").decode("latin-1").replace("\r\n", "\n").replace("\r", "\n")
+    text = re.sub(r"\x1b\[[0-9;]{0,20}m", "", text)
     is_log = len(_STAMPED.findall(text)) > text.count("\n") / 2  # that quotes a debugger
     return "text" if _DEBUGGER.search(text) and not is_log else None
 

@@ -1,11 +1,13 @@
 """From the files that someone gave to one crash, masked and fit to store."""
 
+import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from urllib.parse import unquote_to_bytes
 
 from nodbot.context import Context
 from nodbot.errors import Refused, ServiceError, UsageError
@@ -42,6 +44,19 @@ class Source(File):
                 return cls(folder.name, str(folder.path), is_folder=True)
         file = scope.file(text)
         return cls(file.name, file.location)
+
+    @classmethod
+    def inside(cls, folder: Path, path: Path) -> "Source":
+        """A name that is not UTF-8 could not be stored as it is."""
+        name = os.fsencode(path.relative_to(folder).as_posix())
+        readable = str(path) == str(path).encode(errors="replace").decode()
+        return cls(decode(name), str(path) if readable else path.as_uri())
+
+    @property
+    def path(self) -> Path:
+        if self.location.startswith("file://"):
+            return Path(os.fsdecode(unquote_to_bytes(self.location.removeprefix("file://"))))
+        return super().path
 
 
 def split(files: list[Source]) -> list[list[Source]]:
@@ -114,7 +129,8 @@ def _text(file: Binary, marked: bool) -> Crash:
     if marked and file.size > LARGEST_TEXT:
         raise Refused(t("dump.long_text", name=file.name, limit=LARGEST_TEXT >> 20))
     raw = file.read(0, file.size) if file.size <= LARGEST_TEXT else b""
-    crash = texts.read(decode(raw))
+    wide = raw[1:8:2] == bytes(4)  # UTF-16 with no mark
+    crash = texts.read(raw.decode("utf-16-le", "replace") if wide else decode(raw))
     if crash.exception or crash.frames or crash.blamed:
         return crash
     if marked:
