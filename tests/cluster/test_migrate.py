@@ -16,8 +16,11 @@ from nodbot_handlers import signing_in, starting
 from nodbot_handlers.requests import Request
 from tests.cluster.postgres_server import PASSWORD
 from tests.cluster.stores import *  # noqa: F403
+from tests.fakes.slack import FakeSlack
+from tests.slack.hosting import PEOPLE, SHIP
 from tests.store.runs import begin, end, ids
 from tests.support import eventually
+from tests.test_serve import logged
 
 FLOW = """
     def keep(ctx) -> File:
@@ -107,6 +110,29 @@ def test_a_question_asked_before_is_answered_after_and_people_stay_signed_in(
     assert (again.code, again.json["runs"]) == (0, {"copied": 0, "kept": 1})
     assert app.store.open(run["id"]).history.status == "done"
     assert snapshot(site.state) == before
+
+
+def test_a_card_from_one_machine_is_clicked_in_the_cluster(cluster):
+    database, cluster.database = cluster.database, None
+    cluster.workflow(SHIP)
+    with FakeSlack() as slack:
+        cluster.settings(slack.settings + PEOPLE)
+        alone = cluster.serve()
+        logged(alone, "event=ready")
+        slack.command("/nodbot ship v2")
+        card = slack.wait_for("Ship v2?")
+        cluster.database = database
+        cluster.settings(slack.settings + PEOPLE)
+        assert "still using" in cluster("migrate").text
+        alone.terminate()
+        assert alone.wait() == cluster("migrate").code == 0
+
+        cluster.worker()
+        logged(cluster.serve(), "event=ready")
+        slack.click("Yes", on=card)
+        assert slack.wait_for("Shipped v2")
+        assert slack.wait_for("Approved by") is card
+        cluster.site.close()
 
 
 def test_it_says_what_it_lacks(site, database):

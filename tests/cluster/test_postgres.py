@@ -354,6 +354,7 @@ def test_links_in_the_working_folder_stay_behind(store, another, tmp_path):
     [
         (PASSWORD, "wrong-Secret", StoreError, "password authentication failed"),
         ("/postgres", "/absent", StoreError, 'database "absent" does not exist'),
+        ("postgresql:", "mysql:", SettingsError, "must look like"),
         (PASSWORD, "a@Secret", SettingsError, "percent-encoded"),
         (PASSWORD, "Secret/a", SettingsError, "percent-encoded"),
         (PASSWORD, "Secret%zz", SettingsError, "percent-encoded"),

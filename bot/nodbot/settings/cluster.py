@@ -13,16 +13,9 @@ from nodbot.settings.fields import LocalPath, Table, Token, Word
 
 DEFAULT_QUEUE = "default"
 # libpq takes a URL, or pairs of keyword and value.
-_URL = re.compile(r"postgres(?:ql)?://")
+_URL = re.compile(r"\s*[\w+]+://")
 _IN_URL = re.compile(r"://[^:/]*:(.+)@|[?&](?:ssl)?password=([^&]+)")
 _IN_PAIRS = re.compile(r"password\s*=\s*(?:'((?:\\.|[^'])+)'|((?:\\.|\S)+))")
-
-
-def _database(given: SecretStr) -> SecretStr:
-    text = given.get_secret_value().strip()
-    if not (_URL.match(text) or re.match(r"\w+\s*=", text)):
-        raise ValueError(t("postgres.bad_address"))
-    return SecretStr(text)
 
 
 def _temporal(given: str) -> str:
@@ -48,7 +41,7 @@ class ClusterSettings(Table):
     api_key: Token | None = None
     cert_file: LocalPath | None = None
     key_file: LocalPath | None = None
-    postgres: Annotated[SecretStr, AfterValidator(_database)]
+    postgres: SecretStr
     queues: dict[str, Annotated[str, Word, AfterValidator(_queue)]] = {}  # by workflow
 
     @field_validator("queues")

@@ -57,11 +57,11 @@ def _fit(value: object) -> object:
 def _parse(address: str) -> dict[str, Any]:
     """An odd sign in a password moves parts of it to other fields, so no error quotes them."""
     try:
-        found: dict[str, Any] = conninfo_to_dict(address)
+        found: dict[str, Any] = conninfo_to_dict(address.strip())
     except (psycopg.Error, ValueError):
         raise SettingsError(t("postgres.unparsed")) from None
     strayed = "@" in found.get("host", "")[1:] + found.get("dbname", "")
-    if strayed or not re.fullmatch(r"[\d,]*", found.get("port", "")):
+    if strayed or not found or not re.fullmatch(r"[\d,]*", found.get("port", "")):
         raise SettingsError(t("postgres.unparsed"))
     return found
 
