@@ -42,7 +42,7 @@ HAN = re.compile("[\u4e00-\u9fff]")
 # What a Chinese engineer writes in English too, and what has to be typed as it is.
 NAMES = {
     *("nodbot", "git", "slack", "gitlab", "json", "toml", "id", "mb", "utc", "cst", "ca"),
-    *("approve-mr", "merge", "agent", "task", "logs", "dump", "file"),
+    *("approve-mr", "merge", "agent", "task", "logs", "dump", "file", "migrate", "worker"),
     *("review", "commit", "watch", "digit-sum", "shop", "main", "tester", *words.ALIASES.values()),
 }
 NOT_PROSE = re.compile(
