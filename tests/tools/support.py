@@ -9,6 +9,7 @@ from nodbot.masking import Masker
 from nodbot.network import Network
 from nodbot.settings.reading import validate
 from nodbot.tools.box import Toolbox
+from nodbot.tools.reviews.spots import Places
 from tests.support import Checkout
 
 TOKEN = "glpat" + "-" + "Zk3vQ8mW1xTb7RcN5yLd"
@@ -112,3 +113,9 @@ def git_says(checkout, *args):
 
 def we_say(files):
     return {f.path: (f.status, f.old_path, f.added, f.removed, f.binary) for f in files}
+
+
+def anchors_of(file):
+    """Of each line of its diff, as a finding there would get them."""
+    places = Places(file)
+    return [place.anchor for text in places.texts for place in places.with_text(text)]

@@ -22,7 +22,7 @@ from nodbot.tools.forges.base import (
 from tests.fakes.forge import BOT, SECRET
 from tests.fakes.github import FakeGitHub
 from tests.fakes.gitlab import FakeGitLab
-from tests.tools.support import no_pauses, numbered, toolbox  # noqa: F401
+from tests.tools.support import anchors_of, no_pauses, numbered, toolbox  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("no_pauses")
 FAKES = [FakeGitLab, FakeGitHub]
@@ -75,7 +75,7 @@ def test_a_list_and_a_proposal_say_who_wants_what_merged_where(fake, forge):
         Listed(123, mr.head, "退款", "lin", mr.url, True, labels, "fix", "next", *times)
     ]
     found = forge.fetch(SHOP, 123)
-    assert (found.author, found.target, found.state, found.draft) == ("lin", "next", "open", True)
+    assert (found.author, found.mr.target, found.state) == ("lin", "next", "open")
     assert [forge.fetch(SHOP, number).state for number in (5, 6)] == ["closed", "merged"]
 
 
@@ -160,11 +160,10 @@ def test_only_a_missing_file_is_none(fake, forge):
 def test_added_removed_and_unchanged_lines_take_comments(forge, mr):
     found = forge.fetch(SHOP, 123)
     [file] = found.files
-    anchors = [Anchor.at(file, 1), Anchor.at(file, 3, removed=True), Anchor.at(file, 2)]
-    assert [(a.old, a.new) for a in anchors] == [(None, 1), (3, None), (1, 2)]
-    assert (Anchor.at(file, 12), Anchor.at(file, 2, removed=True)) == (None, None)
+    anchors = anchors_of(file)[:4]
+    assert [(a.old, a.new) for a in anchors] == [(None, 1), (1, 2), (2, 3), (3, None)]
     made = [forge.comment(found.mr, anchor, "Why?") for anchor in anchors]
-    assert [c.new or -c.old for c in mr.comments] == [1, -3, 2]
+    assert [c.new or -c.old for c in mr.comments] == [1, 2, 3, -3]
     listed = forge.own_comments(found.mr)
     assert [(c.id, c.body, c.url) for c in listed] == [(c.id, "Why?", c.url) for c in made]
     assert all(c.url.startswith(mr.url) for c in made)

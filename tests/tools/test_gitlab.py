@@ -10,7 +10,7 @@ from nodbot.tools.forges import connect
 from nodbot.tools.forges.base import Anchor, Busy, Moved, Rejected, Unverified
 from tests.fakes.gitlab import BOT, NEWEST, OLDEST, SECRET, FakeGitLab
 from tests.fakes.http import Response
-from tests.tools.support import awkward, git_says, no_pauses, toolbox, we_say  # noqa: F401
+from tests.tools.support import anchors_of, awkward, git_says, no_pauses, toolbox, we_say  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("no_pauses")
 both = pytest.mark.parametrize("gitlab", [OLDEST, NEWEST], indirect=True, ids=["15.0", "newest"])
@@ -192,14 +192,7 @@ def test_a_private_authority_must_be_configured(tmp_path):
 def test_every_line_of_an_awkward_change_takes_a_comment(forge, mr):
     found = forge.fetch("web/shop", 123)
     chosen = ("new name.txt", "gone.txt", "two-hunks.txt", "no-newline.txt", "dashes.sql")
-    anchors = [
-        anchor
-        for file in found.files
-        if file.path in chosen
-        for number in range(45)
-        for removed in (False, True)
-        if (anchor := Anchor.at(file, number, removed=removed))
-    ]
+    anchors = [anchor for file in found.files if file.path in chosen for anchor in anchors_of(file)]
     for anchor in anchors:
         forge.comment(found.mr, anchor, "Why?")
     assert len(mr.comments) == 23

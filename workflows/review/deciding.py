@@ -32,13 +32,13 @@ def merge(ctx: Context, target: Target, commit: str) -> Flow[None]:
     mr = yield from Call(deciding.look_at_mr, ctx, target, commit)
     if mr.merged:
         return (yield from Say(_card(mr, t("review.merged_already", target=mr.name))))
-    question = t("review.merge_question", target=mr.name, branch=mr.into)
+    question = t("review.merge_question", target=mr.name, branch=mr.mr.target)
     if not (yield from _confirm(mr, question, t("review.merge"))):
         return (yield from Say(t("review.left_alone", target=mr.name)))
     yield from (
         Effect(deciding.merge_head, ctx, mr).check(deciding.head_merged).retry(6, delay=2, on=Busy)
     )
-    return (yield from Say(_card(mr, t("review.merged", target=mr.name, branch=mr.into))))
+    return (yield from Say(_card(mr, t("review.merged", target=mr.name, branch=mr.mr.target))))
 
 
 def _confirm(mr: Standing, question: str, yes: str) -> AskUser[bool]:

@@ -100,7 +100,7 @@ def _change(ctx: Context, forge: Forge, found: Proposal) -> Change:
             return None
 
     # The branch's tip, since an author can choose an old base. Once merged, it may be deleted.
-    ref = found.target if found.state == "open" else mr.start or mr.base or found.target
+    ref = mr.target if found.state == "open" else mr.start or mr.base or mr.target
     try:
         own = forge.file(mr.project, rules.OWN_FILE, ref)
     except TooLarge:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal
@@ -28,7 +28,6 @@ _NUMBERED = re.compile(
     re.I,
 )
 _NAMED = re.compile(r"(.+)[!#]([0-9]{1,10})", re.S)
-_SIGNS = {"gitlab": "!", "github": "#"}
 _RANGE = re.compile(r"(?=.*[^.])(\S*?) ?\.{2,3} ?(\S*)")
 
 
@@ -79,11 +78,6 @@ class Target:
         if ends := _RANGE.fullmatch(text) or _RANGE.fullmatch(tidy.replace("。", ".")):
             return _range(ends[1] or "HEAD", ends[2] or "HEAD", scope)
         raise UsageError(t("target.bad_target", text=repr(text[:80])))
-
-
-def mr_name(settings: Settings, forge: str, repo: str, number: int) -> str:
-    """`shop!123` on GitLab and `shop#123` on GitHub. Either resolves, on either."""
-    return f"{repo}{_SIGNS[settings.forges[forge].kind]}{number}"
 
 
 def read_change(tools: Toolbox, target: Target) -> Change:
@@ -140,10 +134,14 @@ def _linked(url: str, scope: Scope) -> Target:
 
 def _places(url: str, settings: Settings) -> Iterator[tuple[str, str, int]]:
     for name in settings.forges:
-        forge = forges.connect(settings, name, Network(settings.network))
-        with forge as connected, suppress(ValueError):  # such as a port that is no number
-            if found := connected.locate(url):
+        # A port that is no number is a ValueError.
+        with _forge(settings, name) as forge, suppress(ValueError):
+            if found := forge.locate(url):
                 yield name, *found
+
+
+def _forge(settings: Settings, name: str) -> AbstractContextManager[forges.Forge]:
+    return forges.connect(settings, name, Network(settings.network))
 
 
 def _merge_request(scope: Scope, repo: Repo, number: int) -> Target:
@@ -151,8 +149,8 @@ def _merge_request(scope: Scope, repo: Repo, number: int) -> Target:
         raise UsageError(t("review.repo_without_forge", name=repo.name))
     if not number:
         raise UsageError(t("review.zero"))
-    name = mr_name(scope.settings, repo.forge, repo.name, number)
-    return Target("mr", name, repo.forge, repo.project, number)
+    with _forge(scope.settings, repo.forge) as forge:
+        return Target("mr", f"{repo.name}{forge.sign}{number}", repo.forge, repo.project, number)
 
 
 def _file(text: str, scope: Scope) -> Path | None:

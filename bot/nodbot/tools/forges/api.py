@@ -67,6 +67,10 @@ class Limited(Busy):
     """A rate limit."""
 
 
+class Unsettled(Busy):
+    """A merge request's diff is not ready, or a push came while it was being read."""
+
+
 class TooLarge(ServiceError):
     pass
 
@@ -93,10 +97,12 @@ def moment(text: str | None) -> datetime:
     return datetime.fromisoformat(text).astimezone(UTC) if text else datetime.now(UTC)
 
 
-def require_length(body: str, longest: int) -> str:
-    if len(body) > longest:
-        raise Rejected(t("forge.too_long", length=len(body), limit=longest))
-    return body
+def steadily(read: Callable[[], R]) -> R:
+    """Reads again, from the start, for as long as it is `Unsettled`."""
+    for attempt in retrying(lambda error: isinstance(error, Unsettled), attempts=8):
+        with attempt:
+            found = read()
+    return found
 
 
 class Api(ABC):
@@ -123,9 +129,6 @@ class Api(ABC):
 
     def get(self, path: str, **query: str | int) -> Json:
         return json.loads(self.read(path, query).body)
-
-    def download(self, path: str, **query: str | int) -> bytes:
-        return self.read(path, query, most=LARGEST).body
 
     def pages(self, path: str, *, inside: str = "", **query: str | int) -> Iterator[Json]:
         """Each item, a page at a time as they are used. `inside` is the key that holds a page."""

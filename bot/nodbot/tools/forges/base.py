@@ -1,18 +1,20 @@
 """What nodbot needs from a forge. Each method raises `ServiceError`, with the fix.
 
 A write is sent once: `Rejected` means that it surely changed nothing, and after any other error
-only a look at the forge can tell. A read is retried for a few seconds, and may be `Rejected` too,
-which an effect's check must not let pass for "not done". Nothing that a forge gives is masked yet.
-Times have a zone. A `project` is a path, or the id in a `MergeRequest`.
+only a look at the forge can tell. A read is retried for a few seconds, and may be `Rejected` too.
+Nothing that a forge gives is masked yet. Times have a zone. A `project` is a path, or the id in a
+`MergeRequest`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple, Protocol
 
-from nodbot.errors import NotDone, Refused, ServiceError
-from nodbot.tools.diffs import HUNK, FileDiff
+from nodbot.errors import NodbotError, NotDone, Refused, ServiceError
+from nodbot.i18n import t
+from nodbot.tools.diffs import FileDiff
 
 State = Literal["open", "merged", "closed"]
 
@@ -33,19 +35,26 @@ class MergeRequest:
     start: str = ""
     target: str = ""
 
+    def moved(self, sign: str, head: str, target: str) -> "Moved | None":
+        """The refusal to act, given where it is now."""
+        name = f"{sign}{self.number}"
+        if head != self.head:
+            return Moved(t("forge.pushed", name=name, old=self.head[:8], new=head[:8]))
+        if self.target and target != self.target:
+            return Moved(t("forge.retargeted", name=name, old=self.target, new=target))
+        return None
+
 
 class Proposal(NamedTuple):
-    """A merge request with its files. `author` is a user name, and `target` a branch."""
+    """A merge request with its files. `author` is a user name."""
 
     mr: MergeRequest
     title: str
     description: str
     files: list[FileDiff]
     complete: bool
-    author: str = ""
-    target: str = ""
-    state: State = "open"
-    draft: bool = False
+    author: str
+    state: State
 
 
 @dataclass(frozen=True)
@@ -87,21 +96,6 @@ class Anchor:
     old_path: str
     old: int | None
     new: int | None
-
-    @staticmethod
-    def at(file: FileDiff, number: int, *, removed: bool = False) -> "Anchor | None":
-        """That line of the new file, or that removed line of the old, if the diff shows it."""
-        paths, old = (file.path, file.old_path or file.path), 0
-        for line in file.lines():
-            if hunk := HUNK.match(line.mark):
-                old = int(hunk[1])
-            elif removed and line.mark == "-" and old == number:
-                return Anchor(*paths, old, None)
-            elif not removed and line.in_new_file and line.number == number:
-                return Anchor(*paths, old if line.mark == " " else None, number)
-            else:
-                old += line.mark in ("-", " ")
-        return None
 
 
 class Note(NamedTuple):
@@ -167,6 +161,15 @@ class Unverified(Refused):
 
 class Malformed(Refused):
     """A verified webhook delivery is not what the forge sends."""
+
+
+@contextmanager
+def checking() -> Iterator[None]:
+    """Around the reads of an effect's check: one that could not look must not say "not done"."""
+    try:
+        yield
+    except Rejected as error:
+        raise NodbotError(str(error)) from None
 
 
 class Forge(Protocol):

@@ -1,25 +1,21 @@
 """The steps that approve or merge a merge request, at one commit and no other."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from nodbot.context import Context
-from nodbot.errors import NodbotError, NotDone, Refused
+from nodbot.errors import NotDone, Refused
 from nodbot.i18n import t
 from nodbot.tools import rules, screening
-from nodbot.tools.forges.base import Forge, MergeRequest, Rejected
+from nodbot.tools.forges.base import MergeRequest, checking
 from nodbot.tools.targets import Target
 
 
 @dataclass(frozen=True)
 class Standing:
-    """`into` is the target branch."""
-
     mr: MergeRequest
     name: str
     title: str
-    into: str
     merged: bool
 
 
@@ -37,7 +33,7 @@ def look_at_mr(ctx: Context, target: Target, commit: str) -> Standing:
     if found.state == "closed":
         raise Refused(t("review.closed", target=target.name))
     title = screening.mask(found.title, rules.load(ctx.tools.settings.review), ctx.tools.masker)
-    return Standing(found.mr, target.name, title, found.target, found.state == "merged")
+    return Standing(found.mr, target.name, title, found.state == "merged")
 
 
 def approve_head(ctx: Context, standing: Standing) -> None:
@@ -46,7 +42,9 @@ def approve_head(ctx: Context, standing: Standing) -> None:
 
 
 def head_approved(ctx: Context, standing: Standing) -> None:
-    _check(ctx, standing, lambda forge: forge.approved(standing.mr))
+    with checking(), ctx.tools.forge(standing.mr.forge) as forge:
+        if not forge.approved(standing.mr):
+            raise NotDone
 
 
 def merge_head(ctx: Context, standing: Standing) -> None:
@@ -55,14 +53,6 @@ def merge_head(ctx: Context, standing: Standing) -> None:
 
 
 def head_merged(ctx: Context, standing: Standing) -> None:
-    _check(ctx, standing, lambda forge: forge.is_merged(standing.mr))
-
-
-def _check(ctx: Context, standing: Standing, done: Callable[[Forge], bool]) -> None:
-    try:
-        with ctx.tools.forge(standing.mr.forge) as forge:
-            happened = done(forge)
-    except Rejected as error:  # a check that could not look must not say "not done"
-        raise NodbotError(str(error)) from None
-    if not happened:
-        raise NotDone
+    with checking(), ctx.tools.forge(standing.mr.forge) as forge:
+        if not forge.is_merged(standing.mr):
+            raise NotDone

@@ -15,7 +15,7 @@ from nodbot.errors import NodbotError, NotDone
 from nodbot.i18n import series, t
 from nodbot.people import Person
 from nodbot.tools.forges import markdown
-from nodbot.tools.forges.base import Busy, Forge, Rejected, Unanchored
+from nodbot.tools.forges.base import Busy, Forge, Rejected, Unanchored, checking
 from nodbot.tools.reviews import ledger, markers, notes
 from nodbot.tools.reviews.ledger import Review
 from nodbot.tools.reviews.markers import Board
@@ -81,11 +81,8 @@ def post_review(ctx: Context, review: Review, approvers: list[Person]) -> Posted
 
 def find_review(ctx: Context, review: Review, approvers: list[Person]) -> Posted:
     turn = _Turn(ctx, review)
-    try:
-        with ctx.tools.forge(review.mr.forge) as forge:
-            board = markers.read(forge, review.mr)
-    except Rejected as error:  # a check that could not look must not say "not done"
-        raise NodbotError(str(error)) from None
+    with checking(), ctx.tools.forge(review.mr.forge) as forge:
+        board = markers.read(forge, review.mr)
     if board.summary and (board.run, board.head) == (ctx.run.id, review.mr.head):
         turn.end()
         return Posted(review.mr.head, board.summary.url, board.ids)

@@ -41,6 +41,8 @@ def addresses(url: str) -> tuple[str, list[str]]:
 
 
 class GitHubApi(Api):
+    sign = "#"
+
     def __init__(self, name: str, settings: ForgeSettings, network: Network) -> None:
         url, self._roots = addresses(settings.url)
         self._token = settings.token.get_secret_value()
@@ -144,9 +146,8 @@ class GitHubApi(Api):
         if method != "GET":
             reply = self._at_root(method, path, most, options)
             # A repository that was renamed redirects to its id, having done nothing.
-            if reply.status in (301, 307, 308) and (place := self._location(reply)).startswith(
-                self._root
-            ):
+            place = self._location(reply)
+            if reply.status in (301, 307, 308) and place.startswith(self._root):
                 return self._at_root(method, place.removeprefix(self._root), most, options)
             return reply
         if options["headers"]:  # a file's bytes

@@ -1,11 +1,10 @@
 """Comments on a pull request and on its lines. Only GraphQL knows of resolved threads."""
 
-import re
 from contextlib import suppress
 from dataclasses import replace
 
 from nodbot.tools.forges import markdown
-from nodbot.tools.forges.api import Declined, Json, Missing, require_length
+from nodbot.tools.forges.api import Declined, Json, Missing
 from nodbot.tools.forges.base import Anchor, Busy, Comment, MergeRequest, Note, Unanchored
 from nodbot.tools.forges.github.api import GitHubApi, pull_path, repo_path
 
@@ -21,8 +20,6 @@ _THREADS = """query($id: ID!, $after: String) {
   }
 }"""
 _RESOLVE = "mutation($id: ID!) { resolveReviewThread(input: {threadId: $id}) { thread { id } } }"
-# GitHub runs no commands itself, but bots such as Prow do, even inside a fence.
-_COMMAND = re.compile(r"^/\w", re.M)
 
 
 def own_notes(api: GitHubApi, mr: MergeRequest) -> list[Note]:
@@ -35,7 +32,7 @@ def write_note(api: GitHubApi, mr: MergeRequest, body: str, replacing: Note | No
     if replacing:
         method, path = ("PATCH", f"comments/{replacing.id}")
     path = f"{repo_path(mr.project)}/issues/{path}"
-    return _note(mr, api.write(method, path, {"body": _safe(body)}))
+    return _note(mr, api.write(method, path, {"body": markdown.inert(body, LONGEST)}))
 
 
 def own_comments(api: GitHubApi, mr: MergeRequest) -> list[Comment]:
@@ -54,12 +51,12 @@ def own_comments(api: GitHubApi, mr: MergeRequest) -> list[Comment]:
 
 
 def comment(
-    api: GitHubApi, mr: MergeRequest, anchor: Anchor, body: str, suggestion: str | None
+    api: GitHubApi, mr: MergeRequest, anchor: Anchor, body: str, suggestion: str | None = None
 ) -> Comment:
     """Not as part of a review, which one bad line would fail and a kill could leave pending."""
-    body = _safe(body)
-    if anchor.new and (block := _offered(suggestion)) and len(body) + len(block) + 2 <= LONGEST:
-        body += f"\n\n{block}"
+    body = markdown.inert(body, LONGEST)
+    if anchor.new:
+        body = markdown.suggesting(body, suggestion, "suggestion", LONGEST)
     side, line = ("RIGHT", anchor.new) if anchor.new else ("LEFT", anchor.old)
     content = {"body": body, "commit_id": mr.head, "path": anchor.path, "side": side, "line": line}
     try:
@@ -72,7 +69,8 @@ def comment(
 
 def edit_comment(api: GitHubApi, mr: MergeRequest, comment: Comment, body: str) -> Comment:
     path = f"{repo_path(mr.project)}/pulls/comments/{comment.id}"
-    return replace(comment, body=api.write("PATCH", path, {"body": _safe(body)})["body"])
+    edited = api.write("PATCH", path, {"body": markdown.inert(body, LONGEST)})
+    return replace(comment, body=edited["body"])
 
 
 def resolve(api: GitHubApi, mr: MergeRequest, comment: Comment) -> bool:
@@ -99,17 +97,6 @@ def _with_state(api: GitHubApi, comment: Comment, thread: Json) -> Comment:
     # `resolvedBy` can only be a user, so it may be null for an App.
     ours = api.is_me(by) if (by := thread["resolvedBy"]) else api.me.endswith("[bot]")
     return replace(comment, resolved=True, dismissed=not ours)
-
-
-def _offered(code: str | None) -> str:
-    if code is None or _COMMAND.search(code) or not markdown.is_plain(code):
-        return ""
-    return markdown.fenced(code.replace("\r", ""), "suggestion")
-
-
-def _safe(body: str) -> str:
-    body = re.sub(r"^([ \t]*)/", r"\1\\/", body.replace("\r", ""), flags=re.M)
-    return require_length(body, LONGEST)
 
 
 def _note(mr: MergeRequest, found: Json) -> Note:

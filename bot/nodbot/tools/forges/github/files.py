@@ -37,7 +37,7 @@ def read_file(api: GitHubApi, project: str, path: str, ref: str) -> bytes | None
         reply = api.read(address, {"ref": ref}, headers=raw, most=LARGEST)
     except Missing as error:
         if NO_REF in error.reply.said:
-            raise Missing(t("github.no_ref", project=project, ref=ref), error.reply) from None
+            raise Missing(t("forge.no_ref", project=project, ref=ref), error.reply) from None
         api.repository(project)
         return None
     if reply.headers.get("content-type", "").startswith("application/json"):

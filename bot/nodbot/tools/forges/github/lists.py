@@ -35,17 +35,14 @@ class _Result(NamedTuple):
 
 def open_requests(api: GitHubApi, project: str) -> list[Listed]:
     # Oldest first: a new pull request shifts no page, and a push changes only one page's ETag.
-    pulls = api.pages(
-        f"{repo_path(project)}/pulls", state="open", sort="created", direction="asc", per_page=100
-    )
+    pulls = _pulls(api, project, state="open", sort="created", direction="asc")
     found = {pull["number"]: _listed(pull) for pull in pulls if pull.get("state") != "closed"}
     return [found[number] for number in sorted(found)]
 
 
 def merged(api: GitHubApi, project: str, start: datetime, end: datetime) -> list[Listed]:
     def recent() -> Iterator[Listed]:
-        query = {"state": "closed", "sort": "updated", "direction": "desc"}
-        pulls = map(_listed, api.pages(f"{repo_path(project)}/pulls", per_page=100, **query))
+        pulls = map(_listed, _pulls(api, project, state="closed", sort="updated", direction="desc"))
         for count, pull in enumerate(pulls, 1):
             if pull.updated >= start:
                 yield pull
@@ -59,8 +56,20 @@ def merged(api: GitHubApi, project: str, start: datetime, end: datetime) -> list
     return [found[number] for _, number in sorted(within)]
 
 
+def failing(api: GitHubApi, project: str, requests: Sequence[Listed]) -> list[Failure]:
+    return _Checks(api, project).failing(requests)
+
+
 def author(pull: Json) -> str:
     return str((pull.get("user") or {}).get("login", "ghost"))  # as GitHub shows a deleted user
+
+
+def _pulls(api: GitHubApi, project: str, **query: str) -> Iterator[Json]:
+    try:
+        yield from api.pages(f"{repo_path(project)}/pulls", per_page=100, **query)
+    except Missing:
+        api.repository(project)  # names the repository, if the 404 is about that
+        raise
 
 
 def _listed(pull: Json) -> Listed:
@@ -81,7 +90,7 @@ def _listed(pull: Json) -> Listed:
     )
 
 
-class Checks:
+class _Checks:
     """GraphQL says which heads are red, a hundred at a time. Only those are looked at closely."""
 
     def __init__(self, api: GitHubApi, project: str) -> None:

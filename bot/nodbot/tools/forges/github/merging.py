@@ -28,7 +28,7 @@ def approve(api: GitHubApi, mr: MergeRequest) -> None:
     )
     # GitHub takes an approval of an older commit, and may count it for the newer one.
     try:
-        if not (moved := _moved(mr, api.pull(mr.project, mr.number))):
+        if not (moved := _moved(api, mr, api.pull(mr.project, mr.number))):
             return
         path = f"{pull_path(mr)}/reviews/{review['id']}/dismissals"
         api.write("PUT", path, {"message": t("github.withdrawn"), "event": "DISMISS"})
@@ -87,7 +87,7 @@ def _has_approval(api: GitHubApi, mr: MergeRequest) -> bool:
 
 
 def _at_head(api: GitHubApi, mr: MergeRequest) -> Json:
-    if moved := _moved(mr, pull := api.pull(mr.project, mr.number)):
+    if moved := _moved(api, mr, pull := api.pull(mr.project, mr.number)):
         raise moved
     return pull
 
@@ -97,9 +97,5 @@ def _require_open(pull: Json) -> None:
         raise Rejected(t("github.closed", number=pull["number"]))
 
 
-def _moved(mr: MergeRequest, pull: Json) -> Moved | None:
-    if (now := pull["head"]["sha"]) != mr.head:
-        return Moved(t("github.pushed", number=mr.number, old=mr.head[:8], new=now[:8]))
-    if mr.target and (now := pull["base"]["ref"]) != mr.target:
-        return Moved(t("github.retargeted", number=mr.number, old=mr.target, new=now))
-    return None
+def _moved(api: GitHubApi, mr: MergeRequest, pull: Json) -> Moved | None:
+    return mr.moved(api.sign, pull["head"]["sha"], mr.target and pull["base"]["ref"])

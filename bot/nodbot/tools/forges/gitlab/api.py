@@ -1,17 +1,21 @@
 """GitLab's REST API: its addresses, and what its refusals mean."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from urllib.parse import quote
 
 from nodbot.i18n import t
 from nodbot.network import Network, retry_after
 from nodbot.settings.repos import ForgeSettings
-from nodbot.tools.forges.api import Api, Json, Reply
+from nodbot.tools.forges.api import Api, Json, Missing, Reply
 from nodbot.tools.forges.base import MergeRequest
 
 
 class GitLabApi(Api):
+    sign = "!"
+
     def __init__(self, name: str, settings: ForgeSettings, network: Network) -> None:
         url = settings.url.removesuffix("/api/v4")
         headers = {"PRIVATE-TOKEN": settings.token.get_secret_value()}
@@ -43,6 +47,29 @@ class GitLabApi(Api):
         if reply.status == 403:
             return t("gitlab.forbidden", **names)
         return t("gitlab.not_found", **names) if reply.status == 404 else None
+
+    def merge_request(self, project: str, number: int) -> Json:
+        try:
+            return self.get(f"{project_path(project)}/merge_requests/{number}")
+        except Missing as error:
+            path = self.project(project)["path_with_namespace"]
+            raise Missing(t("gitlab.no_mr", project=path, number=number), error.reply) from None
+
+    def project(self, project: str) -> Json:
+        with self.within(project) as path:
+            with suppress(Missing):
+                return self.get(path)
+            self.get(f"{path}/merge_requests", per_page=1)  # a gateway may let only it through
+        return {"path_with_namespace": project}
+
+    @contextmanager
+    def within(self, project: str) -> Iterator[str]:
+        """The project's path in the API, for requests whose 404 can only mean the project."""
+        try:
+            yield project_path(project)
+        except Missing as error:
+            why = t("gitlab.no_project", url=self.shown, project=project, name=self.name)
+            raise Missing(why, error.reply) from None
 
 
 def lacks_scope(reply: Reply) -> bool:

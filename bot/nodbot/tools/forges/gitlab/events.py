@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 
 from nodbot.i18n import t
-from nodbot.tools.forges.api import Json
+from nodbot.tools.forges.api import Api, Json
 from nodbot.tools.forges.base import Event, Unverified
 from nodbot.tools.forges.gitlab.lists import is_draft
 from nodbot.tools.forges.hooks import read_event, same
@@ -14,10 +14,10 @@ from nodbot.tools.forges.hooks import read_event, same
 _DRAFT = re.compile(r"\s*(?:draft:|\[draft\]|\(draft\))", re.I)
 
 
-def event(name: str, headers: Mapping[str, str], body: bytes, secret: str) -> Event | None:
+def event(api: Api, headers: Mapping[str, str], body: bytes, secret: str) -> Event | None:
     given = {header.lower(): value for header, value in headers.items()}
     if not (same(given.get("x-gitlab-token", ""), secret) or _signed(given, body, secret)):
-        raise Unverified(t("gitlab.unverified", name=name))
+        raise Unverified(t("gitlab.unverified", name=api.name))
     if given.get("x-gitlab-event", "System Hook") not in ("Merge Request Hook", "System Hook"):
         return None
     return read_event(body, given.get("idempotency-key") or given.get("webhook-id"), _pick)

@@ -9,9 +9,11 @@ from dataclasses import replace
 from urllib.parse import quote
 
 from nodbot.errors import Refused, ServiceError
+from nodbot.i18n import t
 from nodbot.tools import patches
-from nodbot.tools.diffs import FileDiff, require_size
+from nodbot.tools.diffs import LARGEST, FileDiff, require_size
 from nodbot.tools.forges.api import Api, Forbidden, Json, Limited, Missing, TooLarge
+from nodbot.tools.forges.gitlab.api import GitLabApi, project_path
 from nodbot.tools.git import compare
 
 DOWNLOADS = 200  # files whose two versions are fetched and compared here
@@ -35,10 +37,24 @@ def read_files(api: Api, project: str, mr: Json) -> tuple[list[FileDiff], bool]:
     return files, not overflow and len(entries) >= expected
 
 
-def raw_file(api: Api, project: str, path: str, ref: str) -> bytes:
+def read_file(api: GitLabApi, project: str, path: str, ref: str) -> bytes | None:
+    try:
+        return _raw(api, project_path(project), path, ref)
+    except Missing as error:
+        said = error.reply.said.casefold()
+        if "commit not found" in said:
+            raise Missing(t("forge.no_ref", project=project, ref=ref), error.reply) from None
+        if "file not found" not in said:
+            api.project(project)
+            if "/" in path and b'"message"' not in error.reply.body:  # a proxy decoded it
+                raise
+        return None
+
+
+def _raw(api: Api, project: str, path: str, ref: str) -> bytes:
     """A project also holds the commits of merge requests from its forks."""
     name = quote(path, safe="", errors="replace")
-    return api.download(f"{project}/repository/files/{name}/raw", ref=ref)
+    return api.read(f"{project}/repository/files/{name}/raw", {"ref": ref}, most=LARGEST).body
 
 
 def _listed(api: Api, path: str) -> tuple[list[Json], bool]:
@@ -101,7 +117,7 @@ def _file(entry: Json) -> FileDiff:
 
 def _compared(api: Api, project: str, refs: Json, file: FileDiff) -> bytes | None:
     def version(path: str, commit: str) -> bytes:
-        return raw_file(api, project, path, commit)
+        return _raw(api, project, path, commit)
 
     try:
         old = b"" if file.status == "A" else version(file.old_path or file.path, refs["base_sha"])

@@ -7,18 +7,19 @@ from itertools import islice
 
 from nodbot.tools.forges.api import Api, Json, moment
 from nodbot.tools.forges.base import Failure, Listed
+from nodbot.tools.forges.gitlab.api import GitLabApi, project_path
 
 RECENT = 500  # pipelines that are listed; a merge request with none among them is asked for its own
 _LAG = timedelta(hours=1)  # the time of a merge is recorded a little after its last update
 _MERGED_RESULT = re.compile(r"refs/merge-requests/(\d+)/(?:merge|train)")
 
 
-def open_requests(api: Api, project: str) -> list[Listed]:
+def open_requests(api: GitLabApi, project: str) -> list[Listed]:
     # Oldest first, so that neither a push nor a new merge request shifts a page.
     return sorted(_listed(api, project, state="opened", sort="asc"), key=lambda mr: mr.number)
 
 
-def merged(api: Api, project: str, start: datetime, end: datetime) -> list[Listed]:
+def merged(api: GitLabApi, project: str, start: datetime, end: datetime) -> list[Listed]:
     # This list only grows while it is read, so a shifted page repeats an item and loses none.
     since = (start - _LAG).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     found = _listed(api, project, state="merged", sort="desc", updated_after=since)
@@ -34,7 +35,8 @@ def author(found: Json) -> str:
     return str((found.get("author") or {}).get("username") or "")
 
 
-def failing(api: Api, project: str, details: Json, requests: Sequence[Listed]) -> list[Failure]:
+def failing(api: GitLabApi, project: str, requests: Sequence[Listed]) -> list[Failure]:
+    details, project = api.project(project), project_path(project)
     if details.get("builds_access_level") == "disabled":  # the list would be forbidden
         return []
     latest: list[tuple[str, int | None, Json]] = []
@@ -50,11 +52,11 @@ def failing(api: Api, project: str, details: Json, requests: Sequence[Listed]) -
     ]
 
 
-def _listed(api: Api, project: str, state: str, **query: str) -> list[Listed]:
-    found = api.pages(
-        f"{project}/merge_requests", per_page=100, order_by="created_at", state=state, **query
-    )
-    return list({mr["iid"]: _item(mr) for mr in found if mr.get("state", state) == state}.values())
+def _listed(api: GitLabApi, project: str, state: str, **query: str) -> list[Listed]:
+    query |= {"order_by": "created_at", "state": state}
+    with api.within(project) as path:
+        found = {mr["iid"]: mr for mr in api.pages(f"{path}/merge_requests", per_page=100, **query)}
+    return [_item(mr) for mr in found.values() if mr.get("state", state) == state]
 
 
 def _item(found: Json) -> Listed:

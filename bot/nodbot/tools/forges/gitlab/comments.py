@@ -1,10 +1,11 @@
-"""Notes and line comments. GitLab runs a line that starts with a slash, with the token's rights."""
+"""Comments on a merge request and on its lines."""
 
-import re
+from contextlib import suppress
+from dataclasses import replace
 
 from nodbot.i18n import t
 from nodbot.tools.forges import markdown
-from nodbot.tools.forges.api import Api, Declined, Json, Missing, require_length
+from nodbot.tools.forges.api import Api, Declined, Forbidden, Json, Missing
 from nodbot.tools.forges.base import Anchor, Comment, MergeRequest, Note, Unanchored
 from nodbot.tools.forges.gitlab.api import GitLabApi, mr_path
 
@@ -17,10 +18,10 @@ def own_notes(api: GitLabApi, mr: MergeRequest) -> list[Note]:
     return [_note(mr, note) for note in notes if _own(api, note) and not _on_a_line(note)]
 
 
-def write_note(api: Api, mr: MergeRequest, body: str, replacing: str | None) -> Note:
+def write_note(api: Api, mr: MergeRequest, body: str, replacing: Note | None) -> Note:
     path = f"{mr_path(mr)}/notes"
-    method, path = ("PUT", f"{path}/{replacing}") if replacing else ("POST", path)
-    return _note(mr, api.write(method, path, {"body": _inert(body)}))
+    method, path = ("PUT", f"{path}/{replacing.id}") if replacing else ("POST", path)
+    return _note(mr, api.write(method, path, {"body": markdown.inert(body, LONGEST)}))
 
 
 def own_comments(api: GitLabApi, mr: MergeRequest) -> list[Comment]:
@@ -36,11 +37,11 @@ def own_comments(api: GitLabApi, mr: MergeRequest) -> list[Comment]:
 
 
 def comment(
-    api: GitLabApi, mr: MergeRequest, anchor: Anchor, body: str, suggestion: str | None
+    api: GitLabApi, mr: MergeRequest, anchor: Anchor, body: str, suggestion: str | None = None
 ) -> Comment:
-    body = _inert(body)
-    if anchor.new and (block := _offered(suggestion)) and len(body) + len(block) + 2 <= LONGEST:
-        body += f"\n\n{block}"
+    body = markdown.inert(body, LONGEST)
+    if anchor.new:
+        body = markdown.suggesting(body, suggestion, "suggestion:-0+0", LONGEST)
     position = {
         "position_type": "text",
         "base_sha": mr.base,
@@ -62,18 +63,16 @@ def comment(
     return _comment(api, mr, thread)
 
 
-def _inert(body: str) -> str:
-    """GitLab deletes each CR before it looks for commands."""
-    return require_length(
-        re.sub(r"^([ \t]*)/", r"\1\\/", body.replace("\r", ""), flags=re.M), LONGEST
-    )
+def edit_comment(api: Api, mr: MergeRequest, comment: Comment, body: str) -> Comment:
+    note = Note(comment.id, comment.body, comment.url)
+    return replace(comment, body=write_note(api, mr, body, note).body)
 
 
-def _offered(code: str | None) -> str:
-    """Code cannot be escaped, and versions differ on which fences hide a command."""
-    if code is None or re.search(r"^/\w", code, re.M) or not markdown.is_plain(code):
-        return ""
-    return markdown.fenced(code.replace("\r", ""), "suggestion:-0+0")
+def resolve(api: Api, mr: MergeRequest, comment: Comment) -> bool:
+    with suppress(Forbidden):  # it takes a Developer
+        api.write("PUT", f"{mr_path(mr)}/discussions/{comment.thread}", {"resolved": True})
+        return True
+    return False
 
 
 def _own(api: GitLabApi, note: Json) -> bool:
