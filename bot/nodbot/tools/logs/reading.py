@@ -1,0 +1,303 @@
+"""The one pass over a log's lines."""
+
+import re
+from array import array
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import IO, NamedTuple
+
+from nodbot.tools.logs import headers, traces, words
+from nodbot.tools.logs.records import Entry, Gathering, Kind, chunks
+from nodbot.tools.logs.shortcuts import NO_SHORTCUT, Shortcuts, outlines
+from nodbot.tools.logs.summary import Example
+from nodbot.tools.logs.templates import BLANK, NEVER, UNDATED, Tally, Templates, id_of
+from nodbot.tools.logs.timeline import Bins
+from nodbot.tools.logs.times import Calendar
+
+TRACES = 500
+EXAMPLE = 2000  # bytes; it is masked before it is cut shorter
+_KINDS, _BATCH = 30_000, 50_000
+_SLOWLY = 2500, 300  # lines before the first round of generalising, and between later ones
+_SECONDS = {b"%02d" % second: second for second in range(100)}
+_OPENERS = ("frame", "file", "traceback", "thrown", "panic", "goroutine", "call", "source")
+_SEQUELS = ("frame", "file", "goroutine", "call")  # what threw these is on the line before
+
+
+class _Clock:
+    """The time of the latest line that had one. A line that begins with `same` has it too."""
+
+    def __init__(self, calendar: Calendar) -> None:
+        self._calendar = calendar
+        self.time, self.same = UNDATED, b"\n"
+        self._minute, self._base = b"\n", 0
+
+    def set(self, stamp: re.Match[bytes] | None) -> None:
+        if stamp and (base := self._calendar.minute(stamp)) is not None:
+            minute, second = stamp.group("minute", "second")
+            self.time, self._base = base + int(second or 0), base
+            self._minute = minute if second else b"\n"
+            self.same = stamp.string[: stamp.end("second")] if second in _SECONDS else b"\n"
+
+    def read(
+        self, line: bytes, clock: re.Pattern[bytes], span: tuple[int, int]
+    ) -> tuple[int, bytes]:
+        at = line.find(self._minute, 0, span[1] + 8)
+        end = at + len(self._minute) + 2
+        if at >= 0 and (second := _SECONDS.get(line[end - 2 : end])) is not None:
+            self.time, self.same = self._base + second, line[:end]
+        else:
+            stamp = clock.match(line, span[0])
+            self.set(stamp if stamp and stamp.end("minute") == span[1] else clock.search(line))
+        return self.time, self.same
+
+
+class Seen(NamedTuple):
+    stack: traces.Stack
+    tally: Tally
+
+
+class Reader:
+    def __init__(
+        self,
+        templates: Templates,
+        calendar: Calendar,
+        bins: Bins,
+        window: range,
+        mask: Callable[[str], str],
+        labels: IO[bytes] | None,
+    ) -> None:
+        self.traces: dict[str, Seen] = {}
+        self.cuts: Counter[str] = Counter()
+        self.lines = self._flushed = self.outside = self.undated = 0
+        self._templates, self._calendar, self._bins = templates, calendar, bins
+        self._window, self._mask, self._spool = window, mask, labels
+        self._kinds: dict[tuple[object, ...], Kind] = {}
+        self._stacks: dict[int, str] = {}  # by a hash of their lines
+        self._shortcuts = Shortcuts()
+        self._labels = array("I")
+        self._slow, self._learning = 0, False
+        self._stream, self._name = 0, ""
+        self._last: Entry | None = None  # the record that a line may continue
+        self._gathering: Gathering | None = None
+
+    def feed(self, name: str, blocks: Iterable[bytes], first_line: int) -> int:
+        self._stream, self._name, self._last = self._stream + 1, name, None
+        clock, before = _Clock(self._calendar), self.lines
+        try:
+            for chunk in chunks(blocks, self.cuts):
+                self._read(chunk, first_line + self.lines - before, clock)
+                if self._slow >= _SLOWLY[self._learning] + len(self._templates.shapes) // 2:
+                    self.generalise()
+                    self._slow, self._learning = 0, True
+                elif self.lines > self._flushed + _BATCH:
+                    self._flush()
+        finally:  # what was read counts, even if the stream then broke
+            self._close()
+        return self.lines - before
+
+    def _read(self, chunk: bytes, first: int, clock: _Clock) -> None:
+        """Nearly every line of a large log goes no further than the first `continue`."""
+        lines = chunk.split(b"\n")
+        self.lines += len(lines)
+        shortcut_for = self._shortcuts.ready.get
+        quick: list[Kind] = []  # the lines since the last that needed more than counting
+        done, time, same = 0, clock.time, clock.same
+        length, easy = len(same), False
+        for line, outline in zip(lines, outlines(chunk), strict=True):
+            matches, kinds = shortcut_for(outline, NO_SHORTCUT)
+            if match := matches(line):
+                kind = kinds[match.lastindex]
+                if line[:length] != same and kind.clock:
+                    time, same = clock.read(line, kind.clock, kind.span)
+                    length, easy = len(same), easy and time in self._window
+                if easy and (times := kind.times) is not None:
+                    times.append(time)
+                    quick.append(kind)
+                    continue
+            else:
+                kind = self._study(line, clock)
+                time, same = clock.time, clock.same
+                length = len(same)
+                if self._learning:
+                    self._shortcuts.learn(outline, line, kind)
+            if quick:
+                done += len(quick)
+                self._note(quick, lines[done - 1], first + done - 1)
+            self._place((kind, line, first + done, time))
+            done += 1
+            easy = not self._gathering and (time == UNDATED or time in self._window)
+        if quick:
+            self._note(quick, lines[-1], first + len(lines) - 1)
+
+    def _note(self, quick: list[Kind], line: bytes, number: int) -> None:
+        """Catches up with the lines that were only counted, given the last of them."""
+        assert quick[-1].times
+        self._last = quick[-1], line, number, quick[-1].times[-1]
+        if self._spool:
+            self._labels.extend([kind.tally.number for kind in quick if kind.tally])
+        quick.clear()
+
+    def _study(self, raw: bytes, clock: _Clock) -> Kind:
+        self._slow += 1
+        line = headers.parse(raw)
+        clock.set(line.stamp)
+        message, role = line.message, traces.role_of(line.message)
+        said, gaps = words.split("" if role in ("frame", "file") else message)
+        if line.access:
+            said, gaps = tuple(message.split()), ("", " ", "")
+        elif (known := self._templates.resolve(said)) in self._templates.shapes:
+            said = known
+        elif (masked := self._mask(message[: 2 * words.LONGEST])) != message:
+            said, gaps = words.split(masked) if said else (said, gaps)
+        indented = message[:1].isspace() or message.startswith("#011")
+        role = role or ("indented" if indented and not line.headed else "")
+        stack = traces.read(line.stack) if line.stack else None
+        pattern = line.stamp.re if line.stamp else None
+        facts = (line.level, role, line.headed, indented, traces.is_named(message), line.pin)
+        key = (said, facts, pattern, stack and stack.name)
+        if not (kind := self._kinds.get(key)):
+            if len(self._kinds) >= _KINDS:
+                self._kinds.clear()
+            span = (line.stamp.start(), line.stamp.end("minute")) if line.stamp else (0, 0)
+            kind = self._kinds[key] = Kind(said, gaps, *facts, pattern, span, stack and stack.name)
+        return kind
+
+    def _place(self, entry: Entry) -> None:
+        if self._gathering:
+            if self._gathering.take(entry):
+                return
+            self._close()
+        if entry[0].role in _OPENERS:
+            self._gathering = Gathering(entry)
+        else:
+            self._single(entry)
+
+    def _single(self, entry: Entry) -> None:
+        kind = entry[0]
+        if kind.role == "blank" and not (kind.headed and (kind.level or kind.stack)):
+            self._labels.append(BLANK)
+        elif kind.indented and not kind.headed and self._last and self._last[0].headed:
+            self._labels.append(self._tally(self._last[0]).number)
+        else:
+            self._record(entry)
+
+    def _tally(self, kind: Kind) -> Tally:
+        if kind.tally:
+            return kind.tally
+        level = kind.level or ("error" if kind.stack else "")
+        tally = self._templates.tally(kind.words, kind.gaps, level)
+        if not kind.role and not kind.stack:  # which lets its lines take the quickest way
+            kind.tally = tally
+        return tally
+
+    def _record(self, entry: Entry) -> None:
+        kind, line, number, time = self._last = entry
+        tally = self._tally(kind)
+        self._labels.append(tally.number)
+        if time != UNDATED and time not in self._window:
+            self.outside += 1
+            return
+        tally.times.append(time)
+        kind.times = tally.times if kind.tally else None
+        if not tally.example:
+            self._exemplify(tally, number, line[:EXAMPLE].decode(errors="replace"))
+        if kind.stack:
+            text = "" if id_of(kind.stack) in self.traces else headers.parse(line).stack
+            self._trace(id_of(kind.stack), text, text, number, time)
+
+    def _exemplify(self, tally: Tally, number: int, text: str) -> None:
+        tally.example, tally.order = Example(self._name, number, text), (self._stream, number)
+
+    def _close(self) -> None:
+        gathered, self._gathering = self._gathering, None
+        if not gathered:
+            return
+        if gathered.framed:
+            self._whole_trace(gathered)
+        for entry in gathered.doubtful if gathered.framed else gathered.sure + gathered.doubtful:
+            self._single(entry)
+
+    def _whole_trace(self, gathered: Gathering) -> None:
+        """It is part of the record before it, if that announced it. Otherwise it is its own."""
+        entries, opener, head = gathered.sure, gathered.opener, self._last
+        count = len(entries) + gathered.dropped
+        self.cuts["trace_lines"] += bool(gathered.dropped)
+        tally = self._tally(head[0]) if head else Tally()
+        alarming = tally.is_error or tally.level == "warning"
+        if head and (opener.role in _SEQUELS or (alarming and not opener.level)):
+            entries = [head, *entries]
+        else:
+            named = (e[0] for e in entries if e[0].role == "thrown" or e[0].named)
+            kind = [opener, *named][-1] if opener.role in ("traceback", "source") else opener
+            kind = replace(kind, level=opener.level or "error", role="thrown", tally=None)
+            self._record((kind, *entries[0][1:]))
+            tally, count = self._tally(kind), count - 1
+            if tally.example and tally.order == (self._stream, entries[0][2]):
+                line = next((e[1] for e in entries if e[0].words == kind.words), entries[0][1])
+                self._exemplify(tally, entries[0][2], line[:EXAMPLE].decode(errors="replace"))
+        self._labels.extend(array("I", [tally.number]) * count)
+        self._last, (_, _, number, time) = None, entries[0]
+        if time != UNDATED and time not in self._window:
+            return
+        same = hash(tuple([e[0].words or e[1] for e in entries]))
+        said = shown = ""
+        if same not in self._stacks:
+            if len(self._stacks) >= _KINDS:
+                self._stacks.clear()
+            lines = [(e[0].headed, e[1][:EXAMPLE]) for e in entries]
+            shown = b"\n".join(line for _, line in lines).decode(errors="replace")
+            said = "\n".join(
+                headers.parse(e[1]).message if e[0].headed else text
+                for e, text in zip(entries, shown.split("\n"), strict=True)
+            )
+            if not (stack := traces.read(said)):
+                return
+            self._stacks[same] = id_of(stack.name)
+        self._trace(self._stacks[same], said, shown, number, time)
+
+    def _trace(self, id: str, said: str, shown: str, number: int, time: int) -> None:
+        if id not in self.traces:
+            if len(self.traces) >= TRACES or not (stack := traces.read(self._mask(said))):
+                self.cuts["traces"] += 1
+                return
+            self.traces[id] = Seen(stack, Tally())
+            self._exemplify(self.traces[id].tally, number, excerpt(self._mask(shown)))
+        dated = time != UNDATED
+        self.traces[id].tally.add(Tally(count=1, first=time if dated else NEVER, last=time))
+
+    def _flush(self) -> None:
+        self._flushed = self.lines
+        for tally in self._templates.pending():
+            times = sorted(tally.times)
+            tally.times.clear()
+            tally.count += len(times)
+            self.undated += (undated := bisect_right(times, UNDATED))
+            if times := times[undated:]:
+                tally.first, tally.last = min(tally.first, times[0]), max(tally.last, times[-1])
+                self._bins.add(times, tally.number, tally.is_error)
+        if self._spool:
+            self._spool.write(self._labels)
+        del self._labels[:]
+
+    def generalise(self) -> None:
+        self._flush()
+        if self._templates.generalise():
+            final = self._templates.final
+
+            def lives(kind: Kind) -> bool:
+                return not kind.tally or final(kind.tally.number) == kind.tally.number
+
+            self._kinds = {key: kind for key, kind in self._kinds.items() if lives(kind)}
+            self._shortcuts.keep(lives)
+            held = self._gathering.doubtful if self._gathering else []
+            for kind, *_ in [*held, *filter(None, [self._last])]:
+                if not lives(kind):
+                    kind.tally = kind.times = None
+
+
+def excerpt(text: str) -> str:
+    """Both ends of a trace, since Python names the exception last and Java the root cause."""
+    lines = [line[:300] for line in text.rstrip().split("\n")]
+    return "\n".join(lines if len(lines) <= 31 else [*lines[:15], "…", *lines[-15:]])

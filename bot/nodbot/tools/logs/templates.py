@@ -1,0 +1,135 @@
+"""The templates of a log, and what was counted for each."""
+
+import hashlib
+from array import array
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from nodbot.tools.logs import grouping
+from nodbot.tools.logs.summary import Example, Level
+from nodbot.tools.logs.words import Words, is_failure, plain
+
+MOST = 10_000  # at one time; a fifth more for errors, so that noise cannot crowd them out
+_EVER = 2_000_000
+_WORDS = 400_000
+BLANK, OTHER = 0, 1  # the numbers of blank lines, and of those for which there was no room
+UNDATED, NEVER = -1, 1 << 60
+
+
+def id_of(name: str) -> str:
+    return hashlib.sha256(name.encode(errors="replace")).hexdigest()[:10]
+
+
+@dataclass(slots=True, eq=False)
+class Tally:
+    """The records of one template at one level, or of one trace. `times` are still to be added."""
+
+    number: int = OTHER
+    level: Level = ""
+    is_error: bool = False
+    count: int = 0
+    first: int = NEVER
+    last: int = UNDATED
+    example: Example | None = None
+    order: tuple[int, int] = (NEVER, 0)  # the example's stream and line
+    times: list[int] = field(default_factory=list)
+
+    def add(self, other: "Tally") -> None:
+        self.count += other.count
+        self.first, self.last = min(self.first, other.first), max(self.last, other.last)
+        if other.order < self.order:
+            self.example, self.order = other.example, other.order
+
+
+@dataclass(slots=True, eq=False)
+class Shape:
+    """`known` is 1 if an earlier look saw it, and 2 if it saw it as an error."""
+
+    number: int
+    words: Words
+    gaps: Words = ()
+    known: int = 0
+    tallies: dict[Level, Tally] = field(default_factory=dict)
+
+    def tally(self, level: Level) -> Tally:
+        if level not in self.tallies:
+            is_error = level in ("error", "fatal") or (not level and _fails(self.words))
+            self.tallies[level] = Tally(self.number, level, is_error)
+        return self.tallies[level]
+
+    def absorb(self, other: "Shape") -> None:
+        self.known = max(self.known, other.known)
+        if not self.gaps and len(other.words) == len(self.words):
+            self.gaps = other.gaps
+        for level, tally in other.tallies.items():
+            self.tally(level).add(tally)
+
+
+def _fails(words: Words) -> bool:
+    """Unless it says "no errors", or counts or sets them, as in "0 failed" and "timeout=5"."""
+    return any(
+        is_failure(word)
+        and before not in ("no", "No", "without")
+        and not (word in ("errors", "failed", "failures") and before == "<*>" and after == "")
+        and not (word.lower() in ("errors", "failures", "timeout") and "<*>" in (before, after))
+        for before, word, after in zip(("", *words), words, (*words[1:], ""), strict=False)
+    )
+
+
+class Templates:
+    def __init__(self, known: Iterable[tuple[Words, int]]) -> None:
+        self.shapes: dict[Words, Shape] = {}
+        self.other = Shape(OTHER, ())
+        self._merged = array("I", [BLANK, OTHER])  # for each number, the one that took it over
+        self._size, self._settled = 0, True
+        for words, rank in known:
+            self._create(words).known = rank
+        self._patterns = grouping.Patterns(self.shapes)
+        self._room = len(self.shapes), self._size
+
+    def resolve(self, words: Words) -> Words:
+        return words if words in self.shapes else self._patterns.covering(words) or words
+
+    def tally(self, words: Words, gaps: Words, level: Level) -> Tally:
+        if not (shape := self.shapes.get(self.resolve(words))):
+            full = max((len(self.shapes) - self._room[0]) / MOST, len(self._merged) / _EVER)
+            full = max(full, (self._size - self._room[1]) / _WORDS)
+            if full >= 1 + 0.2 * Shape(OTHER, words).tally(level).is_error:
+                return self.other.tally(level)
+            shape = self._create(words)
+        if not shape.gaps and len(gaps) == len(shape.words) + 1:
+            shape.gaps = gaps
+        return shape.tally(level)
+
+    def _create(self, words: Words) -> Shape:
+        shape = self.shapes[words] = Shape(len(self._merged), words)
+        self._merged.append(shape.number)
+        self._size += len(words) + sum(map(len, words)) // 20
+        self._settled = False
+        return shape
+
+    def generalise(self) -> bool:
+        """Merges the shapes that differ only in values, and says whether there were any."""
+        if self._settled:
+            return False
+        moves = [move for move in grouping.generalise(self.shapes).items() if move[0] != move[1]]
+        for words, pattern in moves:
+            old, new = self.shapes.pop(words), self.shapes.get(pattern) or self._create(pattern)
+            new.absorb(old)
+            self._merged[old.number] = new.number
+            self._size -= len(words) + sum(map(len, words)) // 20
+        self._patterns, self._settled = grouping.Patterns(self.shapes), True
+        return bool(moves)
+
+    def pending(self) -> list[Tally]:
+        shapes = (self.other, *self.shapes.values())
+        return [tally for shape in shapes for tally in shape.tallies.values() if tally.times]
+
+    def final(self, number: int) -> int:
+        while self._merged[number] != number:
+            number = self._merged[number]
+        return number
+
+    def ids(self) -> dict[int, str]:
+        ids = {shape.number: id_of(" ".join(plain(w))) for w, shape in self.shapes.items()}
+        return ids | {BLANK: "blank", OTHER: "other"}

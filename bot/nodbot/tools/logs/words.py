@@ -1,0 +1,104 @@
+"""Turns a message into words, with `VALUE` for what is plainly a value: a number, an id, a path.
+
+Punctuation is kept for showing a template, and plays no part in telling two apart.
+"""
+
+import re
+from collections.abc import Sequence
+
+from nodbot.tools.logs.times import DAYS, MONTHS, ZONES
+
+Words = tuple[str, ...]
+VALUE, ANY = "<*>", "<?>"  # ANY is a word that was seen to vary. Both are shown as VALUE.
+LONGEST, MOST = 1000, 100  # the characters and the words of a message that are looked at
+
+_FAILURES_ZH = "失败|错误|异常|超时|拒绝|崩溃|无法"
+FAILURES = (
+    "error|fail|fatal|panic|crash|denied|refused|timeout|timed|cannot|unable|abort|segfault"
+    f"|corrupt|unreachable|killed|{_FAILURES_ZH}"
+)
+_FAILURE = re.compile(rf"(?i:{FAILURES})(?:s|e[ds]|ures?|ing)?|[\w.$]*[a-zA-Z](?:Error|Exception)")
+VERBS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "not", "no")
+
+_HAN = "\u3040-\u30ff\u3400-\u9fff"
+_LETTERS = rf"(?:[^\W{_HAN}]++|\$)++"
+_WORD = re.compile(
+    rf"""(?P<value>(?:[a-z]{{2,10}}+://|[A-Za-z]:\\|(?<![\w/*<])[~.]{{0,2}}/(?=[\w.~]))
+            [^\s,;()\[\]{{}}<>"'{_HAN}，。；]*+
+        |(?:[\da-fA-F]{{1,4}}+::?){{2,8}}+[\da-fA-F]{{1,4}}\b|<\*>|(?<=\w=)(?![^\s,;]))
+    |{_LETTERS}(?:[-.@/\\'+]{_LETTERS})*+
+    |{_FAILURES_ZH}|成功|[{_HAN}]
+    |(?P<quoted>(?<!\w)(?:'[^\s']{{1,200}}+'|"[^\s"]{{1,200}}+")(?!\w)|“[^”]{{1,60}}+”
+        |(?<==)(?:'[^']{{0,200}}+'|"[^"]{{0,200}}+"))""",
+    re.X,
+)
+_VARIES = re.compile(r"\d|[@\\]|/.+/|^[a-fA-F]{8,}$|^(?:[A-Za-z]?[a-z]{1,2}[A-Z]{1,3}){5}")
+_CODE = re.compile(r"\.[a-z]+[A-Z]\w*$")
+_CONSTANTS = {"null", "nil", "None", "NULL"}
+_UNITS = "b kb mb gb tb kib mib gib byte bytes ns us µs ms s sec secs second seconds millis"
+_UNITS += " milliseconds min mins minute minutes h hour hours day days am pm"
+_AFTER_A_NUMBER = {*_UNITS.split(), *map(str.lower, ZONES)}
+_DATE_WORDS = {*MONTHS, *DAYS}
+
+
+def is_failure(word: str) -> bool:
+    return bool(_FAILURE.fullmatch(word))
+
+
+def is_telling(word: str) -> bool:
+    """Such a word is never taken for a value, or a failure could hide among successes."""
+    return word in VERBS or is_failure(word)
+
+
+def is_han(word: str) -> bool:
+    return len(word) == 1 and "\u3040" <= word <= "\u9fff"
+
+
+def split(message: str) -> tuple[Words, Words]:
+    """The words, and the gaps around them, of which there is one more. Values in a row are one."""
+    if len(message) > LONGEST:
+        message = (message[:LONGEST].rpartition(" ")[0] or message[:LONGEST]) + " …"
+    words: list[str] = []
+    gaps: list[str] = []
+    at, carried, follows = 0, "", False
+    for match in _WORD.finditer(message):
+        word, gap, at = match[0], message[at : match.start()], match.end()
+        if match.lastgroup == "quoted":
+            word, gap, at = VALUE, gap + word[0], at - 1
+        elif match.lastgroup or _is_value(word, gap, message[at : at + 5], follows):
+            word, at = VALUE, at - (word[-1:] in (":", "."))
+        if follows and word == VALUE:
+            carried += gap + VALUE if gap.strip(" .:,-/") else ""
+        elif len(words) == MOST:
+            return tuple(words), (*gaps, " …")
+        else:
+            words.append(word)
+            gaps.append(carried + gap)
+            carried, follows = "", word == VALUE
+    return tuple(words), (*gaps, carried + message[at:])
+
+
+def _is_value(word: str, gap: str, after: str, follows: bool) -> bool:
+    if gap.endswith(("=", " = ")) and after[:1] != "=" and not is_han(word):
+        return not is_telling(word)
+    if word in _CONSTANTS or (follows and gap in " " and word.lower() in _AFTER_A_NUMBER):
+        return True
+    if word in _DATE_WORDS:
+        return follows or bool(re.match(rf",? +(?:\d|{'|'.join(MONTHS)})", after))
+    if word.isalpha() and len(word) < 8:
+        return False
+    if "." in word and not _VARIES.search(word):
+        return not (after[:1] == "(" or _CODE.search(word) or is_failure(word))
+    return bool(_VARIES.search(word)) and not is_failure(word)
+
+
+def plain(words: Words) -> Words:
+    """What a template is known by: it makes no difference how or how often a place varies."""
+    words = tuple(VALUE if word == ANY else word for word in words)
+    return tuple(w for i, w in enumerate(words) if w != VALUE or words[i - 1 : i] != (VALUE,))
+
+
+def text(words: Words, gaps: Sequence[str]) -> str:
+    gaps = gaps or [" "] * (len(words) + 1)
+    pieces = (gap + (VALUE if w == ANY else w) for gap, w in zip(gaps, (*words, ""), strict=True))
+    return re.sub(r"<\*>(?: ?<\*>)+", VALUE, " ".join("".join(pieces).split()))
