@@ -73,6 +73,18 @@ def test_each_file_goes_to_its_workflow_once_and_privately(send):
     assert [file["name"] for file in logs["files"]] == ["a.txt", "c"]
 
 
+def test_a_dump_takes_its_executable_along_and_a_contract_needs_access(send, site):
+    program = b"\x7fELF\2\1\1" + bytes(9) + b"\3\0" + bytes(46)
+    reply = send({"a.out": program, "core": KINDS["dump"][0], "notes": b"Hello"})
+    run = send.chat.history(reply)
+    assert (run.workflow, "a.out" in run.start["command"]) == ("dump", True)
+    assert reply.card.text.startswith("I have notes.")
+    site.settings(SETTINGS.replace("[access]", '[access]\ncontract = ["bo"]'))
+    assert send({"x": CONTRACT}).run is None
+    reply = send({"x": CONTRACT}, by="U2")
+    assert (send.chat.history(reply).workflow, reply.card) == ("contract", None)
+
+
 def test_words_beside_a_log_are_the_question_but_a_slash_means_a_command(send):
     result = send.chat.history(send({"a": LOG}, "what's with order 17?")).end["result"]
     assert [line["line"] for line in result["matches"]] == [1]

@@ -39,9 +39,11 @@ def take(app: App, request: Request, text: str) -> Reply:
         raise Refused(t("held.no_workflow"))
     files = _hold_all(app, request)
     meant: dict[str | None, list[File]] = {}
-    for file in files:
-        meant.setdefault(workflow_for(app.store.files.locate(file.location)), []).append(file)
-    runs, left, refusals = [], meant.pop(None, []), []
+    paths = {file: app.store.files.locate(file.location) for file in files}
+    beside_dump = "dump" in map(workflow_for, paths.values())
+    for file, path in paths.items():
+        meant.setdefault(workflow_for(path, beside_dump=beside_dump), []).append(file)
+    runs, left, refusals = list[str](), meant.pop(None, []), list[str]()
     for name, theirs in meant.items():
         workflow = setup.workflows.get(name or "")
         if not workflow or not arguments.takes_files(workflow):

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from tests.fakes.gitlab import FakeGitLab
 from tests.fakes.model import FakeModel
+from tests.logs.test_workflow import shop
 from tests.test_story import CODE, FINDING, LEAKED
 from tests.web.hosting import LEAD
 
@@ -203,3 +204,16 @@ def test_an_upload_with_script_and_an_answer_without(bot):
     button(other, "Sign out").click()
     expect(page.get_by_text("You are signed out")).to_be_visible()
     bot.troubles = [text for text in bot.troubles if "401" not in text]
+
+
+def test_a_file_sent_alone_is_read_or_asked_about(bot):
+    bot.start(FLOWS)
+    page = bot.tab()
+    for name, text, reply in [("a", shop(), "a: 100 errors"), ("b c", "hi", "What should I do")]:
+        file = {"name": name, "mimeType": "text/plain", "buffer": text.encode()}
+        page.get_by_label("Attach files").set_input_files(file)
+        send(page, "")
+        expect(page.get_by_text(reply)).to_be_visible()
+    expect(page.get_by_alt_text("timeline.png")).to_have_js_property("naturalWidth", 1080)
+    button(page, "echo").click()
+    expect(page.get_by_text("b c says hi")).to_be_visible()

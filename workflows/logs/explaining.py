@@ -51,7 +51,8 @@ def explained(ctx: Context, report: Report, question: str) -> Flow[Report]:
 
 def digest(report: Report, room: int) -> tuple[str, dict[int, Example]]:
     """The kinds of entry take turns, so that a small window still has the first of each."""
-    data, lines = _overview(report).encode()[: room // 3].decode(errors="ignore"), {}
+    data = _overview(report).encode()[: room // 3].decode(errors="ignore")
+    lines: dict[int, Example] = {}
     kinds = _entries(report)
     turns = filter(None, chain.from_iterable(zip_longest(*kinds[:-1])))
     seen, left = set(), room - len(data.encode())

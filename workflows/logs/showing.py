@@ -15,7 +15,7 @@ LISTED, TRACES, FRAMES, WIDEST = 5, 3, 4, 200
 
 def card(report: Report, sources: Sequence[Source], question: str, scheduled: bool) -> Card:
     """A schedule's has only the news."""
-    names = series(_brief(source.name, 60) for source in sources[:3]) + "…" * (len(sources) > 3)
+    names = series(_ending(source.name) for source in sources[:3]) + "…" * (len(sources) > 3)
     parts = [*_analysis(report, question), *_matches(report, question)]
     parts += _findings(report, scheduled)
     if report.cuts:
@@ -32,7 +32,7 @@ def card(report: Report, sources: Sequence[Source], question: str, scheduled: bo
 
 def _verdict(report: Report, scheduled: bool) -> str:
     if not report.records:
-        return t("logs.nothing")
+        return t("logs.all_outside") if report.outside else t("logs.nothing")
     new = sum(map(serious, report.new)) if report.last_look else 0
     parts = [t("logs.new_problems", count=new)] if new else []
     if report.error_records and not (scheduled and new):
@@ -165,8 +165,12 @@ def _span(first: datetime, last: datetime, dated: bool) -> str:
     return start if start.endswith(end) else f"{start} – {end}"
 
 
+def _ending(name: str) -> str:
+    return name if len(name) <= 60 else "…" + name[-59:]
+
+
 def _place(line: Example) -> str:
-    return f"{line.file if len(line.file) <= 60 else '…' + line.file[-59:]}:{line.line}"
+    return f"{_ending(line.file)}:{line.line}"
 
 
 def _quoted(line: Example) -> str:

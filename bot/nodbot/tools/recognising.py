@@ -5,6 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 from nodbot.tools import dumps
+from nodbot.tools.dumps.kinds import ELF, MACHO
 from nodbot.tools.logs.decoding import Text
 from nodbot.tools.logs.opening import Opener
 
@@ -24,9 +25,12 @@ _LOGGED = re.compile(
 )
 
 
-def workflow_for(path: Path) -> str | None:
+def workflow_for(path: Path, *, beside_dump: bool = False) -> str | None:
+    """A core file's executable is for `dump` too."""
     with path.open("rb") as file:
-        if dumps.kind(file.read(dumps.HEAD)):
+        if dumps.kind(start := file.read(dumps.HEAD)) or (
+            beside_dump and start.startswith((ELF, *MACHO))
+        ):
             return "dump"
         file.seek(0)
         for reader in islice(Opener().streams("", file, 0), _LOOKED_AT):

@@ -49,7 +49,8 @@ class Follower:
     def added(self, file: Found, reader: Reader, text: Text) -> tuple[int, Iterator[bytes]]:
         """How many lines come before what is new in this stream, and what is new."""
         last, alike = self._furthest(reader)
-        if alike and reader.broken:  # it is being compressed, and the original has been read
+        if reader.broken and (alike or len(reader.head) < START):
+            # It is being compressed from a file that has been read, or it is too soon to tell.
             return 0, iter(())
         lines = last.lines if last else 0
         if last:

@@ -79,9 +79,9 @@ class Text:
             raw = raw.replace(b"\0", b"")
         if raw.isascii():
             return raw
-        # Files that were joined have a BOM each.
-        bom = codecs.BOM_UTF8
-        return _utf8(raw.removeprefix(bom).replace(b"\n" + bom, b"\n"))
+        bom = codecs.BOM_UTF8  # files that were joined have one each
+        raw = _utf8(raw.removeprefix(bom).replace(b"\n" + bom, b"\n"))
+        return raw.replace("\u00a0".encode(), b" ")  # from a copy out of a web page
 
 
 def _wide_encoding(head: bytes) -> str:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, tzinfo
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -19,7 +20,7 @@ from nodbot.context import Context
 from nodbot.errors import Refused
 from nodbot.i18n import t
 from nodbot.inputs import File
-from nodbot.masking import MASK
+from nodbot.masking import MASK, looks_encoded
 from nodbot.tools.logs import sources
 from nodbot.tools.logs.cursors import Cursor, Follower, Pace
 from nodbot.tools.logs.decoding import Text
@@ -28,10 +29,11 @@ from nodbot.tools.logs.opening import Opener
 from nodbot.tools.logs.searching import Finder
 from nodbot.tools.logs.sources import Found, Labels, Source
 from nodbot.tools.logs.summary import Example, Summary
+from nodbot.tools.logs.times import Calendar
 from nodbot.tools.logs.window import Moment
 
 REMEMBERED = 400 * 86400.0
-MOST_LISTED, MOST_NOTES = 100, 20
+MOST_LISTED, MOST_NOTES, KNOWN = 100, 20, 700_000
 # In code a telling name is seldom given a secret, so `masking` is cautious. In a log it often is.
 _TOLD = re.compile(
     r"""((?:pass(?:word|wd|phrase)|\bpwd|secret|token|(?:api|access|private)[_-]?key|session_?id
@@ -42,6 +44,7 @@ _TOLD = re.compile(
       |(?:(?:bearer|basic|token)[ ])?[^\s"'&,;]+(?:;[ ]?[\w.-]{1,50}=[^\s"'&,;]+)*)""",
     re.I | re.X,
 )
+_KEY_LINE = re.compile(r"(?<!\S)[\w+/]{64}(?:[\w+/]{6})?(?!\S)", re.A)  # apart from its BEGIN line
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,7 @@ class Look:
     """`bursting` is set if a schedule has told of a burst that has not ended since."""
 
     summary: Summary
+    learnt: File
     files: list[Stream] = field(default_factory=list)
     file_count: int = 0
     matches: list[Example] = field(default_factory=list)
@@ -74,7 +78,6 @@ class Look:
     last_look: datetime | None = None
     surge: Surge | None = None
     bursting: bool = False
-    learnt: File | None = None
 
 
 def read_logs(
@@ -85,7 +88,8 @@ def read_logs(
     labels: Labels | None,
 ) -> Look:
     zone, now = _zone(ctx), ctx._session.clock()
-    since, until = (m and m.at(ctx.run.started, zone, end=bool(n)) for n, m in enumerate(window))
+    since = window[0].at(ctx.run.started, zone) if window[0] else None
+    until = window[1].at(ctx.run.started, zone, end=True) if window[1] else None
     if since and until and since >= until:
         raise Refused(t("logs.backwards"))
     kept, mask = ctx.memory.get(_key(ctx, named), {}), partial(_masked, ctx.tools.masker.text)
@@ -97,38 +101,43 @@ def read_logs(
     if labels:
         _check_labels(labels.path, files)
     today = datetime.fromtimestamp(now, zone)
-    mine = partial(Miner, since=since, until=until, zone=zone, now=today, mask=mask)
-    miner = mine(known=kept.get("known", ()), labels=bool(labels))
-    finder = Finder(question, lambda line: True)
+    known = kept.get("known", ())
+    miner = Miner(
+        since=since, until=until, zone=zone, now=today, known=known, mask=mask, labels=bool(labels)
+    )
+    finder = Finder(question, since, until, Calendar(zone, today))
 
-    streams = []
+    streams, shared = [], _shared_folder(named)
     for name, line, blocks in _streams(files, opener, follower):
-        name = mask(_printable(name))[-200:]
+        name = mask(_printable(name.removeprefix(shared)))[-200:]
         if count := miner.feed(name, finder.watch(name, blocks, line), first_line=line):
             streams.append(Stream(name, count, line))
     notes = [mask(_printable(note)) for note in opener.notes]
     if len(notes) > MOST_NOTES:
         notes[MOST_NOTES:] = [t("logs.more_notes", count=len(notes) - MOST_NOTES)]
-    if not streams and (not follower or opener.failed):
-        raise Refused("\n".join(notes))
+    if not (streams or follower):
+        raise Refused("\n".join(notes) or t("logs.empty", name=mask(named[0].name)))
     if labels:
         _write(labels.path, miner.labels())
 
     summary = miner.summary()
-    learnt = {"at": now, "known": miner.known()}
-    look = Look(
+    learnt = {"at": now, "known": _fitted(miner.known())}
+    before, surge = Pace(**kept.get("pace", {})), None
+    if follower:
+        pace, surge = _paced(summary, before, now)
+        learnt |= {"cursors": [*map(asdict, follower.cursors)], "pace": asdict(pace)}
+    return Look(
         replace(summary, cuts=[*notes, *summary.cuts]),
+        ctx.save("learnt.json", json.dumps(learnt)),
         streams[:MOST_LISTED],
         len(streams),
         finder.best(mask),
         since,
         until,
         datetime.fromtimestamp(kept["at"], zone) if kept else None,
+        surge,
+        before.bursting,
     )
-    if follower:
-        look, pace = _paced(look, Pace(**kept.get("pace", {})), now)
-        learnt |= {"cursors": [*map(asdict, follower.cursors)], "pace": asdict(pace)}
-    return replace(look, learnt=ctx.save("learnt.json", json.dumps(learnt)))
 
 
 def remember_look(ctx: Context, named: list[Source], learnt: File) -> None:
@@ -143,14 +152,17 @@ def _streams(
     files: list[Found], opener: Opener, follower: Follower | None
 ) -> Iterator[tuple[str, int, Iterator[bytes]]]:
     """Each stream of text, with the number of the first line that is to be read."""
+    closed = 0
     for file in files:
         if follower and follower.unchanged(file):
             continue
         try:
             content = file.open()
         except OSError as error:
-            opener.note(sources.unreadable(file.name, error))
-            opener.failed |= not isinstance(error, FileNotFoundError)  # else rotated just now
+            opener.note(why := sources.unreadable(file.name, error))
+            closed += not isinstance(error, FileNotFoundError)  # else it was rotated just now
+            if closed == len(files):  # a schedule's silence would pass for good news
+                raise Refused(why) from None
             continue
         with content:
             noted, found = len(opener.notes), False
@@ -167,13 +179,18 @@ def _streams(
                 opener.note(t("logs.empty", name=file.name))
 
 
-def _paced(look: Look, before: Pace, now: float) -> tuple[Look, Pace]:
-    summary = look.summary
+def _fitted(known: list[str]) -> list[str]:
+    """A value in memory may have 1 MB of JSON, where a Chinese character takes six bytes."""
+    sizes = accumulate(len(json.dumps(text)) + 2 for text in known)
+    return [text for text, size in zip(known, sizes, strict=True) if size <= KNOWN]
+
+
+def _paced(summary: Summary, before: Pace, now: float) -> tuple[Pace, Surge | None]:
     span = (summary.last - summary.first).total_seconds() if summary.first and summary.last else 0
     seconds = max(now - before.at if before.rates else 0, span, 1)
     pace = before.after(now, summary.error_records, seconds)
     surge = Surge(summary.error_records, round(before.usual(seconds))) if pace.bursting else None
-    return replace(look, surge=surge, bursting=before.bursting), pace
+    return pace, surge
 
 
 def _key(ctx: Context, named: list[Source]) -> str:
@@ -185,6 +202,12 @@ def _key(ctx: Context, named: list[Source]) -> str:
     return f"nodbot:logs:{sorted(places)}"
 
 
+def _shared_folder(named: list[Source]) -> str:
+    """What an absolute path would repeat beside every line of evidence."""
+    folders = {re.sub(r"[^/\\]*$", "", source.name.rstrip("/")) for source in named}
+    return folder if len(folders) == 1 and Path(folder := min(folders)).is_absolute() else ""
+
+
 def _zone(ctx: Context) -> tzinfo:
     """Where a time that names no zone is taken to be."""
     name = ctx._session.history.start["timezone"]
@@ -192,7 +215,8 @@ def _zone(ctx: Context) -> tzinfo:
 
 
 def _masked(usual: Callable[[str], str], text: str) -> str:
-    return _TOLD.sub(rf"\1{MASK}", usual(text))
+    text = _KEY_LINE.sub(lambda line: MASK if looks_encoded(line[0]) else line[0], usual(text))
+    return _TOLD.sub(rf"\1{MASK}", text)
 
 
 def _printable(text: str) -> str:

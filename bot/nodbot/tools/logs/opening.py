@@ -123,12 +123,12 @@ class Reader:
 
 
 class Opener:
-    """Opens one file after another. `notes` say what was left out, and `failed` if by a fault."""
+    """Opens one file after another. `notes` say what was left out."""
 
     def __init__(self) -> None:
         self.notes: dict[str, None] = {}
         self.name, self.limit, self.left = "", 0, 0
-        self._members, self.failed = 0, False
+        self._members = 0
 
     def note(self, text: str) -> None:
         if text:

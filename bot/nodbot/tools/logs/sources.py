@@ -50,11 +50,14 @@ class Source:
         path, pattern = scope._allowed(text), ""
         if not path.exists() and re.search(r"[*?[]", parts[-1]):
             path, pattern = path.parent, parts[-1]
+        typed = Path(text) if scope.person.operator and text.startswith("/dev/") else path
+        if typed.exists() and not (path.is_file() or path.is_dir()):  # such as <(journalctl)
+            raise UsageError(t("logs.not_a_file", name=text[:200]))
         # Between a rotation and the next line, there may be only the old file.
         if not (path.exists() or any(_matching(path.parent, glob.escape(path.name), True))):
             raise UsageError(t("logs.no_such", name=text[:200]))
-        if path.exists() and not (path.is_file() or path.is_dir()):
-            raise UsageError(t("logs.not_a_file", name=text[:200]))
+        if path.exists() and not os.access(path, os.R_OK):
+            raise UsageError(t("logs.closed", name=text[:200]))
         root = scope.settings.folders.get(parts[0])
         fence = str(root.resolve()) if root and path.is_relative_to(root.resolve()) else ""
         return cls(text, str(path), pattern, fence)
