@@ -148,7 +148,7 @@ class App:
                 _share_token(store, self.settings.web.token)
         self._token_stamp = loader.stamp_files([self._state / MADE_TOKEN])
         self._adopt()
-        return ClusterEngine(store, self.setup, time.time, cluster)
+        return ClusterEngine(store, self.setup, time.time, cluster, self.note)
 
     def setup(self) -> Setup:
         """The settings and workflows as they are on disk now. They are reloaded only if changed."""

@@ -35,7 +35,7 @@ def _connection(app: App, name: str) -> Connection:
 
 def _names(app: App) -> Iterator[str]:
     settings = app.setup().settings
-    yield from ["slack"] if settings.slack else []
+    yield from (name for name in ("cluster", "slack") if getattr(settings, name))
     yield from (f"wecom.{m}" for m in ("robot", "app") if getattr(settings.wecom, m, None))
     for name, channel in settings.channels.items():
         if not isinstance(channel, ChatChannel):

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING
 
 from nodbot import log
 from nodbot.cards import card_to_json
-from nodbot.errors import NodbotError, ServiceError, WorkflowError
-from nodbot.i18n import sentences, speaking, t
-from nodbot.network import Network
-from nodbot.replay.history import History
+from nodbot.errors import NodbotError, ServiceError, UsageError, WorkflowError
+from nodbot.i18n import sentences, speaking, suggestion, t
+from nodbot.network import Network, Note
+from nodbot.replay.history import Entry, History
 from nodbot.runtime.engine import Engine
 from nodbot.runtime.pool import Pool
 from nodbot.runtime.setup import Setup
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from nodbot.cluster.temporal import Temporal
 
 MEND_EVERY = 10.0
-ABSENCE = 3.0  # a queue's workers may be away for this long, as when PostgreSQL restarts
+ABSENCE = 2.5  # a queue's workers may be away for this long, as when PostgreSQL restarts
 OUTAGE = 30.0  # how long a command follows a run that Temporal cannot be asked about
 _NOTICE = "nodbot:no-worker"
 
@@ -45,10 +45,11 @@ class ClusterEngine(Engine):
         setup: Callable[[], Setup],
         clock: Callable[[], float],
         settings: ClusterSettings,
+        note: Note,
     ) -> None:
         """Of `settings`, only the queues are read again."""
         super().__init__(store, setup, clock)
-        self._settings, self._connecting = settings, threading.Lock()
+        self._settings, self._note, self._connecting = settings, note, threading.Lock()
         self._temporal: Temporal | None = None
         self._mending = Pool[bool](1, self._mend)
         self._mend_at, self._said = 0.0, ""
@@ -141,7 +142,7 @@ class ClusterEngine(Engine):
                 answered = time.monotonic()
             elif history.status != "running" and _rests_after(history, began):
                 return None
-            elif not self._staffed(queue):
+            elif not self._staffed(queue, 0 if history.needs_worker else ABSENCE):
                 self._strand(run, queue)
                 return journal.refresh()
             else:
@@ -162,8 +163,8 @@ class ClusterEngine(Engine):
 
     # Queues
 
-    def _staffed(self, queue: str) -> bool:
-        deadline = time.monotonic() + ABSENCE
+    def _staffed(self, queue: str, patience: float = ABSENCE) -> bool:
+        deadline = time.monotonic() + patience
         while not self.store.held("bot", f"queue-{queue}"):
             if time.monotonic() > deadline:
                 return False
@@ -177,16 +178,18 @@ class ClusterEngine(Engine):
             history = journal.history
             if history.status != "running" and (history.due is None or history.due > now):
                 return
-            length = len(history.entries)
-            if f"key:{_NOTICE}" not in history.messages:
-                with speaking(history.language):
-                    card = card_to_json(t("cluster.no_worker", run=run, queue=queue))
-                journal.append({"type": "say", "at": now, "card": card, "key": _NOTICE}, length)
-                length += 1
-            journal.append({"type": "wait", "at": now, "due": None, "queue": queue}, length)
-            log.get().info("no worker", run=run, queue=queue)
-            self.listener.recorded(journal)
-            self.store.tell([run])
+            length, entries = len(history.entries), list[Entry]()
+            if history.cancel and not history.slots:  # it has nothing to clean up
+                entries.append({"type": "end", "status": "cancelled", "error": None})
+            else:
+                if f"key:{_NOTICE}" not in history.messages:
+                    with speaking(history.language):
+                        card = card_to_json(t("cluster.no_worker", run=run, queue=queue))
+                    entries.append({"type": "say", "card": card, "key": _NOTICE})
+                entries.append({"type": "wait", "due": None, "queue": queue})
+            for expected, entry in enumerate(entries, length):
+                journal.append({**entry, "at": now}, expected)
+            self.store.tell([run])  # a server hears its own news too
 
     # Mending
 
@@ -204,13 +207,15 @@ class ClusterEngine(Engine):
             if self._said != str(error):
                 self._said = str(error)
                 log.get().warning(self._said)
+        self._note("cluster", self._said)
 
     def _mend_one(self, run: str, staffed: Callable[[str], bool]) -> None:
         if self.stopping.is_set() or self.store.held(run, "drive"):
             return
         history = self.store.open(run).history
         if not staffed(queue := self.queue_of(history)):
-            self._strand(run, queue)
+            if not history.needs_worker:
+                self._strand(run, queue)
         elif not self.temporal.has_in_hand(run, queue):
             self.temporal.wake(run, queue)
 
@@ -221,6 +226,9 @@ class ClusterEngine(Engine):
         return t("cluster.temporal", address=self._settings.temporal, name=client.namespace)
 
     def _check_queue(self, queue: str) -> str:
+        known = self.setup().workflows.workflows
+        for name in (name for name, to in self.queues.items() if to == queue and name not in known):
+            raise UsageError(t("doctor.no_such_workflow", name=name, hint=suggestion(name, known)))
         if not self.store.held("bot", f"queue-{queue}"):
             raise ServiceError(t("cluster.unstaffed", queue=queue))
         return t("cluster.staffed")

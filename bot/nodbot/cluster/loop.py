@@ -12,8 +12,8 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 
 NAME, ADVANCE, READY = "nodbot-run-1", "advance", "ready"
-HEARTBEAT = 8.0  # a worker that is silent for this long has lost the run
-_LONGEST_HISTORY = 200  # events; no worker keeps a workflow in memory, so each turn replays them
+HEARTBEAT = 5.0  # when a worker is silent for this long, another tries to take the run
+_LONGEST_HISTORY = 100  # events; no worker keeps a workflow in memory, so each turn replays them
 
 
 @dataclass
@@ -43,9 +43,7 @@ class Loop:
                 result_type=Rest,
                 start_to_close_timeout=timedelta(days=365),  # steps have their own limits
                 heartbeat_timeout=timedelta(seconds=HEARTBEAT),
-                retry_policy=RetryPolicy(
-                    timedelta(seconds=1), maximum_interval=timedelta(seconds=3)
-                ),
+                retry_policy=RetryPolicy(timedelta(seconds=1), backoff_coefficient=1),
             )
             # Temporal refuses to close a workflow that has a signal still to see, so none is lost.
             if rest.over and not self._ready:

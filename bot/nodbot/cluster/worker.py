@@ -89,10 +89,11 @@ class _Host(Listener):
         async def advance(run: str) -> loop.Rest:
             # If Temporal gives up on us, the thread goes on: it is the driver's lock that decides.
             driving = asyncio.wrap_future(in_thread(partial(self._advance, run, queue)))
-            while not (await asyncio.wait([driving], timeout=1))[0]:
-                activity.heartbeat()
-            if rest := driving.result():
-                return rest
+            with suppress(asyncio.CancelledError):
+                while not (await asyncio.wait([driving], timeout=1))[0]:
+                    activity.heartbeat()
+                if rest := driving.result():
+                    return rest
             raise ApplicationError("not now", category=ApplicationErrorCategory.BENIGN)
 
         async def make() -> worker.Worker:
@@ -104,6 +105,9 @@ class _Host(Listener):
                 workflow_runner=worker.UnsandboxedWorkflowRunner(),
                 max_cached_workflows=0,  # waiting is free, and no run is tied to one worker
                 max_concurrent_activities=SLOTS,
+                # Each open poll of a paused worker swallows a task until that times out.
+                max_concurrent_workflow_task_polls=1,
+                max_concurrent_activity_task_polls=1,
                 max_heartbeat_throttle_interval=timedelta(seconds=loop.HEARTBEAT / 4),
             )
 

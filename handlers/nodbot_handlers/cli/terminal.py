@@ -95,7 +95,7 @@ class Terminal(Listener):
             self.tell(reply)
             history = self._open(reply.run)
         code = self.finish(history)
-        return DONE if history.status in ("cancelled", "running") else code
+        return DONE if history.status in ("cancelled", "running") or history.needs_worker else code
 
     def show(self, run: str) -> int:
         if not self.options.json:

@@ -33,7 +33,8 @@ def transport(app: App) -> Robot:
             _check(app)
         except ServiceError as error:  # the running server cannot send it either
             raise Undelivered(str(error)) from None
-        raise Later(t("wecom.needs_serve"))
+        held = app.store.held("bot", "wecom")
+        raise Later(t("cluster.robot_elsewhere") if held else t("wecom.needs_serve"))
 
     return Robot(unconnected)
 
