@@ -49,7 +49,7 @@ def delegate(ctx: Context, contract: Contract, step: ModelStep, data: dict[str, 
             raise Blocked(t("contract.model_blocked", step=step.id, why=why, run=ctx.run.id))
         elif left > 1:
             pinned = {key: value for key, value in data.items() if key in schemas[name]}
-            use = using.Use(ctx, step.id, name, turn.arguments | pinned)
+            use = using.Use(ctx, step.id, name, turn.arguments | pinned, None)
             told = yield from _call(contract, use, list(pinned))
         cut = told if len(told) <= room else f"{told[:room]}… (cut short: ask for a smaller part)"
         calls = [*calls, {"tool": name, "arguments": turn.arguments, "result": cut}]

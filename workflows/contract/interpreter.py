@@ -1,5 +1,6 @@
 """Takes a contract's steps: query, preview, confirm, modify, read back, sync."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -110,7 +111,7 @@ class Job:
         return result
 
     def read(self, step: ToolStep, is_query: bool) -> Flow[Any]:
-        use = Use(self.ctx, step.id, step.tool, self.fill(step.with_))
+        use = Use(self.ctx, step.id, step.tool, self.fill(step.with_), self.contract.source)
         if is_query:
             self.query, self.board.before = use, dict(self.results)
         return (yield from self.attempt(use, Call(use.read).named(step.id)))
@@ -119,9 +120,8 @@ class Job:
         board, found = self.board, self.results[self.query.step]
         old = using.state_of(self.query.tool, found)
         new = undo.old if (undo := self.contract.undo) else State(True, self.new_value(step, old))
-        if sealing.marks(new.value) - sealing.marks(
-            [old.value, self.contract.source and self.contract.params]
-        ):
+        at_hand = [old.value, self.contract.params if self.contract.source else None]
+        if sealing.marks(new.value) - sealing.marks(at_hand):
             raise Refused(t("contract.secret_gone"))
         board.preview(self.query, found, old, new)
         self.previews += 1
@@ -174,9 +174,9 @@ class Job:
             f"{step.id}/{self.previews}",
             step.tool,
             self.fill(step.with_) | given,
+            self.contract.source,
             self.query,
             board.new,
-            self.contract.source,
             board.old if previewed else None,
         )
         effect = Effect(change.make).named(step.id)
@@ -199,7 +199,8 @@ class Job:
         self.using = []
         if self.previews >= rules.attempts(self.contract.rules, "conflict"):
             why = t("contract.keeps_moving", count=self.previews)
-            yield from Call(using.give_up, self.ctx, why).named(self.steps[self.role.modify].id)
+            stop = Call(using.give_up, self.ctx, why, conflict=True)
+            yield from stop.named(self.steps[self.role.modify].id)
         for step in self.steps[self.role.query :]:
             self.results.pop(step.id, None)
         self.board.start_over(self.role.query)
@@ -208,18 +209,12 @@ class Job:
     def refuse_wrong_tools(self, start: int) -> Flow[None]:
         """As soon as it is sure that a step would need one, so that nothing is left half done."""
         for at, step in enumerate(self.steps[start:], start):
-            if isinstance(step, ToolStep) and (
-                why := rules.objection(self.contract.rules, step.tool)
-            ):
-                self.board.at = at
-                try:
-                    needed = self.applies(step)
-                except NotYet:
-                    continue
-                if needed:
-                    yield from Call(using.wrong_tool, t("contract.step_blocked", why=why)).named(
-                        step.id
-                    )
+            why = isinstance(step, ToolStep) and rules.objection(self.contract.rules, step.tool)
+            self.board.at = at
+            with suppress(NotYet):
+                if why and self.applies(step):
+                    stop = Call(using.wrong_tool, t("contract.step_blocked", why=why))
+                    yield from stop.named(step.id)
 
     def fail(self, failure: StepFailed) -> Flow[None]:
         kind, why = using.kind(failure), showing.cause(failure)
@@ -237,12 +232,8 @@ class Job:
 
     def why_skipped(self, step: AnyStep) -> str:
         """If it depends on a step that was skipped, for the same reason."""
-        named = [
-            n[1]
-            for n in expressions.names(expressions.as_value(step.if_))
-            if n[0] == "steps" and n[1:]
-        ]
-        rows = (row for row in self.board.rows if row.id in named and row.status == "skipped")
+        named = [name[:2] for name in expressions.names(expressions.as_value(step.if_))]
+        rows = (r for r in self.board.rows if ("steps", r.id) in named and r.status == "skipped")
         own = t("contract.condition_false", condition=expressions.as_text(step.if_))
         return next((row.note for row in rows), own)
 

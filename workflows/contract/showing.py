@@ -103,6 +103,8 @@ def preview(board: Board, details: str, to_come: list[str]) -> Card:
     undo, warnings = board.contract.undo, [t("contract.asked_again")] * board.moved
     if undo and not board.old.equals(undo.new):
         warnings.append(t("contract.changed_since", run=undo.run, value=_brief(undo.new)))
+    if not board.old.exists and not undo:
+        warnings.append(t("contract.new_key"))
     if len({_sort(s.value) for s in (board.old, board.new) if s.value is not None}) > 1:
         warnings.append(t("contract.other_type"))
     sections = [Section(text=warning, tone="warning") for warning in warnings]
@@ -126,7 +128,7 @@ def progress(board: Board) -> Card:
     fields = {t("contract.target"): board.target} if board.target else {}
     if board.old and board.new:
         fields |= {t("contract.old"): _brief(board.old), t("contract.new"): _brief(board.new)}
-    tone = next((_TONES[row.status] for row in board.rows if row.status in _TONES), "plain")
+    tone = _TONES.get(board.rows[board.at].status, "plain")
     changed = board.outcome == "changed"
     return Card(
         board.contract.template,

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
@@ -58,8 +59,8 @@ def roles(steps: Sequence[AnyStep]) -> Roles:
 def template(source: Source, settings: Settings | None = None) -> Template:
     """Raises `UsageError`. Without settings, commands and functions are taken on trust."""
     found = source.as_a(Template)
-    source.refuse([*_of_params(found), *_of_values(source, found), *_of_order(found.steps)])
-    source.refuse([*of_lists(found, settings), *_of_tools(found.steps, settings)])
+    source.refuse(chain(_of_params(found), _of_values(source, found), _of_order(found.steps)))
+    source.refuse(chain(of_lists(found, settings), _of_tools(found.steps, settings)))
     for params, place in [(found.params, ["params"]), *_returns(found)]:
         for name, param in params.items():
             params[name] = _as_spelled(source, param, [*place, name])
@@ -140,6 +141,8 @@ def _fields(step: AnyStep) -> Sequence[str] | None:
 
 
 def _of_name(parts: Sequence[str], known: Any) -> Iterator[str]:
+    if len(parts) == 1 and parts[0] in known:  # `steps` could come to hold itself
+        yield t("contract.no_value", name=parts[0], hint=nearest("", known[parts[0]]))
     for depth, part in enumerate(parts):
         if re.fullmatch(r"__\w+__", part) or (known is not None and part not in known):
             hint = nearest(part, known) if known else ""

@@ -125,8 +125,8 @@ class Shape(BaseModel):
 class Param(Shape):
     type: Annotated[Type, Word] = "string"
     description: str = ""
-    default: JsonValue = Field(None, description="With one, even null, it may be left out.")
-    enum: list[JsonValue] = Field([], description="The only values that it takes.")
+    default: JsonValue = Field(default=None, description="With one, even null, it may be left out.")
+    enum: list[JsonValue] = Field(default=[], description="The only values that it takes.")
 
     @property
     def required(self) -> bool:
@@ -153,9 +153,9 @@ Params = Annotated[
 
 
 class Rule(Shape):
-    max_attempts: int | None = Field(None, ge=1, le=10, description="Tries in all.")
+    max_attempts: int | None = Field(default=None, ge=1, le=10, description="Tries in all.")
     action: Annotated[Literal["fail", "block"], Word] | None = Field(
-        None, description="How the run stops when no try is left."
+        default=None, description="How the run stops when no try is left."
     )
 
 
@@ -164,16 +164,20 @@ class WrongTool(Shape):
 
 
 class RetryPolicy(Shape):
-    network: Rule | None = Field(None, description="A service was not reached, or is busy.")
-    conflict: Rule | None = Field(None, description="The value changed after its preview.")
-    refused: Rule | None = Field(None, description="The system or a service said no.")
-    failed: Rule | None = Field(None, description="A command, a function or git failed.")
-    wrong_tool: WrongTool | None = Field(None, description="A tool is forbidden or not allowed.")
+    network: Rule | None = Field(default=None, description="A service was not reached, or is busy.")
+    conflict: Rule | None = Field(default=None, description="The value changed after its preview.")
+    refused: Rule | None = Field(default=None, description="The system or a service said no.")
+    failed: Rule | None = Field(default=None, description="A command, a function or git failed.")
+    wrong_tool: WrongTool | None = Field(
+        default=None, description="A tool is forbidden or not allowed."
+    )
 
 
 class Rules(Shape):
-    allowed_tools: Tools | None = Field(None, description="No other tool may run.")
-    forbidden_tools: Tools = Field([], description="These never run. shell is every command.")
+    allowed_tools: Tools | None = Field(default=None, description="No other tool may run.")
+    forbidden_tools: Tools = Field(
+        default=[], description="These never run. shell is every command."
+    )
     retry_policy: RetryPolicy = Field(default_factory=RetryPolicy)
 
 
@@ -184,14 +188,14 @@ class Diff(Shape):
 class Confirm(Shape):
     question: str = ""
     details: str = ""
-    approvers: Names = Field([], description="People or groups. By default, the starter.")
-    quorum: int = Field(1, ge=1)
+    approvers: Names = Field(default=[], description="People or groups. By default, the starter.")
+    quorum: int = Field(default=1, ge=1)
     allow_starter: bool = True
     expires: Seconds = 7 * 86400
     remind: Seconds | None = None
     escalate_after: Seconds | None = None
     escalate_to: Names = []
-    to: Names = Field([], description="Channels or people who get the card too.")
+    to: Names = Field(default=[], description="Channels or people who get the card too.")
 
     @model_validator(mode="after")
     def _both(self) -> "Confirm":
@@ -202,19 +206,19 @@ class Confirm(Shape):
 
 class Task(Shape):
     task: str = Field(min_length=1, description="Fixed instructions. Values go in `with`.")
-    tools: Tools = Field([], description="What it may call. They must only read.")
+    tools: Tools = Field(default=[], description="What it may call. They must only read.")
     returns: Params = Field(min_length=1, description="The fields of its result, as in params.")
-    max_turns: int = Field(5, ge=1, le=20)
+    max_turns: int = Field(default=5, ge=1, le=20)
 
 
 class _Step(Shape):
     id: Name
-    if_: str | bool = Field(True, alias="if", description="Such as: params.env == 'prod'")
+    if_: str | bool = Field(default=True, alias="if", description="Such as: params.env == 'prod'")
 
 
 class ToolStep(_Step):
     tool: ToolName
-    with_: Values = Field({}, alias="with", description="The tool's arguments.")
+    with_: Values = Field(default={}, alias="with", description="The tool's arguments.")
 
 
 class DiffStep(_Step):
@@ -227,7 +231,9 @@ class ConfirmStep(_Step):
 
 class ModelStep(_Step):
     model: Task
-    with_: Values = Field({}, alias="with", description="Its data, and its tools' fixed arguments.")
+    with_: Values = Field(
+        default={}, alias="with", description="Its data, and its tools' fixed arguments."
+    )
 
 
 KINDS = ("tool", "diff", "confirm", "model")
@@ -252,7 +258,7 @@ Step = Annotated[
 class Template(Rules):
     """A nodbot contract template. Its file's name is its command."""
 
-    description: str = Field("", description="The command's help.")
+    description: str = Field(default="", description="The command's help.")
     params: Params = {}
     steps: list[Step] = Field(min_length=1, max_length=MOST_STEPS)
 
@@ -268,10 +274,10 @@ def schemas() -> dict[str, str]:
     """The text of each published schema, by its file's name."""
     found = {}
     for shape in (Template, Instance):
-        schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+        schema: dict[str, Any] = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
         schema |= shape.model_json_schema()
-        for part in (schema, *schema["$defs"].values()):  # type: ignore[attr-defined]
-            for field in part.get("properties", {}).values():  # type: ignore[attr-defined]
+        for part in (schema, *schema["$defs"].values()):
+            for field in part.get("properties", {}).values():
                 field.pop("title", None)
         found[f"{shape.__name__.lower()}.schema.json"] = json.dumps(schema, indent=2) + "\n"
     return found

@@ -99,7 +99,7 @@ def written(source: Source, instance: Instance, template: Template, scope: Scope
     """An instance's values. Raises `UsageError`, with the line of each mistake."""
     defaults = {name: param.default for name, param in template.params.items()}
     given = Given(defaults, {}, instance, source)
-    source.refuse([*_take(source, instance, template, given)])
+    source.refuse(_take(source, instance, template, given))
     source.refuse(checking.of_lists(instance, scope.settings))
     source.refuse(rules.loosened(template, instance))
     return given
@@ -138,7 +138,7 @@ def sealed(template: Template, given: Given, masker: Masker, mark: Callable[[Any
         assert isinstance(query, ToolStep) and isinstance(diff, DiffStep)
         known = {"params": given.params, "steps": {}, "run": None}
         key = sealing.key_of(expressions.fill(query.with_, known, early=True))
-        values = {name[1] for name in expressions.names(diff.diff.new) if name[1:]}
+        values = {name[1] for name in expressions.names(diff.diff.new)}
     params, spellings = dict(given.params), dict(given.spellings)
     for name, value in given.params.items():
         under = key if key and name in values else name

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -70,15 +71,16 @@ class Source:
 
     def refuse(self, mistakes: Iterable[Mistake]) -> None:
         """Raises `UsageError`, if there are any."""
-        found = sorted({((n := self.at(*at)).key_line or n.line, text) for at, text in mistakes})
-        if lines := [f"{self.name}:{line}: {text}" for line, text in found[:MOST_MISTAKES]]:
+        first = islice(mistakes, MOST_MISTAKES)
+        found = sorted({((n := self.at(*at)).key_line or n.line, text) for at, text in first})
+        if lines := [f"{self.name}:{line}: {text}" for line, text in found]:
             raise UsageError("\n".join(lines))
 
     def as_a(self, shape: type[S]) -> S:
         try:
             return shape.model_validate(self.root.plain())
         except ValidationError as error:
-            self.refuse(map(_explain, error.errors()[:MOST_MISTAKES]))
+            self.refuse(map(_explain, error.errors()))
             raise
 
 

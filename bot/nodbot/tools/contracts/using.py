@@ -52,10 +52,10 @@ def wrong_tool(why: str) -> None:
     raise WrongTool(why)
 
 
-def give_up(ctx: Context, why: str) -> None:
+def give_up(ctx: Context, why: str, *, conflict: bool = False) -> None:
     """Fails, until a person retries it."""
     if ctx._session.replay.position not in breaker.retries(ctx):
-        raise failures.Conflict(why)
+        raise (failures.Conflict if conflict else failures.Invalid)(why)
 
 
 def state_of(tool: str, result: Any) -> State:
@@ -66,12 +66,13 @@ def state_of(tool: str, result: Any) -> State:
 
 @dataclass(frozen=True)
 class Use:
-    """`step` tells one effect from another."""
+    """`step` tells one effect from another. `source` is the instance's file, if it has secrets."""
 
     ctx: Context
     step: str
     tool: str
     arguments: dict[str, Any]
+    source: File | None
 
     def read(self) -> Any:
         target = self._admit()
@@ -89,10 +90,14 @@ class Use:
         return self.read()
 
     def look(self, vault: sealing.Vault) -> Any:
+        """The result, whose secrets go into `vault`."""
         with failures.named_failures():
             if actions.find(self.ctx.tools.settings, self.tool).changes:
                 raise failures.Denied(t("contract.now_changes", name=self.tool))
-        result = _awaited(actions.run(self.ctx, self.tool, vault.open(self.arguments)))
+        own = self._vault()
+        with _scrubbed(own):
+            result = _awaited(actions.run(self.ctx, self.tool, own.open(self.arguments)))
+        result = own.scrub(result)
         if len(expressions.as_text(result)) > expressions.LONGEST:
             raise failures.Invalid(t("contract.large_value", limit=expressions.LONGEST >> 10))
         key = sealing.key_of(self.arguments)
@@ -103,6 +108,15 @@ class Use:
     def count_failure(self) -> None:
         with suppress(NotDone):  # what cannot even be named has no breaker
             breaker.failed(self.ctx, self._target(), self.tool)
+
+    def _vault(self) -> sealing.Vault:
+        """It knows the secrets that the instance's file still has."""
+        vault, wanted = sealing.Vault(self.ctx), sealing.marks(self.arguments)
+        with suppress(NodbotError):
+            if self.source and wanted:
+                for value in _scalars(Source.read(self.source.path).at("params")):
+                    vault.learn(value, wanted)
+        return vault
 
     def _target(self) -> str:
         return actions.target(self.ctx, self.tool, self.arguments)
@@ -118,7 +132,6 @@ class Change(Use):
 
     query: Use
     new: State
-    source: File | None
     old: State | None = None
 
     def make(self) -> Any:
@@ -175,15 +188,6 @@ class Change(Use):
         if self._checks_itself:
             return {"exists": self.new.exists, "value": self.new.value}
         return vault.seal(vault.scrub(result))
-
-    def _vault(self) -> sealing.Vault:
-        """It knows the secrets that the instance's file still has."""
-        vault, wanted = sealing.Vault(self.ctx), sealing.marks(self.arguments)
-        with suppress(NodbotError):
-            if self.source and wanted:
-                for value in _scalars(Source.read(self.source.path).at("params")):
-                    vault.learn(value, wanted)
-        return vault
 
 
 def _awaited(result: Any) -> Any:

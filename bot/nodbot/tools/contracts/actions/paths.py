@@ -51,8 +51,9 @@ def locate(scope: Scope, text: str) -> Path:
 
 def within(ctx: Context, text: str) -> Path:
     """A step has no current folder, and looks again, since a link may have moved."""
+    who = ctx._session.setup.access.operator() if ctx.starter.unattended else ctx.starter
     with named_failures(text):
-        return locate(Scope(ctx.tools.settings, ctx.starter), text)
+        return locate(Scope(ctx.tools.settings, who), text)
 
 
 def _listed(roots: dict[str, Path]) -> str:
