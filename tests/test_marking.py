@@ -10,7 +10,7 @@ from tests.web.reading import Tab
 
 FLOWS = """
 from nodbot.tools import marks
-from nodbot.tools.rules import Finding
+from nodbot.tools.findings import Finding
 
 FOUND = [
     Finding("a", 1, "high", "rule", "Key", rule="<b>secret", id="aaaa000000"),

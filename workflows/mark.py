@@ -5,15 +5,14 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from types import GenericAlias
-from typing import Any, Literal
+from typing import Literal
 
 from nodbot import AskUser, Call, Context, Expired, Flow, Say, workflow
 from nodbot.tools import Refused, personal, series, t
 from nodbot.tools.approvals import by_agent
 from nodbot.tools.marks import HANDLE, Shown, find_findings, record_marks
 
-MOST_OPTIONS = 100  # a question's limit; the rest can be named
+from .review.publishing import MOST_OPTIONS, some_of
 
 
 @dataclass(frozen=True)
@@ -63,11 +62,11 @@ def _choose(offered: list[Shown], useful: bool) -> Flow[list[Shown]]:
     alike = Counter(one.id[:HANDLE] for one in offered)
     options = {one.id if alike[one.id[:HANDLE]] > 1 else one.id[:HANDLE]: one for one in offered}
     labels = {handle: f"{handle} {one.words}" for handle, one in options.items()}
-    literal: Any = Literal
-    schema: Any = GenericAlias(list, literal[tuple(options)])
     question = t("mark.which_useful") if useful else t("mark.which_wrong")
     try:
-        handles: list[str] = yield from AskUser(question, schema, labels=labels, expires="1h")
+        handles: list[str] = yield from AskUser(
+            question, some_of(options), labels=labels, expires="1h"
+        )
     except Expired:
         return []
     return [options[handle] for handle in handles]

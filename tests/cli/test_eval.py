@@ -13,7 +13,7 @@ import pytest
 from nodbot import prompts
 from nodbot.app import App
 from nodbot.errors import Refused, UsageError
-from nodbot.tools.rules import Finding
+from nodbot.tools.findings import Finding
 from nodbot_handlers.cli import commands, evaluation
 from nodbot_handlers.cli.evaluation import cases, matching
 from nodbot_handlers.cli.output import Options

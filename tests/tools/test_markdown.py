@@ -4,11 +4,11 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from nodbot.tools.findings import Finding
 from nodbot.tools.forges import markdown
 from nodbot.tools.reviews import notes
 from nodbot.tools.reviews.ledger import Review
 from nodbot.tools.reviews.tracking import Tracked
-from nodbot.tools.rules import Finding
 
 PIECES = [
     *(

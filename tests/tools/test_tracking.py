@@ -7,9 +7,9 @@ from dataclasses import replace
 import pytest
 
 from nodbot.tools import changes
+from nodbot.tools.findings import Finding
 from nodbot.tools.reviews import markers, reading
 from nodbot.tools.reviews.tracking import track
-from nodbot.tools.rules import Finding
 from tests.tools.support import toolbox
 
 TOOLS = toolbox()

@@ -166,7 +166,7 @@ def test_a_head_that_another_run_took_and_then_dropped_is_reviewed(team):
     operator = app.setup().access.operator()
     other = Router(app).handle(Request(operator, Conversation("terminal")), "review 123").run
     with pytest.raises(Killed), pytest.MonkeyPatch.context() as patch:
-        patch.setattr("nodbot.tools.merges.markers.read", Mock(side_effect=Killed))
+        patch.setattr("nodbot.tools.reviews.fetching.markers.read", Mock(side_effect=Killed))
         app.engine.advance(other)
     assert app.engine.advance(mine).history.end["result"] is None
     app.engine.cancel(other, operator)

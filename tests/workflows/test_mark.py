@@ -11,7 +11,7 @@ from nodbot.errors import UsageError
 from nodbot.store import LocalStore
 from nodbot.testing import Harness, Refused
 from nodbot.tools import marks, tallies
-from nodbot.tools.rules import Finding
+from nodbot.tools.findings import Finding
 from tests.review_support import TAX, bot, forge, model, mr, no_pauses  # noqa: F401
 
 BOTH, ONE = {"models": ("x", "y"), "template": "v1"}, {"models": ("x",), "template": "v2"}

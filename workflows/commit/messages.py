@@ -13,7 +13,7 @@ from nodbot.tools import sentences, series, t
 from nodbot.tools.commits.trailers import is_approval, one_line, without_approvals
 from nodbot.tools.diffs import FileDiff
 
-from ..review.showing import listed
+from ..review.verdicts import listed
 
 WIDTH = 72
 MOST_LINES = 30

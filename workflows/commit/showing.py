@@ -8,10 +8,11 @@ from nodbot.tools import Tone, aside, marks, spent, t
 from nodbot.tools.changes import Change
 from nodbot.tools.commits import Destination, Snapshot
 from nodbot.tools.commits.trailers import one_line
-from nodbot.tools.rules import Finding
+from nodbot.tools.findings import Finding
 
 from ..review import showing as review
 from ..review.examining import Examined
+from ..review.verdicts import listed
 from .messages import Message, listing
 
 MOST_FILES = 50
@@ -64,7 +65,7 @@ def card(ctx: Context, proposal: Proposal, message: Message, why_again: str) -> 
 
 def _findings(title: str, findings: Sequence[Finding], tone: Tone) -> Iterator[Section]:
     if rows := [one_line(aside(finding.title, finding.place)) for finding in findings]:
-        yield Section(title, review.listed(rows, "\n", MOST_FINDINGS), tone=tone)
+        yield Section(title, listed(rows, "\n", MOST_FINDINGS), tone=tone)
 
 
 def _by_rules_alone(change: Change) -> Iterator[Section]:

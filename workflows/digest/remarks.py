@@ -38,10 +38,9 @@ def with_remarks(ctx: Context, digest: Digest) -> Flow[Digest]:
     digest = replace(digest, model=model.name)
     if not (data := "\n\n".join(f"{part.title}\n{part.text}" for part in sections(digest))):
         return digest
+    prompt = Prompt(prompt_text("digest"), Remarks, data=data, name="digest")
     try:
-        said = yield from Prompt(prompt_text("digest"), Remarks, data=data, name="digest").timeout(
-            "3m"
-        )
+        said = yield from prompt.timeout("3m")
     except StepFailed as error:
         return replace(digest, model_error=str(error))
     return replace(digest, remarks=grounded(said.lines, data))

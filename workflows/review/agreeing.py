@@ -10,11 +10,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations, product
 
+from nodbot.tools.findings import SEVERITIES, Finding
 from nodbot.tools.reviews.meaning import Meaning, same_title
-from nodbot.tools.rules import SEVERITIES, Finding
 
-from .claims import Sighting
-from .confidence import confidence
+from .claims import Sighting, confidence
 
 NEAR = 2  # lines
 # The likeness that it takes: on one line, on lines that are near, and where one has no line.

@@ -1,4 +1,4 @@
-"""What a model says that it found, and how that is checked against the diff."""
+"""What a model says that it found, how that is checked, and how far it can be trusted."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -8,13 +8,21 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BaseModel, BeforeValidator, Field
 
 from nodbot.tools.diffs import FileDiff, Line
-from nodbot.tools.rules import Evidence, Finding, Severity
+from nodbot.tools.findings import Evidence, Finding, Severity
 
 from .parts import Part
 
 LONGEST_FIX = 400
 SHORTEST_QUOTE = 4  # characters; a smaller piece of a line is found anywhere
 JOINED = 6  # lines that a model may quote as one
+
+# A finding's confidence, in hundredths. docs/scoring.md has the formula.
+QUOTE = {"exact": 70, "moved": 65, "unquoted": 40, "not_found": 10}
+CHANGED_LINE = 10
+AGREEMENT = 15  # if all the other readers reported it too
+SECOND_PASS = {"upheld": 10, "refuted": -50}
+SUREST = 99  # only a rule is certain
+
 _SEVERITIES = {
     "critical": "high",
     "blocker": "high",
@@ -85,6 +93,16 @@ def checked(claim: Claim, part: Part, files: Mapping[str, FileDiff]) -> Sighting
         evidence=evidence,
     )
     return Sighting(finding, line)
+
+
+def confidence(seen: Sighting) -> float:
+    finding, line = seen
+    points = QUOTE[finding.evidence or "unquoted"] + SECOND_PASS.get(finding.second_pass or "", 0)
+    if line and line.mark in ("+", "-"):
+        points += CHANGED_LINE
+    if finding.readers > 1:
+        points += AGREEMENT * (finding.votes - 1) // (finding.readers - 1)
+    return min(max(points, 0), SUREST) / 100
 
 
 def _suggestion(claim: Claim, line: Line) -> str | None:

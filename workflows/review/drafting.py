@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from nodbot.tools.merges import Fetched
+from nodbot.tools.findings import Finding
 from nodbot.tools.reviews import reading
+from nodbot.tools.reviews.fetching import Fetched
 from nodbot.tools.reviews.ledger import Review
 from nodbot.tools.reviews.posting import digest_of
 from nodbot.tools.reviews.spots import digest
-from nodbot.tools.rules import Finding
 
 from . import verdicts
 from .examining import Examined

@@ -6,15 +6,14 @@ from functools import cached_property
 
 from nodbot import Context, Flow, StepFailed
 from nodbot.tools import Refused, model_named, setting, t
-from nodbot.tools.changes import Change, rank, ranked
+from nodbot.tools.changes import Change
 from nodbot.tools.diffs import FileDiff
+from nodbot.tools.findings import Finding, rank, ranked
 from nodbot.tools.reviews import reading
 from nodbot.tools.reviews.tracking import Tracked, track
-from nodbot.tools.rules import Finding
 
 from .agreeing import Vote, combined, groups
-from .claims import Sighting
-from .confidence import confidence
+from .claims import Sighting, confidence
 from .readers import Reader, read_all
 from .refuting import challenge
 
@@ -92,12 +91,11 @@ def examine(
     must_answer: bool = False,
     fresh: bool = False,
     models: Sequence[str] | None = None,
-    refute: bool | None = None,
 ) -> Flow[Examined]:
     """Have the models read the change, but for what has been `read`, and score what they find.
 
-    `models` and `refute` stand in for those of `[review]`. `fresh` passes the cache by. A part
-    that fails is recorded. Only with `must_answer` is it an error that all of them do.
+    `models` stand in for those of `[review]`. `fresh` passes the cache by. A part that fails is
+    recorded. Only with `must_answer` is it an error that all of them do.
     """
     terms = setting(ctx, "review.scoring")
     names = terms["models"] if models is None else models
@@ -113,7 +111,7 @@ def examine(
         raise next(iter(examined.failed.values()))
 
     found, judge = _scored(_merged(readers, change)), None
-    if terms["refute"] if refute is None else refute:
+    if terms["refute"]:
         named = terms["refute"] if isinstance(terms["refute"], str) else readers[0].name
         judge, files = _reader(ctx, named), {file.path: file for file in change.files}
         found = _scored((yield from challenge(judge, found, files, fresh=fresh)))

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from nodbot import Section
 from nodbot.tools import Tone, aside, labelled, marks, series, t
+from nodbot.tools.findings import Finding, Severity
 from nodbot.tools.reviews.notes import headline, source
-from nodbot.tools.rules import Finding, Severity
 
 from .verdicts import listed
 

@@ -1,6 +1,6 @@
 """Letting people mark findings, asking whether to post, and posting."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from types import GenericAlias
 from typing import Any, Literal
@@ -8,15 +8,15 @@ from typing import Any, Literal
 from nodbot import AskUser, Call, Card, Context, Effect, Flow, Person
 from nodbot.tools import aside, marks, t
 from nodbot.tools.approvals import approvers, guarded, last_answerer
+from nodbot.tools.findings import Finding
 from nodbot.tools.forges import Busy
 from nodbot.tools.reviews.ledger import Review, dismiss
 from nodbot.tools.reviews.notes import headline
 from nodbot.tools.reviews.posting import Posted, find_review, post_review
-from nodbot.tools.rules import Finding
 
 from . import showing, verdicts
 
-MOST_OPTIONS = 100  # a question's limit; the last then stands for all the rest
+MOST_OPTIONS = 100  # a question's limit
 
 
 def open_to_marks(ctx: Context, findings: Sequence[Finding], subject: str) -> Flow[None]:
@@ -57,6 +57,12 @@ def publish(ctx: Context, review: Review, approved_by: list[Person]) -> Flow[Pos
     return (yield from effect.retry(tries, delay=2, on=Busy))
 
 
+def some_of(options: Iterable[object]) -> Any:
+    """The schema of a question whose answer is any number of these."""
+    literal: Any = Literal
+    return GenericAlias(list, literal[tuple(options)])
+
+
 def _question(shown: Card, *, choice: bool) -> Flow[bool | Literal["choose"]]:
     question = t("review.question")
     labels: dict[object, str] = {True: t("review.post"), False: t("review.do_not_post")}
@@ -74,11 +80,9 @@ def _choose(review: Review, shown: Card, who: list[str], where: list[str]) -> Fl
     """The ids of those that were left out. An option is a finding's number on the card."""
     new = [one.finding for one in review.findings if one.state == "new"]
     labels = {n: aside(headline(f), f.place) for n, f in enumerate(new[:MOST_OPTIONS], 1)}
-    if len(new) > MOST_OPTIONS:
+    if len(new) > MOST_OPTIONS:  # the last then stands for all the rest
         labels[MOST_OPTIONS] = t("review.the_rest", count=len(new) - MOST_OPTIONS + 1)
-    literal: Any = Literal
-    schema: Any = GenericAlias(list, literal[tuple(labels)])
     numbers: list[int] = yield from AskUser(
-        t("review.which"), schema, details=shown, labels=labels, approvers=who, to=where
+        t("review.which"), some_of(labels), details=shown, labels=labels, approvers=who, to=where
     )
     return [f.id for n, f in enumerate(new, 1) if min(n, MOST_OPTIONS) not in numbers]

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from nodbot import Flow, Parallel, Prompt, StepFailed
 from nodbot.tools import prompt_text
 from nodbot.tools.diffs import FileDiff
-from nodbot.tools.rules import Finding
+from nodbot.tools.findings import Finding
 
 from .claims import Sighting, cut
 from .parts import around
@@ -28,21 +28,18 @@ def challenge(
     judge: Reader, found: Sequence[Sighting], files: Mapping[str, FileDiff], *, fresh: bool
 ) -> Flow[list[Sighting]]:
     """The same findings, of which the first that have a line are judged. `judge` notes failures."""
-    prompts = {
-        at: Prompt(
-            prompt_text("refute"),
-            Ruling,
-            data=_case(finding, around(files[finding.path], line, judge.model.context, REACH)),
-            name="refute",
-            model=judge.name,
-            fresh=fresh,
-        )
-        for at, finding, line in [
-            (at, finding, line)
-            for at, (finding, line) in enumerate(found)
-            if line and finding.evidence != "not_found"
-        ][:MOST]
-    }
+    prompts: dict[int, Prompt[Ruling]] = {}
+    for at, (finding, line) in enumerate(found):
+        if line and finding.evidence != "not_found" and len(prompts) < MOST:
+            case = _case(finding, around(files[finding.path], line, judge.model.context, REACH))
+            prompts[at] = Prompt(
+                prompt_text("refute"),
+                Ruling,
+                data=case,
+                name="refute",
+                model=judge.name,
+                fresh=fresh,
+            )
     outcomes = (yield from Parallel(prompts.values()).outcomes()) if prompts else []
     judged = list(found)
     for at, ruling in zip(prompts, outcomes, strict=True):

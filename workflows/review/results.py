@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 from pydantic import TypeAdapter
 
+from nodbot.tools.findings import Finding
 from nodbot.tools.reviews.ledger import Review
 from nodbot.tools.reviews.posting import Posted
-from nodbot.tools.rules import Finding
 
 from . import verdicts
 from .examining import Examined

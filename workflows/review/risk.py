@@ -7,7 +7,7 @@ from typing import Literal
 
 from nodbot.tools import series, t
 from nodbot.tools.diffs import FileDiff
-from nodbot.tools.rules import Finding
+from nodbot.tools.findings import Finding
 
 from .examining import Examined
 

@@ -3,7 +3,7 @@
 from nodbot import Call, Context, Flow, Say, workflow
 from nodbot.tools import Refused, t
 from nodbot.tools.approvals import by_agent, guarded
-from nodbot.tools.merges import fetch_mr, find_offer
+from nodbot.tools.reviews.fetching import fetch_mr, find_offer
 from nodbot.tools.reviews.ledger import mark_reviewed, record_review
 from nodbot.tools.targets import Target, read_change
 

@@ -5,17 +5,15 @@ from dataclasses import replace
 
 from nodbot import Button, Card, Context, Section
 from nodbot.tools import marks, spent, t
-from nodbot.tools.merges import Terms
+from nodbot.tools.findings import Finding
+from nodbot.tools.reviews.fetching import Terms
 from nodbot.tools.reviews.ledger import Review
 from nodbot.tools.reviews.posting import Posted
-from nodbot.tools.rules import Finding
 
 from . import listing, risk, verdicts
 from .drafting import Draft
 from .examining import Examined
 from .verdicts import listed
-
-__all__ = ["card", "listed", "risk_field", "sections"]
 
 
 def card(

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from nodbot import Section, StepFailed
 from nodbot.tools import Tone, labelled, sentences, t
 from nodbot.tools.diffs import FileDiff
+from nodbot.tools.findings import Finding
 from nodbot.tools.reviews.notes import tally
-from nodbot.tools.rules import Finding
 
 from .examining import Examined
 from .readers import Reader

@@ -15,9 +15,9 @@ from nodbot.i18n import t
 from nodbot.tools import linters, patches, rules, screening
 from nodbot.tools.box import Toolbox
 from nodbot.tools.diffs import LARGEST, FileDiff
+from nodbot.tools.findings import Finding, ranked
 from nodbot.tools.git import GitError, commit_id, empty_tree, git
 from nodbot.tools.patterns import TooSlow
-from nodbot.tools.rules import Finding
 
 MOST_UNHIDDEN = 100  # files; each takes a run of git
 
@@ -168,17 +168,6 @@ def _screened(
         return by(rules.with_own(base, own) if own else base)
     except TooSlow as slow:
         return by(rules.without_own(base, t("rules.own_too_slow", pattern=slow)))
-
-
-def ranked(findings: Iterable[Finding]) -> list[Finding]:
-    return sorted(findings, key=rank)
-
-
-def rank(finding: Finding) -> tuple[int, bool, int, float, str, int]:
-    """By severity; then rules before models; then by agreement, confidence and place."""
-    severity = rules.SEVERITIES.index(finding.severity)
-    backing = (finding.source != "rule", -finding.votes, -finding.confidence)
-    return severity, *backing, finding.path, finding.line or 0
 
 
 def _read(

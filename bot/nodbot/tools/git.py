@@ -15,6 +15,7 @@ from nodbot.errors import ServiceError
 from nodbot.i18n import t
 from nodbot.textfiles import decode
 
+UNCONFIGURED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 # These are set inside a git hook, and would point every command at that hook's repository.
 _INHERITED = (
     "GIT_DIR",
@@ -89,18 +90,9 @@ def compare(old: bytes, new: bytes) -> bytes:
         folder = Path(name)
         (folder / "old").write_bytes(old)
         (folder / "new").write_bytes(new)
-        plain = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
         try:
-            git(
-                folder,
-                "diff",
-                "--no-index",
-                "--no-ext-diff",
-                "--output=diff",
-                "old",
-                "new",
-                env=plain,
-            )
+            options = ("--no-index", "--no-ext-diff", "--output=diff")
+            git(folder, "diff", *options, "old", "new", env=UNCONFIGURED)
         except GitError as error:
             if error.status != 1:  # which only says that they differ
                 raise

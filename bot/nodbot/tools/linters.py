@@ -18,7 +18,8 @@ from nodbot.settings.repos import CheckSettings
 from nodbot.tools import screening
 from nodbot.tools.box import Toolbox
 from nodbot.tools.diffs import FileDiff
-from nodbot.tools.rules import Finding, Rulebook, matches
+from nodbot.tools.findings import Finding
+from nodbot.tools.rules import Rulebook, matches
 
 # A file's content after the change, or None if it is not to be had.
 Contents = Callable[[str], bytes | None]

@@ -10,7 +10,7 @@ from nodbot.i18n import aside, t
 from nodbot.replay import values
 from nodbot.replay.history import History
 from nodbot.tools import tallies
-from nodbot.tools.rules import Finding
+from nodbot.tools.findings import Finding
 
 DAYS, MOST = 90, 500  # for how long, and how many of one review's findings, can be marked
 HANDLE = 4

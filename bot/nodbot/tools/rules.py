@@ -21,56 +21,15 @@ from nodbot.settings.fields import OneOrMore, Table, Word
 from nodbot.settings.repos import ReviewSettings
 from nodbot.textfiles import decode
 from nodbot.tools import patterns
+from nodbot.tools.findings import Severity
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
-Severity = Literal["high", "medium", "low"]
-SEVERITIES: tuple[Severity, ...] = ("high", "medium", "low")
-State = Literal["new", "posted", "dismissed", "fixed", "folded"]
-Evidence = Literal["exact", "moved", "unquoted", "not_found"]
-SecondPass = Literal["upheld", "refuted", "unknown"]
 OWN_FILE = ".nodbot.toml"
 LARGEST_OWN, LONGEST_GUIDELINES = 64 * 1024, 4000
 OWN_SECONDS = 5.0  # for all of a repository's patterns, in one review
 _SUFFIXES = (".yaml", ".yml")
-
-
-@dataclass(frozen=True)
-class Finding:
-    """`line` counts in the new file, and is None for a file as a whole. `rule` is a rule's id.
-
-    `suggestion` is the code to put in the line's place. `id` and `state` are given by `reviews`.
-
-    The rest is a model's finding's. `models` reported it, when asked with that version of the
-    `template`: `votes` of the `readers` that read its file. `also` has their other titles for it.
-    """
-
-    path: str
-    line: int | None
-    severity: Severity
-    source: Literal["rule", "model"]
-    title: str
-    detail: str = ""
-    quote: str = ""
-    rule: str | None = None
-    suggestion: str | None = None
-    id: str = ""
-    state: State = "new"
-    confidence: float = 1.0
-    models: tuple[str, ...] = ()
-    template: str | None = None
-    votes: int = 0
-    readers: int = 0
-    also: tuple[str, ...] = ()
-    evidence: Evidence | None = None
-    second_pass: SecondPass | None = None
-    rebuttal: str = ""
-
-    @property
-    def place(self) -> str:
-        path = self.path.replace("\n", "\\n")
-        return f"{path}:{self.line}" if self.line else path
 
 
 @lru_cache(maxsize=512)
@@ -230,7 +189,7 @@ def with_own(base: Rulebook, raw: bytes) -> Rulebook:
     )
     for number, given in enumerate(own.rules, 1):
         try:
-            _add_own(base, book, {name.strip().lower(): value for name, value in given.items()})
+            _add_own(base, book, given)
         except ValueError as error:
             name, cause = given.get("id", number), _problem(error)
             book.problems.append(t("rules.own_rule_unused", file=OWN_FILE, rule=name, cause=cause))
@@ -254,10 +213,11 @@ def _add_own(base: Rulebook, book: Rulebook, given: dict[str, Any]) -> None:
 
 
 def _problem(error: Exception) -> str:
-    problem = explain(error) if isinstance(error, ValidationError) else phrase(error)
-    if problem.endswith((".", "?", "。", "？")):
-        return problem
-    return t("common.sentence", text=problem)
+    return _sentence(explain(error) if isinstance(error, ValidationError) else phrase(error))
+
+
+def _sentence(text: str) -> str:
+    return text if text.endswith((".", "?", "。", "？")) else t("common.sentence", text=text)
 
 
 def _files(place: Path) -> list[Path]:
@@ -286,7 +246,7 @@ def _add(book: Rulebook, path: Path) -> None:
         book.generated += content.generated
         for given, line in zip(content.rules, lines, strict=True):
             try:
-                rule = _rule(book, {name.strip().lower(): value for name, value in given.items()})
+                rule = _rule(book, given)
             except ValueError as error:
                 raise _bad(path, line, _problem(error), str(given.get("id", ""))) from None
             book.rules[rule.id] = rule
@@ -294,7 +254,8 @@ def _add(book: Rulebook, path: Path) -> None:
 
 def _rule(book: Rulebook, given: dict[str, Any]) -> Rule:
     """An id that is already known changes only the keys that are given."""
-    given = {name.replace("-", "_"): value for name, value in given.items() if value is not None}
+    tidy = ((name.strip().lower().replace("-", "_"), value) for name, value in given.items())
+    given = {name: value for name, value in tidy if value is not None}
     if not (id := str(given.get("id", "")).strip().lower()):
         raise ValueError(t("rules.no_id"))
     if id not in book.rules and "title" not in given:
@@ -338,6 +299,4 @@ def _bad(path: Path, line: int, problem: str, rule: str = "") -> SettingsError:
     place = t("rules.place", path=path, line=line)
     if rule:
         place = t("rules.in_rule", place=place, rule=rule)
-    if not problem.endswith((".", "?", "。", "？")):
-        problem = t("common.sentence", text=problem)
-    return SettingsError(labelled(place, problem))
+    return SettingsError(labelled(place, _sentence(problem)))

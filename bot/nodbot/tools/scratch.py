@@ -1,11 +1,10 @@
 """The scratch repository that the demo reviews and commits to."""
 
-import os
 from pathlib import Path
 
 from nodbot.errors import UsageError
 from nodbot.i18n import t
-from nodbot.tools.git import git
+from nodbot.tools.git import UNCONFIGURED, git
 
 # In pieces, or scanners would report this file.
 _FAKE_TOKEN = "glpat" + "-" + "Zk3vQ8mW1xTb7RcN5yLd"
@@ -29,7 +28,7 @@ def make(folder: Path) -> Path:
         raise UsageError(t("demo.not_empty", path=folder))
 
     def run(*args: str) -> None:
-        git(folder, *args, env={"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"})
+        git(folder, *args, env=UNCONFIGURED)
 
     run("init", "--quiet", "--template=", "--initial-branch=main")
     # These override the person's own configuration for the commands that come later.

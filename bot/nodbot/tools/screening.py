@@ -9,7 +9,8 @@ from itertools import accumulate, chain
 from nodbot.i18n import labelled, phrase, sentences, t
 from nodbot.masking import MASK, Found, Masker, hide, looks_encoded
 from nodbot.tools.diffs import FileDiff, Line, Skip
-from nodbot.tools.rules import Finding, Rule, Rulebook
+from nodbot.tools.findings import Finding
+from nodbot.tools.rules import Rule, Rulebook
 
 MOST = 20  # findings of one rule in one file
 WIDEST = 1000  # characters of a line that a pattern sees, so that a long line cannot stall it

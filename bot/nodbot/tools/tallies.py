@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from nodbot.replay.history import Json
-from nodbot.tools.rules import Finding
+from nodbot.tools.findings import Finding
 
 if TYPE_CHECKING:
     from nodbot.store import Store

@@ -48,9 +48,8 @@ def _stage(checkout: Checkout, snapshot: Snapshot) -> None:
 def _differences(checkout: Checkout, tree: str) -> dict[bytes, bytes]:
     """The tree's mode and id, or zeros, for each path where the index has something else."""
     options = ("--no-renames", "--ita-invisible-in-index", "--ignore-submodules=none")
-    fields = checkout.raw("diff-index", "--cached", "--raw", "-z", *options, tree, "--").split(
-        b"\0"
-    )
+    listed = checkout.raw("diff-index", "--cached", "--raw", "-z", *options, tree, "--")
+    fields = listed.split(b"\0")
     return {
         path: b" ".join(record.removeprefix(b":").split()[0:3:2])
         for record, path in zip(fields[:-1:2], fields[1::2], strict=True)

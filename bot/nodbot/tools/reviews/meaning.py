@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from nodbot.tools.rules import SEVERITIES, Finding
+from nodbot.tools.findings import SEVERITIES, Finding
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_A-Za-z\u4e00-\u9fff]+")
 _HAN = re.compile(r"[\u4e00-\u9fff]+")

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from nodbot.i18n import aside, labelled, sentences, series, t
+from nodbot.tools.findings import SEVERITIES, Finding, Severity
 from nodbot.tools.forges.markdown import code, text
 from nodbot.tools.reviews.ledger import Review
 from nodbot.tools.reviews.tracking import Tracked
-from nodbot.tools.rules import SEVERITIES, Finding, Severity
 
 IN_FULL = 20  # findings without a comment; the rest get a line each
 _ADDRESS = re.compile(r"https?://[\w.:/#%~+=?&@-]+", re.A)
@@ -36,9 +36,8 @@ def tally(findings: Iterable[Finding]) -> str:
 
 
 def _severity(severity: Severity) -> str:
-    return {"high": t("review.high"), "medium": t("review.medium"), "low": t("review.low")}[
-        severity
-    ]
+    words = {"high": t("review.high"), "medium": t("review.medium"), "low": t("review.low")}
+    return words[severity]
 
 
 def comment(one: Tracked, head: str) -> str:

@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from nodbot.tools.diffs import HUNK, FileDiff, Line
+from nodbot.tools.findings import Finding
 from nodbot.tools.forges.base import Anchor
-from nodbot.tools.rules import Finding
 
 SAME_PLACE = 3  # the likeness of two spots that have the same neighbours on one side
 _WEIGHTS = (1, 2, 2, 1)

@@ -15,11 +15,11 @@ from itertools import count
 from typing import Any
 
 from nodbot.tools import screening
-from nodbot.tools.changes import Change, rank
+from nodbot.tools.changes import Change
+from nodbot.tools.findings import Finding, State, rank
 from nodbot.tools.forges.base import Anchor
 from nodbot.tools.reviews.meaning import graver, shared_words
 from nodbot.tools.reviews.spots import SAME_PLACE, Place, Places, Spot
-from nodbot.tools.rules import Finding, State
 
 NEAR = 3  # lines by which a model may miss the one that it named before
 _SCORE = (

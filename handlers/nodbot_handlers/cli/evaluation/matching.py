@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from nodbot.tools.changes import Change
-from nodbot.tools.rules import Finding
+from nodbot.tools.findings import Finding
 from nodbot_handlers.cli.evaluation.cases import Case, Fault
 
 TOLERANCE = 2  # lines, on either side of a label

@@ -9,7 +9,7 @@ from nodbot.i18n import aside, labelled, t
 from nodbot.replay.history import Json
 from nodbot.replay.report import money
 from nodbot.settings import Settings
-from nodbot.tools.rules import Finding
+from nodbot.tools.findings import Finding
 from nodbot_handlers.cli.evaluation import matching
 from nodbot_handlers.cli.evaluation.cases import Case, Fault
 from nodbot_handlers.cli.evaluation.matching import Share, Verdict

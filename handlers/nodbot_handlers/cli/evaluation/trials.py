@@ -21,7 +21,7 @@ from nodbot.settings.models import BudgetSettings
 from nodbot.steps import Prompt
 from nodbot.store import Store
 from nodbot.tools.changes import Change
-from nodbot.tools.rules import Finding
+from nodbot.tools.findings import Finding
 from nodbot_handlers.cli.evaluation import matching
 from nodbot_handlers.cli.evaluation.cases import Case
 from nodbot_handlers.cli.evaluation.contenders import Contender
