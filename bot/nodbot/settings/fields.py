@@ -1,8 +1,9 @@
 """The kinds of value that settings are made of, and the table that holds them."""
 
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 from urllib.parse import unquote, urlsplit
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -12,13 +13,18 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetPydanticSchema,
     SecretStr,
+    TypeAdapter,
     ValidationInfo,
     model_validator,
 )
+from pydantic_core import CoreSchema, core_schema
 
 from nodbot.durations import seconds
 from nodbot.i18n import sentences, series, suggestion, t
+
+T = TypeVar("T")
 
 
 def _beside_file(path: Path, info: ValidationInfo) -> Path:
@@ -72,6 +78,17 @@ Url = Annotated[str, AfterValidator(_address)]
 Token = Annotated[SecretStr, BeforeValidator(_token)]
 SecretUrl = Annotated[SecretStr, BeforeValidator(_secret_address)]
 Seconds = Annotated[float, BeforeValidator(_duration), Field(gt=0)]
+
+
+def _built_on_use(kind: Any, _: object) -> CoreSchema:
+    adapter = cache(lambda: TypeAdapter(kind))
+    return core_schema.with_info_plain_validator_function(
+        lambda value, info: adapter().validate_python(value, context=info.context)
+    )
+
+
+# Building the validator of every section would be a sixth of a command's start.
+Section = Annotated[T, GetPydanticSchema(_built_on_use)]
 
 
 class Table(BaseModel):

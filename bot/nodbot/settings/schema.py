@@ -23,6 +23,7 @@ from nodbot.settings.fields import (
     OneOrMore,
     Paths,
     Seconds,
+    Section,
     Table,
     Token,
     Url,
@@ -95,31 +96,31 @@ class Settings(Table):
     retention: Seconds = 90 * 86400
     workflows: Paths = []
     prompts: LocalPath | None = None
-    models: dict[str, ModelSettings] = {}
-    budget: BudgetSettings = Field(default_factory=BudgetSettings)
-    forges: dict[str, ForgeSettings] = {}
-    repos: dict[str, RepoSettings] = {}
+    models: Section[dict[str, ModelSettings]] = {}
+    budget: Section[BudgetSettings] = Field(default_factory=BudgetSettings)
+    forges: Section[dict[str, ForgeSettings]] = {}
+    repos: Section[dict[str, RepoSettings]] = {}
     folders: dict[str, LocalPath] = {}
-    slack: SlackSettings | None = None
-    wecom: WeComSettings | None = None
-    web: WebSettings = Field(default_factory=WebSettings)
-    server: ServerSettings | None = None
-    channels: dict[str, ChannelSettings] = {}
-    people: dict[str, PersonSettings] = {}
+    slack: Section[SlackSettings | None] = None
+    wecom: Section[WeComSettings | None] = None
+    web: Section[WebSettings] = Field(default_factory=WebSettings)
+    server: Section[ServerSettings | None] = None
+    channels: Section[dict[str, ChannelSettings]] = {}
+    people: Section[dict[str, PersonSettings]] = {}
     access: dict[str, Names] = {}
-    approvals: dict[str, ApprovalSettings] = {}
-    schedules: dict[str, ScheduleSettings] = {}
-    watch: WatchSettings = Field(default_factory=WatchSettings)
-    review: ReviewSettings = Field(default_factory=ReviewSettings)
-    commit: CommitSettings = Field(default_factory=CommitSettings)
-    agent: AgentSettings = Field(default_factory=AgentSettings)
-    services: dict[str, ServiceSettings] = {}
-    commands: dict[str, CommandSettings] = {}
-    dump: DumpSettings = Field(default_factory=DumpSettings)
+    approvals: Section[dict[str, ApprovalSettings]] = {}
+    schedules: Section[dict[str, ScheduleSettings]] = {}
+    watch: Section[WatchSettings] = Field(default_factory=WatchSettings)
+    review: Section[ReviewSettings] = Field(default_factory=ReviewSettings)
+    commit: Section[CommitSettings] = Field(default_factory=CommitSettings)
+    agent: Section[AgentSettings] = Field(default_factory=AgentSettings)
+    services: Section[dict[str, ServiceSettings]] = {}
+    commands: Section[dict[str, CommandSettings]] = {}
+    dump: Section[DumpSettings] = Field(default_factory=DumpSettings)
     vars: dict[str, Any] = {}
     secrets: dict[str, SecretStr] = {}
-    network: NetworkSettings = Field(default_factory=NetworkSettings)
-    cluster: ClusterSettings | None = None
+    network: Section[NetworkSettings] = Field(default_factory=NetworkSettings)
+    cluster: Section[ClusterSettings | None] = None
 
     @field_validator("timezone")
     @classmethod
