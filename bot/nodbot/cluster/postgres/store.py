@@ -25,6 +25,7 @@ LOOK_UP = 0.25  # how often a listener sees whether it should stop
 class PostgresStore(Store):
     files: PostgresFiles
     memory: tables.PostgresMemory
+    spans_machines = True
 
     def __init__(
         self, address: str, root: Path, clock: Callable[[], float], report: Callable[[str], None]
