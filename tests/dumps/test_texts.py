@@ -182,6 +182,7 @@ def test_what_leaves_a_signature_as_it_is():
         ],
         ["ucrtbase!abort+0x4e", "ucrtbase!terminate+0x1f", "VCRUNTIME140+0x95b", pay, run, main],
         ["KERNELBASE!RaiseFailFastException+0x1", "till!_invoke_watson+0x1", pay, run, main],
+        ["till!std::vector<int>::at+0x1", pay, run, main],
         [*handler, pay, run, main],
         [pay, *[run] * 40, main],
     ]

@@ -35,14 +35,15 @@ def card(found: Triage, cost: str) -> Card:
         steps = "\n".join(f"{n}. {step}" for n, step in enumerate(said.next_steps, 1))
         sections += [Section(t("dump.cause"), said.cause)]
         sections += [Section(t("dump.next_steps"), steps)] if steps else []
-    if found.frames:
-        sections.append(Section(t("dump.stack"), code=_stack(found.frames, SHOWN)))
+    if culprit := _culprit(found):
+        shown = min(max(SHOWN, found.frames.index(culprit) + 5), SENT)
+        sections.append(Section(t("dump.stack"), code=_stack(found.frames, shown)))
     if found.notes:
         sections.append(Section(t("dump.notes"), "\n".join(found.notes), tone="warning"))
     if found.model_error:
         how = labelled(t("dump.model_failed"), found.model_error)
     elif found.model:
-        how = aside(t("dump.by_model", name=found.model), cost)
+        how = t("dump.by_model", name=cost or found.model)
     else:
         how = t("dump.reused") if said else t("dump.no_model")
     footer = " · ".join(filter(None, [found.file, found.debugger, how]))

@@ -20,14 +20,13 @@ _SYSTEM = re.compile(
 )
 # For a program that is linked statically, and for text that names no modules.
 _PLUMBING = re.compile(
-    r"_*(?:GI_.*|libc_.*|pthread_kill.*|raise|gsignal|abort|assert_fail.*|w?assert|assert_rtn"
+    r"_*+(?:GI_.*|libc_.*|pthread_kill.*|raise|gsignal|abort|assert_fail.*|w?assert|assert_rtn"
     r"|malloc_printerr|int_(?:free|malloc|realloc).*|(?:stack_chk|fortify|chk)_fail|kernel_vsyscall"
-    r"|cxa_(?:re)?throw|cxxabiv1::.*|gnu_cxx::__verbose.*|(?:std::)?terminate|std::__throw_.*"
-    r"|CxxThrowException|invoke_watson|invalid_parameter.*|report_\w*failure|purecall"
-    r"|(?:mem|str)[a-z]+_(?:sse|avx|evex).*|rust_panic.*|rust_begin_unwind|(?:std|core)::panic.*"
-    r"|std::sys::.*abort_internal|runtime\..*|sanitizer::.*|[a-z]{1,2}san(?:_|::).*|g_assertion_.*"
-    r"|.*FailFast.*|(?<=_)(?:start|clone3?)|start_thread|scrt_common_main.*|invoke_main"
-    r"|\w*CRTStartup)"
+    r"|cxa_(?:re)?throw|terminate|(?:std|cxxabiv1|gnu_cxx|core::panicking|sanitizer)::.*"
+    r"|CxxThrowException|invoke_watson|invalid_parameter.*|report_\w*failure|purecall|.*FailFast.*"
+    r"|(?:mem|str)[a-z]+_(?:sse|avx|evex).*|rust_panic.*|rust_begin_unwind|runtime\..*"
+    r"|[a-z]{1,2}san(?:_|::).*|g_assertion_.*|(?<=_)(?:start|clone3?)|start_thread"
+    r"|scrt_common_main.*|invoke_main|\w*CRTStartup)"
 )
 # Above one of these is a handler, which runs alike after every crash.
 _DISPATCH = re.compile(r"<signal handler called>|_sigtramp|__restore_rt|KiUserExceptionDispatch\w*")
@@ -39,7 +38,7 @@ _BUILD_NOISE = re.compile(
 
 def function(frame: Frame) -> str:
     """Without its module, and what only one compiler or one build adds."""
-    name = frame.symbol.removeprefix(f"{frame.module}!")
+    name = frame.symbol.removeprefix(f"{frame.module}!")[:400]
     return _BUILD_NOISE.sub("", _BUILD_NOISE.sub("", name))
 
 

@@ -4,6 +4,7 @@ import re
 
 from nodbot.i18n import series, t
 from nodbot.tools.dumps.crash import DEEPEST, Crash, Frame
+from nodbot.tools.dumps.signatures import nameless
 
 # Markdown may have eaten the backtick in a 64-bit address.
 _ADDRESS = r"(?:[0-9a-f-]{8}`?[0-9a-f-]{8}|[0-9a-f-]{8})"
@@ -43,7 +44,7 @@ def read(lines: list[str]) -> Crash:
     if blamed and file and line:
         blamed.source = blamed.source or f"{file}:{line}"
     if unsure := {
-        f.module: 0 for f in crash.frames if f.module and re.search(r"!.*\+0x", f.symbol)
+        f.module: 0 for f in crash.frames if f.module and "!" in f.symbol and nameless(f)
     }:
         crash.notes.append(t("dump.nearest_export", modules=series(list(unsure)[:5])))
     if "WRONG_SYMBOLS" in (crash.bucket or ""):
