@@ -87,6 +87,7 @@ class Answering:
             question
             for question, places in self._engine.waiting_at(request.conversation, request.person)
             if not request.in_thread or any(place.thread == thread for place in places)
+            if request.at is None or question.asked <= request.at
         ]
         yes_or_no = word in questions.YES | questions.NO
         fitting = [question for question in here if _fits(question.shown["control"], word)]

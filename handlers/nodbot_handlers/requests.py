@@ -31,6 +31,7 @@ class Request:
     `direct` is set in a chat platform's direct message, where nobody else sees the reply.
     `how` is recorded with an answer: see `Answer`.
     `beside` is the thread of the card whose button was clicked, if that is not `conversation`.
+    `at` is when it was sent, if that may be long ago. It cannot mean a question asked since.
     """
 
     person: Person
@@ -42,6 +43,7 @@ class Request:
     direct: bool = False
     how: str = ""
     beside: Conversation | None = None
+    at: float | None = None
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from weakref import WeakValueDictionary
 
 from nodbot.app import App
 from nodbot.cards import Card, Section
@@ -30,7 +31,7 @@ class Router:
         """`own_commands` are the surface's, which a typo may have meant."""
         self._app, self._engine, self._own_commands = app, app.engine, own_commands
         self._answers = Answering(app)
-        self._in_flight: set[str] = set()
+        self._turns: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
         self._lock = threading.Lock()
         self._commands: dict[str, Callable[[Request, list[str]], Reply]] = {
             "run": self._run,
@@ -87,14 +88,15 @@ class Router:
                 return Reply(card, "usage" if isinstance(error, UsageError) else "refused")
 
     def _once(self, key: str, work: Callable[[], Reply]) -> Reply:
-        """The mark is made after the work, so that a delivery cut short by a kill is done again."""
+        """The mark is made after the work, so that a delivery cut short by a kill is done again.
+
+        A copy that comes meanwhile waits: its acknowledgement would stand for the first one too.
+        """
         memory, mark = self._app.store.memory, f"nodbot:event:{key}"
         with self._lock:
-            if key in self._in_flight:
-                return Reply()
-            self._in_flight.add(key)
-        try:
-            if memory.get(mark) or self._app.store.index.keyed(f"event:{key}"):
+            turn = self._turns.setdefault(key, threading.Semaphore())
+        with turn:
+            if memory.get(mark) or starting.started(self._app, f"event:{key}"):
                 return Reply()
             try:
                 return work()
@@ -102,8 +104,6 @@ class Router:
                 with suppress(NodbotError):
                     if not self._app.store.index.keyed(f"event:{key}"):  # a run is its own mark
                         memory.set(mark, True, REMEMBER_EVENTS)
-        finally:
-            self._in_flight.discard(key)
 
     def _line(self, request: Request, text: str) -> Reply:
         request, text = pasting.pasted(request, text)

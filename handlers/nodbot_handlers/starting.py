@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from nodbot import arguments
 from nodbot.app import App
@@ -10,7 +11,7 @@ from nodbot.errors import UsageError, WorkflowError
 from nodbot.i18n import suggestion, t
 from nodbot.people import MCP, TERMINAL, Conversation
 from nodbot.replay.history import Json
-from nodbot.store import Journal
+from nodbot.store import Journal, Missing
 from nodbot_handlers.requests import Request
 
 ME = "me"
@@ -93,6 +94,13 @@ def start(
     except BaseException:
         files.delete(owner)
         raise
+
+
+def started(app: App, key: str) -> str | None:
+    """The run that has this key. After a kill, the index may list one that was never recorded."""
+    with suppress(Missing):
+        return (run := app.store.index.keyed(key)) and app.store.open(run).history.id
+    return None
 
 
 def places(app: App, request: Request, names: Sequence[str]) -> list[Conversation]:

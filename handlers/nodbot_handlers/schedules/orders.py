@@ -12,6 +12,7 @@ from nodbot_handlers import words
 from nodbot_handlers.requests import Reply, Request
 from nodbot_handlers.schedules import looking
 from nodbot_handlers.schedules.schedule import Mark, Schedule, locked
+from nodbot_handlers.starting import started
 
 _VERBS = {
     "pause": "pause", "resume": "resume", "fire": "fire",
@@ -95,7 +96,7 @@ def _fire(app: App, request: Request, schedule: Schedule) -> Reply:
         raise SettingsError(labelled(f"schedules.{schedule.name}", problem))
     key = request.key and f"fired:{request.key}"
     # A chat delivers a command again if the server was killed before it replied.
-    run = app.store.index.keyed(f"{schedule.starter.id}:{key}") if key else None
+    run = started(app, f"{schedule.starter.id}:{key}") if key else None
     if not run:
         if busy := schedule.busy():
             raise Refused(t("schedule.busy", name=schedule.name, run=busy.id))

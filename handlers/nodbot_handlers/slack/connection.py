@@ -29,7 +29,7 @@ T = TypeVar("T")
 PING, PONG_WITHIN = 10.0, 8.0
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 30.0
 SOCKET = "slack socket"  # `health` shows it with the API, as one connection
-ACKERS = 32  # more than can wait for work at once, so some are always free
+ACKERS = 128  # in a burst, this many share one write of the backlog
 
 
 def patiently(
@@ -70,6 +70,11 @@ class Client(SocketModeClient):
     def connect_to_new_endpoint(self, force: bool = False) -> None:
         """The SDK calls this when Slack says that it is about to close the socket."""
         self._renew.set()
+
+    def send_message(self, message: str) -> None:
+        """An acknowledgement whose socket has gone is nothing to log a traceback for."""
+        with suppress(OSError, websocket.WebSocketException):
+            super().send_message(message)
 
     def close(self) -> None:
         """What has been dispatched is acknowledged before the socket closes."""

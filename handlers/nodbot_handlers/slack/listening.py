@@ -1,16 +1,17 @@
 """Takes commands, messages, clicks and submissions from Bolt to the router.
 
-Slack wants each acknowledged within three seconds. The router usually needs a few milliseconds, so
-the acknowledgement waits for it, and then means "on disk". It does not wait long, and not at all
-behind other work.
+Slack wants each acknowledged within three seconds, and an acknowledgement means "on disk". The
+router usually needs a few milliseconds, so it is waited for. It is not waited for long, and not at
+all behind other work: then the request itself goes on disk, in the `Backlog`.
 """
 
 import logging
 import re
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import slack_bolt
@@ -21,24 +22,25 @@ from slack_sdk import WebClient
 from nodbot import log
 from nodbot.app import App
 from nodbot.cards import Card
-from nodbot.errors import NodbotError, Refused, SettingsError
+from nodbot.errors import NodbotError, Refused, SettingsError, StoreError
 from nodbot.i18n import speaking, t
 from nodbot.people import Conversation
 from nodbot.replay.history import Json
 from nodbot.runtime import judge
+from nodbot.runtime.execution import in_thread
 from nodbot.runtime.outbox import Undelivered
 from nodbot.runtime.pool import Pool
 from nodbot_handlers import replies
 from nodbot_handlers.router import Reply, Request, Router, Upload
 from nodbot_handlers.slack import controls, incoming, replying
 from nodbot_handlers.slack.api import Rejected
+from nodbot_handlers.slack.backlog import Backlog, Job
 from nodbot_handlers.slack.connection import Connection, patiently
 from nodbot_handlers.slack.incoming import Origin
 from nodbot_handlers.slack.sending import SlackChannel
 
 PATIENCE = 1.0
 WORKERS = 6  # for each kind of work
-Work = Callable[[Request], Reply]
 Workers = Pool[Callable[[], None]]
 
 
@@ -105,54 +107,61 @@ class Inbox:
         self._commands, self._downloads, self._clicks, self._replies = (
             Workers(WORKERS, lambda job: job()) for _ in range(4)
         )
+        self._backlog, left = Backlog(app), []
+        with suppress(StoreError):  # it must not keep the bot from starting
+            left = self._backlog.left()
+        if left:
+            in_thread(partial(self._resume, left))
 
     def finish(self) -> None:
-        """Put on disk what has been acknowledged."""
+        """Carry out what has been acknowledged."""
         for workers in (self._clicks, self._commands, self._downloads):
             workers.join(60)
         self._stop.set()
+        self._backlog.finish()
         self._replies.join(3)
 
     def command(self, ack: Ack, body: Json) -> None:
-        me = self._channel.api.identity
-
-        def work(request: Request) -> Reply:
-            text = incoming.typed(body.get("text", ""), me.user)
-            known = self._app.setup().workflows.workflows
-            line = incoming.command_line(body["command"], text, me.name, known)
-            return self._router.handle(request, line)
-
-        self._take(self._commands, incoming.of_command(body), work)
+        given = [body["command"], body.get("text", "")]
+        self._take(Job("command", incoming.of_command(body), given))
         ack()
 
     def message(self, body: Json) -> None:
         if origin := incoming.of_message(body):
-            text = incoming.typed(body["event"].get("text") or "", self._channel.api.identity.user)
-            workers = self._downloads if origin.files else self._commands
-            self._take(workers, origin, lambda request: self._router.handle(request, text))
+            self._take(Job("message", origin, body["event"].get("text") or ""))
 
     def click(self, ack: Ack, body: Json) -> None:
-        origin = incoming.of_click(body)
-        self._take(self._clicks, origin, partial(self._clicked, body["actions"][0], origin))
+        action = body["actions"][0]
+        given = [action["action_id"], (action.get("selected_option") or action).get("value", "")]
+        self._take(Job("click", incoming.of_click(body), given))
         ack()
 
     def submission(self, ack: Ack, body: Json) -> None:
         id, origin = incoming.of_submission(body)
-
-        def work(request: Request) -> Reply:
-            control = self._app.engine.question(id)[1].shown["control"]
-            given = controls.submitted(control, body["view"]["state"]["values"])
-            reply = self._router.answer(request, id, *given)
-            return Reply(reply.card, problems=controls.errors(control, reply.problems))
-
-        if problems := self._take(self._clicks, origin, work, modal=True):
+        if problems := self._take(Job("submission", origin, [id, body["view"]["state"]["values"]])):
             ack(response_action="errors", errors=problems)
         else:
             ack()
 
-    def _clicked(self, action: Json, origin: Origin, request: Request) -> Reply:
-        kind = action["action_id"].partition(":")[0]
-        value = (action.get("selected_option") or action).get("value", "")
+    def _work(self, job: Job, request: Request) -> Reply:
+        if job.kind == "click":
+            return self._clicked(job.given[0], job.given[1], job.origin, request)
+        if job.kind == "submission":
+            return self._submitted(job.given[0], job.given[1], request)
+        me = self._channel.api.identity
+        if job.kind == "message":
+            return self._router.handle(request, incoming.typed(job.given, me.user))
+        text, known = incoming.typed(job.given[1], me.user), self._app.setup().workflows.workflows
+        line = incoming.command_line(job.given[0], text, me.name, known)
+        return self._router.handle(request, line)
+
+    def _submitted(self, id: str, values: Json, request: Request) -> Reply:
+        control = self._app.engine.question(id)[1].shown["control"]
+        reply = self._router.answer(request, id, *controls.submitted(control, values))
+        return Reply(reply.card, problems=controls.errors(control, reply.problems))
+
+    def _clicked(self, action: str, value: str, origin: Origin, request: Request) -> Reply:
+        kind = action.partition(":")[0]
         if kind == controls.COMMAND:
             reply = self._router.handle(request, value)
             if reply.run and not reply.card:
@@ -176,22 +185,46 @@ class Inbox:
             raise Refused(t("slack.no_modal", error=error, how=how)) from None
         return Reply()
 
-    def _take(
-        self, workers: Workers, origin: Origin, work: Work, *, modal: bool = False
-    ) -> dict[str, str]:
-        """Have the work done and replied to. Gives a modal's problems, if known in time."""
-        done: Future[Reply] = Future()
-        if workers.submit(lambda: done.set_result(self._attempt(origin, work))):
-            with suppress(TimeoutError):
-                if (problems := done.result(PATIENCE).problems) and modal:
-                    return problems
-        done.add_done_callback(lambda _: self._reply(origin, done.result().card))
+    def _take(self, job: Job) -> dict[str, str]:
+        """Returns once it is on disk, one way or the other. Gives a modal's problems, if known."""
+        done, at_once = self._begin(job)
+        wait([done], PATIENCE * at_once)
+        if done.done() and job.kind == "submission" and (problems := done.result().problems):
+            return problems
+        if not (done.done() or self._backlog.keep(job)):
+            wait([done])
+        done.add_done_callback(partial(self._end, job))
         return {}
 
-    def _attempt(self, origin: Origin, work: Work) -> Reply:
+    def _resume(self, left: list[Job]) -> None:
+        if patiently(lambda: self._channel.api.identity, self._stop):
+            for job in left:
+                self._begin(job)[0].add_done_callback(partial(self._end, job))
+
+    def _begin(self, job: Job) -> tuple[Future[Reply], bool]:
+        """Its outcome, and whether it begins at once."""
+        done: Future[Reply] = Future()
+        typed = job.kind in ("command", "message")
+
+        def work() -> None:
+            if typed:
+                self._backlog.give_way()
+            done.set_result(self._attempt(job))
+
+        workers = self._downloads if job.origin.files else self._commands
+        return done, (workers if typed else self._clicks).submit(work)
+
+    def _end(self, job: Job, done: Future[Reply]) -> None:
+        self._backlog.drop(job)
+        if card := done.result().card:
+            self._replies.submit(
+                lambda: replying.reply(self._channel, job.origin, card, self._stop)
+            )
+
+    def _attempt(self, job: Job) -> Reply:
         with speaking(self._app.settings.language):
             try:
-                return work(self._request(origin))
+                return self._work(job, replace(self._request(job.origin), at=job.at))
             except NodbotError as error:
                 text = self._app.masker.text(str(error))
             except Exception:
@@ -219,7 +252,3 @@ class Inbox:
             direct=origin.channel.startswith("D"),
             beside=Conversation("slack", origin.channel, origin.card) if origin.card else None,
         )
-
-    def _reply(self, origin: Origin, card: Card | None) -> None:
-        if card:
-            self._replies.submit(lambda: replying.reply(self._channel, origin, card, self._stop))
