@@ -116,5 +116,9 @@ def test_damaged_memory_is_reported_once_not_read_as_unset(store):
 
 
 def test_a_second_server_is_refused(store, another):
-    with store.serving(), pytest.raises(Refused, match="Another `nodbot serve`"), another().serving():
+    with (
+        store.serving(),
+        pytest.raises(Refused, match="Another `nodbot serve`"),
+        another().serving(),
+    ):
         pass
