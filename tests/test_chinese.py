@@ -43,6 +43,8 @@ HAN = re.compile("[\u4e00-\u9fff]")
 NAMES = {
     *("nodbot", "git", "slack", "gitlab", "json", "toml", "id", "mb", "utc", "cst", "ca"),
     *("approve-mr", "merge", "agent", "task", "logs", "dump", "file", "migrate", "worker"),
+    *("contract", "revert", "change-setting", "change-api", "grant-permission", "yaml"),
+    *("service", "path", "key", "value", "user", "permission"),
     *("review", "commit", "watch", "digit-sum", "shop", "main", "tester", *words.ALIASES.values()),
 }
 NOT_PROSE = re.compile(

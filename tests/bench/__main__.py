@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from tests.bench import large_diff, runs_page
+from tests.bench import contracts, large_diff, runs_page
 from tests.bench.contenders import Floor, LangGraph, Nodbot
 
 ROUNDS, STEPS, ANSWERS, LONG = 30, 100, 5, 10_000
@@ -90,6 +90,12 @@ def many_runs(folder):
         yield Row("  100,000 runs / 100", many / few, at_most=2)
 
 
+def large_contracts(folder):
+    for case, usual, large in contracts.measure(folder):
+        yield milliseconds(f"A run, by {case}", [usual])
+        yield Row("  ten times as large / usual", large / usual, at_most=12)
+
+
 def main():
     if not importlib.util.find_spec("langgraph"):
         sys.exit("The benchmark needs LangGraph: pip install -e '.[dev,bench]'")
@@ -98,7 +104,7 @@ def main():
     missed = False
     # In the checkout, because the system's temporary folder may be memory, where a sync is free.
     with tempfile.TemporaryDirectory(prefix=".bench-", dir=Path(__file__).parents[2]) as folder:
-        for part in (beside_langgraph, long_run, whole_diff, many_runs):
+        for part in (beside_langgraph, long_run, whole_diff, many_runs, large_contracts):
             for row in part(Path(folder)):
                 print(row, flush=True)
                 missed |= row.missed

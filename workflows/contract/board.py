@@ -1,6 +1,6 @@
 """Where a contract's run stands: its live card, which also carries the audit record."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from nodbot import Context, Flow, Say
@@ -9,6 +9,8 @@ from nodbot.tools.contracts.opening import Contract
 from nodbot.tools.documents import State
 
 from . import showing
+
+_NEAR = 8
 
 
 @dataclass
@@ -30,6 +32,7 @@ class Board:
         self.approvers: list[str] = []
         self.before: dict[str, Any] = {}
         self.written = self.moved = False
+        self._kept = contract.model_dump(mode="json", by_alias=True)
         self._recorded: dict[str, Any] = {}
 
     def mark(self, status: str, note: str = "") -> None:
@@ -59,20 +62,17 @@ class Board:
         yield from self._show()
 
     def _show(self, *, passing: bool = False) -> Flow[None]:
-        record = {
-            "contract": self._recorded.get("contract")
-            or self.contract.model_dump(mode="json", by_alias=True),
-            "steps": [asdict(row) for row in self.rows],
+        """A version that soon passes has only the steps nearby, or a long run's would add up."""
+        rows = self.rows[max(0, self.at - _NEAR) : self.at + _NEAR] if passing else self.rows
+        large = {
+            "contract": self._kept,
             "old": self.old and self.old._asdict(),
             "new": self.new and self.new._asdict(),
-            **{
-                k: getattr(self, k) for k in ("target", "approvers", "before", "written", "outcome")
-            },
+            "before": self.before,
         }
-        # The small parts are repeated each time, since a retry takes back no entry.
-        large = [
-            k for k in ("contract", "old", "new", "before") if record[k] == self._recorded.get(k)
-        ]
-        news, self._recorded = {k: v for k, v in record.items() if k not in large}, record
-        say = Say(showing.progress(self), key="contract")
-        yield from using.recording(say, news, passing=passing)
+        record = {name: part for name, part in large.items() if part != self._recorded.get(name)}
+        record |= {k: getattr(self, k) for k in ("target", "approvers", "written", "outcome")}
+        record |= {f"step {row.id}": {"status": row.status, "note": row.note} for row in rows}
+        self._recorded = large
+        say = Say(showing.progress(self, rows), key="contract")
+        yield from using.recording(say, record, passing=passing)

@@ -75,6 +75,11 @@ class Job:
         self.known = {"params": contract.params, "steps": self.results}
         self.known["run"] = run | {"reverts": contract.undo and contract.undo.run}
         self.previews, self.using = 0, list[Use]()
+        self.wrong = {
+            at: why
+            for at, step in enumerate(self.steps)
+            if isinstance(step, ToolStep) and (why := rules.objection(contract.rules, step.tool))
+        }
 
     def take_steps(self) -> Flow[None]:
         at = 0
@@ -208,11 +213,10 @@ class Job:
 
     def refuse_wrong_tools(self, start: int) -> Flow[None]:
         """As soon as it is sure that a step would need one, so that nothing is left half done."""
-        for at, step in enumerate(self.steps[start:], start):
-            why = isinstance(step, ToolStep) and rules.objection(self.contract.rules, step.tool)
-            self.board.at = at
+        for at, why in self.wrong.items():
+            self.board.at, step = at, self.steps[at]
             with suppress(NotYet):
-                if why and self.applies(step):
+                if at >= start and self.applies(step):
                     stop = Call(using.wrong_tool, t("contract.step_blocked", why=why))
                     yield from stop.named(step.id)
 

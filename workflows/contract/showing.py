@@ -17,7 +17,7 @@ from nodbot.tools.contracts.using import Use
 from nodbot.tools.documents import State
 
 if TYPE_CHECKING:
-    from .board import Board
+    from .board import Board, Row
 
 _MARKS = {
     "pending": "…",
@@ -119,9 +119,9 @@ def _sort(value: Any) -> type:
     return float if is_number(value) else type(value)
 
 
-def progress(board: Board) -> Card:
+def progress(board: Board, rows: list[Row]) -> Card:
     lines, notes = [], [""]
-    for row in board.rows:
+    for row in rows:
         notes.append(row.note.partition("\n")[0][:200])
         line = aside(f"{_MARKS[row.status]} {row.id}", status_word(row.status))
         lines.append(labelled(line, notes[-1]) if notes[-1] not in ("", notes[-2]) else line)

@@ -104,7 +104,7 @@ def doctor(ctx: typer.Context) -> None:
 
 @command(help=t("cli.check"))
 def check(
-    ctx: typer.Context, files: Annotated[list[str] | None, _argument(metavar="[CONTRACT]")] = None
+    ctx: typer.Context, files: Annotated[list[str] | None, _argument(metavar="[FILE]")] = None
 ) -> None:
     from nodbot_handlers.cli import check
 

@@ -13,7 +13,7 @@ from nodbot.i18n import phrase, t
 WrongUsage: Any = typer.BadParameter.__base__
 _IN_HELP = re.compile(
     r"^Usage:|^(?:Options|Commands):$|Show this message and exit\."
-    r"|\b(?:OPTIONS|ARGS|COMMAND|RUN|QUESTION|STATUS|WORKFLOW|VALUE|COMMENT|NAME|TIME|DIR)\b",
+    r"|\b(?:OPTIONS|ARGS|COMMAND|RUN|QUESTION|STATUS|WORKFLOW|VALUE|COMMENT|NAME|TIME|DIR|FILE)\b",
     re.M,
 )
 

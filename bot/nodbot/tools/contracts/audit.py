@@ -45,7 +45,10 @@ def document(history: History) -> dict[str, Any]:
             {} if found["new"]["exists"] else {"removed": True}
         )
     whole["approvers"] = found.get("approvers", [])
-    whole["steps"] = [_given(step | {"status": _status(history, step)}) for step in found["steps"]]
+    rows = {s["id"]: found.get(f"step {s['id']}", {}) for s in contract["steps"]}
+    whole["steps"] = [
+        _given({"id": id, **row, "status": _status(history, row)}) for id, row in rows.items()
+    ]
     for step in run["steps"]:
         answers += [
             {"question": step["name"], **_given(a), "value": a["value"]}
@@ -56,7 +59,7 @@ def document(history: History) -> dict[str, Any]:
 
 def _status(history: History, step: dict[str, Any]) -> str:
     """The engine can end a run without its code, as when a blocked one is cancelled."""
-    status: str = step["status"]
+    status: str = step.get("status", "pending")
     if status == "running" or (status == "pending" and history.status == "cancelled"):
         return _CUT_SHORT.get(history.status, status)
     return status
