@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from zoneinfo import ZoneInfo
+from datetime import datetime
 
 from nodbot.app import App
 from nodbot.cards import Card, Section, Tone
@@ -14,6 +13,7 @@ from nodbot.people import Person
 from nodbot.replay.report import status_word
 from nodbot.runtime.posts import clock_time
 from nodbot.runtime.streaks import streak_of
+from nodbot.zones import local_time, zone_named
 from nodbot_handlers import platforms
 from nodbot_handlers.schedules.rules import Every, Rule
 from nodbot_handlers.schedules.schedule import Mark, Schedule, every_schedule
@@ -84,11 +84,11 @@ def next_tick(rule: Rule, mark: Mark, now: float) -> float | None:
 def times_after(app: App, schedule: Schedule, after: datetime) -> Iterator[datetime]:
     """Its ticks strictly after this time, which is in the schedule's zone unless it has its own."""
     rule, mark = schedule.rule(), Mark.load(app.store, schedule.name)
-    zone = ZoneInfo(rule.zone) if rule.zone else None
+    zone = zone_named(rule.zone)
     moment = (after if after.tzinfo else after.replace(tzinfo=zone)).timestamp()
     phase = mark.phase if mark.rule == rule.id else moment
     while not mark.paused_by and (moment := rule.calendar.after(moment, phase)) < END_OF_TIME:
-        yield datetime.fromtimestamp(moment, UTC).astimezone(zone)
+        yield local_time(moment, rule.zone)
 
 
 def card(app: App, person: Person, found: Sequence[Listed]) -> Card:

@@ -4,13 +4,13 @@ import math
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Protocol
-from zoneinfo import ZoneInfo
 
 from nodbot.durations import seconds
 from nodbot.errors import SettingsError
 from nodbot.i18n import aside, labelled, t
 from nodbot.settings.fields import real_zone
 from nodbot.settings.schedules import ScheduleSettings
+from nodbot.zones import zone_named
 
 
 class Calendar(Protocol):
@@ -75,4 +75,4 @@ def rule_of(given: ScheduleSettings, default_zone: str | None) -> Rule:
 def _cron(line: str, zone: str | None) -> Calendar:
     from nodbot_handlers.schedules.cron import Cron  # APScheduler is slow to import
 
-    return Cron(line, ZoneInfo(zone) if zone else None)
+    return Cron(line, zone_named(zone))

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
-from zoneinfo import ZoneInfo
 
 from nodbot.masking import Masker
+from nodbot.zones import zone_named
 
 KEPT = 200  # items of one list; its count is of all
 LONGEST = 200
@@ -59,5 +59,4 @@ def brief(text: str, longest: int) -> str:
 
 
 def local(moment: datetime, zone: str | None) -> datetime:
-    """With no zone, the machine's."""
-    return moment.astimezone(ZoneInfo(zone) if zone else None)
+    return moment.astimezone(zone_named(zone))

@@ -7,7 +7,6 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import jinja2
 from markupsafe import Markup
@@ -20,6 +19,7 @@ from nodbot.durations import spell
 from nodbot.errors import NodbotError
 from nodbot.i18n import phrase, t
 from nodbot.replay.report import money, status_word
+from nodbot.zones import zone_named
 from nodbot_handlers.web.guard import Visit
 from nodbot_handlers.web.pages import live, text
 
@@ -77,8 +77,7 @@ class Clock:
     """Times as the bot's zone has them."""
 
     def __init__(self, app: App) -> None:
-        name = app.settings.timezone
-        self.now, self.zone = app.engine.clock(), ZoneInfo(name) if name else None
+        self.now, self.zone = app.engine.clock(), zone_named(app.settings.timezone)
 
     def at(self, timestamp: float) -> datetime:
         return datetime.fromtimestamp(timestamp, UTC).astimezone(self.zone)
