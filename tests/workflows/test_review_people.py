@@ -2,7 +2,7 @@
 
 import pytest
 
-from nodbot.errors import ServiceError
+from nodbot.errors import ServiceError, UsageError
 from nodbot.testing import Refused
 from tests.review_support import *  # noqa: F403
 from tests.review_support import PAY, TAX, WATCH, cards, on_both, states, visible
@@ -170,7 +170,8 @@ def test_neither_acts_on_a_head_or_a_target_that_has_moved(bot, forge, mr):
     pushed.answer("yes")
     assert "now goes into release" in retargeted.error
     assert "has moved" in pushed.error and "no longer at" in bot.click(run, "Approve").error
-    assert "first 12" in bot.start("merge", "123", mr.head[:7]).error
+    with pytest.raises(UsageError, match="first 12"):
+        bot.start("merge", "123", mr.head[:7])
     assert (mr.state, mr.approvals) == ("opened", [])
 
 

@@ -5,12 +5,11 @@ from nodbot.tools import t
 from nodbot.tools.approvals import guarded
 from nodbot.tools.forges import Busy
 from nodbot.tools.reviews import deciding
-from nodbot.tools.reviews.deciding import Standing
-from nodbot.tools.targets import Target
+from nodbot.tools.reviews.deciding import CommitId, MrTarget, Standing
 
 
 @workflow
-def approve_mr(ctx: Context, target: Target, commit: str) -> Flow[None]:
+def approve_mr(ctx: Context, target: MrTarget, commit: CommitId) -> Flow[None]:
     """Approve a merge request as the bot, if it is still at COMMIT."""
     mr = yield from Call(deciding.look_at_mr, ctx, target, commit)
     if mr.merged:
@@ -27,7 +26,7 @@ def approve_mr(ctx: Context, target: Target, commit: str) -> Flow[None]:
 
 
 @workflow
-def merge(ctx: Context, target: Target, commit: str) -> Flow[None]:
+def merge(ctx: Context, target: MrTarget, commit: CommitId) -> Flow[None]:
     """Merge a merge request once you confirm, if it is still at COMMIT."""
     mr = yield from Call(deciding.look_at_mr, ctx, target, commit)
     if mr.merged:

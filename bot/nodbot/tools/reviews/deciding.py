@@ -2,13 +2,33 @@
 
 import re
 from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import AfterValidator
 
 from nodbot.context import Context
-from nodbot.errors import NotDone, Refused
+from nodbot.errors import NotDone, Refused, UsageError
 from nodbot.i18n import t
 from nodbot.tools import rules, screening
 from nodbot.tools.forges.base import MergeRequest, checking
 from nodbot.tools.targets import Target
+
+
+def _merge_request(target: Target) -> Target:
+    if target.kind != "mr":
+        raise UsageError(t("review.needs_mr"))
+    return target
+
+
+def _commit(text: str) -> str:
+    # A shorter id could be forged for another commit.
+    if not re.fullmatch("[0-9a-f]{12,64}", commit := text.strip().lower()):
+        raise UsageError(t("review.needs_commit"))
+    return commit
+
+
+MrTarget = Annotated[Target, AfterValidator(_merge_request)]
+CommitId = Annotated[str, AfterValidator(_commit)]
 
 
 @dataclass(frozen=True)
@@ -21,14 +41,9 @@ class Standing:
 
 def look_at_mr(ctx: Context, target: Target, commit: str) -> Standing:
     """Refuses unless it is at `commit`, and open or merged there."""
-    if target.kind != "mr":
-        raise Refused(t("review.needs_mr"))
-    # A shorter id could be forged for another commit.
-    if not re.fullmatch("[0-9a-f]{12,64}", commit := commit.strip().lower()):
-        raise Refused(t("review.needs_commit"))
     with ctx.tools.forge(target.forge) as forge:
         found = forge.fetch(target.project, target.number)
-    if not found.mr.head.startswith(commit):
+    if not found.mr.head.startswith(_commit(commit)):
         raise Refused(t("review.head_moved", target=target.name, old=commit[:8]))
     if found.state == "closed":
         raise Refused(t("review.closed", target=target.name))
