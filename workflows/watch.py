@@ -20,6 +20,7 @@ from nodbot.tools.watching import (
     QUICK_TRIES,
     Found,
     Stuck,
+    failing_too,
     find_due,
     forge_repos,
     list_due,
@@ -50,10 +51,11 @@ def watch(ctx: Context, *repos: Repo) -> Flow[Result | None]:
         raise Refused(t("watch.needs_forge"))
     lists = yield from Parallel(Call(list_due, ctx, repo) for repo in watched).outcomes()
 
-    troubles, started, count, waiting = [], [], 0, 0
+    troubles: dict[str, str] = {}
+    started, count, waiting = [], 0, 0
     for repo, found in zip(watched, lists, strict=True):
         if isinstance(found, StepFailed):
-            troubles.append(labelled(repo.name, found))
+            troubles[repo.name] = labelled(repo.name, found)
             continue
         if found.left:
             yield from Say(t("watch.backlog", repo=repo.name, count=found.left))
@@ -61,7 +63,11 @@ def watch(ctx: Context, *repos: Repo) -> Flow[Result | None]:
         count, waiting = count + found.open, waiting + len(found.due[AT_ONCE:])
 
     if troubles:
-        raise Refused("\n".join(troubles))
+        # A schedule tells only of its first failure in a row.
+        if untold := (yield from Call(failing_too, ctx, list(troubles))):
+            causes = "\n".join(troubles[name] for name in untold)
+            yield from Say(Card(t("watch.failing_too"), causes, tone="bad"))
+        raise Refused("\n".join(troubles.values()))
     if ctx.starter.unattended:
         return None  # the reviews speak for themselves
     summary = t("watch.summary", open=count, count=len(started))
@@ -76,13 +82,13 @@ def _watch_hook(ctx: Context, repo: Repo, number: int, head: str) -> Flow[None]:
         found = yield from Call(find_due, ctx, repo, number, head).retry(4, delay=2)
     except StepFailed:  # it may have been pushed to again, or closed
         found = yield from Call(find_due, ctx, repo, number, "")
-    troubles: list[str] = []
+    troubles: dict[str, str] = {}
     yield from _start_reviews(ctx, found, troubles)
     if troubles:
-        raise Refused(troubles[0])
+        raise Refused("\n".join(troubles.values()))
 
 
-def _start_reviews(ctx: Context, found: Found, troubles: list[str]) -> Flow[list[str]]:
+def _start_reviews(ctx: Context, found: Found, troubles: dict[str, str]) -> Flow[list[str]]:
     if found.stuck:
         yield from Say(_stuck_card(found.stuck))
     started = []
@@ -90,7 +96,7 @@ def _start_reviews(ctx: Context, found: Found, troubles: list[str]) -> Flow[list
         try:
             started.append((yield from start_review(ctx, due)))
         except StepFailed as error:
-            troubles.append(labelled(due.target, error))
+            troubles[due.target] = labelled(due.target, error)
     return started
 
 

@@ -113,6 +113,17 @@ def test_a_repository_that_is_down_stops_no_other_and_is_reported_once(team):
     assert sum("gone" in text for _, text in team.host.posts) == 1
 
 
+def test_a_second_repository_that_goes_down_is_reported_once_too(team):
+    team.configure(repo='[repos.gone]\nforge = "work"\nproject = "web/gone"\n')
+    told = []
+    for down in (False, False, True, True, True, False, True):
+        team.forge.down = down
+        team.poll()
+        told.append(len(team.host.posts))
+    assert told == [1, 1, 2, 2, 2, 2, 3]
+    assert "shop" in team.host.posts[1][1] and "gone" not in team.host.posts[1][1]
+
+
 def test_a_review_that_someone_asked_for_counts(team):
     team.forge.open_mr()
     team.configure("")

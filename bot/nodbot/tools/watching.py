@@ -15,6 +15,7 @@ from nodbot.errors import StoreError
 from nodbot.inputs import Repo
 from nodbot.people import SCHEDULE, Person
 from nodbot.replay.history import History
+from nodbot.runtime.streaks import streak_of
 from nodbot.settings.watch import WatchSettings
 from nodbot.steps import Start
 from nodbot.tools.forges.base import Listed
@@ -109,6 +110,19 @@ def start_review(ctx: Context, due: Due) -> Start:
     step._starter = ctx.starter if ctx.starter.unattended else Person(f"{SCHEDULE}:watch", "watch")
     step._quiet = ctx.starter.id.startswith(f"{SCHEDULE}:")
     return step
+
+
+def failing_too(ctx: Context, names: list[str]) -> list[str]:
+    """Of all that fail in this poll, those that began to while its schedule was failing already."""
+    if not ctx.starter.unattended:
+        return []
+    store, run = ctx._session.store, ctx.run.id
+    began = store.memory.update(
+        f"nodbot:failing:{ctx.starter.id}",
+        lambda kept: {name: (kept or {}).get(name, run) for name in names},
+    )
+    already = streak_of(store, ctx.starter).failing
+    return [name for name in names if already and began[name] == run]
 
 
 def passes(rules: WatchSettings, mr: Listed) -> bool:
