@@ -18,7 +18,7 @@ from nodbot.settings.repos import RepoSettings
 from nodbot.tools import rules
 from nodbot.tools.git import git
 from nodbot_handlers import platforms, signing_in
-from nodbot_handlers.cli.findings import Finding, of_settings_and_workflows, publish
+from nodbot_handlers.cli.checkup import Diagnosis, of_settings_and_workflows, publish
 from nodbot_handlers.cli.output import Options
 
 OLDEST_GIT = (2, 36)  # for `git hook run`
@@ -28,29 +28,29 @@ Check = Callable[[], str]
 def run(options: Options) -> int:
     app = platforms.make_app(options.config, lambda text: None)  # each shows up below
     with speaking(app.settings.language):
-        return publish(options, app, _findings(app))
+        return publish(options, app, _diagnoses(app))
 
 
-def _findings(app: App) -> Iterator[Finding]:
+def _diagnoses(app: App) -> Iterator[Diagnosis]:
     yield from of_settings_and_workflows(app)
     yield from _of_state(app)
     # Side by side, since a service that is down takes its whole time-out.
     tries = [in_thread(partial(_try, name, check)) for name, check in _checks(app)]
     yield from (attempt.result() for attempt in tries)
     if not app.settings.models:
-        yield Finding("models", "note", t("doctor.no_model"))
+        yield Diagnosis("models", "note", t("doctor.no_model"))
     for warning in signing_in.warnings(app):
-        yield Finding("secrets", "note", warning)
+        yield Diagnosis("secrets", "note", warning)
     for path in (app.config, app.config.with_name(".env")):
         if _exposes_secret(app, path):
-            yield Finding("secrets", "note", t("doctor.readable", path=path))
+            yield Diagnosis("secrets", "note", t("doctor.readable", path=path))
 
 
-def _try(name: str, check: Check) -> Finding:
+def _try(name: str, check: Check) -> Diagnosis:
     try:
-        return Finding(name, "ok", check())
+        return Diagnosis(name, "ok", check())
     except NodbotError as error:
-        return Finding(name, "problem", str(error))
+        return Diagnosis(name, "problem", str(error))
 
 
 def _checks(app: App) -> Iterator[tuple[str, Check]]:
@@ -74,16 +74,16 @@ def _checks(app: App) -> Iterator[tuple[str, Check]]:
         yield from platform.checks(app)
 
 
-def _of_state(app: App) -> Iterator[Finding]:
+def _of_state(app: App) -> Iterator[Diagnosis]:
     store = app.store
     active = sum(1 for status in ("running", "waiting") for _ in store.histories(status=status))
     free = shutil.disk_usage(store.root).free >> 20
     text = t("doctor.state", path=store.describe(), count=active, free=free)
-    yield Finding("state", "ok" if free >= 100 else "problem", text)
+    yield Diagnosis("state", "ok" if free >= 100 else "problem", text)
     for path in store.damaged():
-        yield Finding("state", "problem", t("doctor.damaged", path=path))
+        yield Diagnosis("state", "problem", t("doctor.damaged", path=path))
     if unsent := store.index.unsent():
-        yield Finding("state", "note", t("doctor.unsent", count=len(unsent)))
+        yield Diagnosis("state", "note", t("doctor.unsent", count=len(unsent)))
 
 
 def _git() -> str:

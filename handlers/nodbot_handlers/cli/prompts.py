@@ -9,7 +9,7 @@ from nodbot.errors import Refused, SettingsError, UsageError
 from nodbot.i18n import phrase, sentences, series, speaking, suggestion, t
 from nodbot.prompts.heading import heading
 from nodbot_handlers import platforms
-from nodbot_handlers.cli.findings import of_prompts, publish
+from nodbot_handlers.cli.checkup import of_prompts, publish
 from nodbot_handlers.cli.output import DONE, Options, printable
 from nodbot_handlers.cli.screen import Screen
 
