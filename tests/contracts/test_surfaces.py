@@ -1,4 +1,4 @@
-"""The terminal, with real processes; chat; and an MCP host."""
+"""The terminal, with real processes; chat; the HTTP API; and an MCP host."""
 
 import signal
 
@@ -9,9 +9,12 @@ from nodbot_handlers.requests import Upload
 from tests.contracts.support import EXAMPLE, HIDDEN, MENU, RESOURCES, TEMPLATE
 from tests.contracts.test_rules import FINDER
 from tests.fakes.admin import TOKEN, Admin
+from tests.fakes.wecom_robot import FakeRobot
 from tests.mcp.hosts import InMemory
 from tests.support import eventually
 from tests.test_router import Chat
+from tests.web import hosting as web
+from tests.wecom import hosting as wecom
 
 
 def test_the_example_with_no_settings_and_an_answer_from_another_folder(site, tmp_path):
@@ -104,3 +107,35 @@ def test_an_mcp_host_gets_a_typed_tool_and_can_neither_approve_nor_pick_a_tool(s
         assert (server.history(asked).status, menu.read_text()) == ("waiting", MENU)
     finally:
         server.stop()
+
+
+PLACES = '[folders]\nsite = "."\n[access]\nchange-setting = "mei"'
+
+
+def test_where_messages_cannot_be_edited_the_card_comes_only_when_the_run_rests(site, monkeypatch):
+    monkeypatch.setenv("NODBOT_STATE", str(site.state))
+    monkeypatch.setattr("nodbot_handlers.wecom.sending.BETWEEN_UPDATES", 0)
+    (menu := site.root / "menu.yaml").write_text(MENU)
+    with FakeRobot() as fake:
+        robot = wecom.Bot(site, fake)
+        try:
+            robot(settings=wecom.PEOPLE + PLACES)
+            for text in ("change-setting site/menu.yaml admin.visible false", "yes"):
+                fake.dm(text)
+                robot.delivered()
+        finally:
+            robot.stop()
+    cards = [message.text for message in fake.messages if "preview-diff" in (message.text or "")]
+    assert (["▶ confirm" in card for card in cards], menu.read_text()) == ([True, False], HIDDEN)
+
+
+def test_a_template_is_a_route_of_the_api(site, monkeypatch):
+    (site.root / "menu.yaml").write_text(MENU)
+    args = {"file": "site/menu.yaml", "key": "admin.visible", "value": False, "dry-run": True}
+    body = {"workflow": "change-setting", "args": args}
+    with web.Web(site, monkeypatch) as server:
+        server("", web.PEOPLE + PLACES)
+        assert server.client(web.LEAD).post("/api/runs", json=body).status_code == 403
+        mei = server.client(web.MEI)
+        where = mei.post("/api/runs", json=body).headers["location"]
+        assert eventually(lambda: mei.get(where).json()["result"])["outcome"] == "previewed"
