@@ -1,12 +1,9 @@
 """What the tests of `commit` do to a repository, and ask of it."""
 
 from nodbot import Repo
-from nodbot.masking import Masker
-from nodbot.network import Network
 from nodbot.people import Person
-from nodbot.settings.reading import validate
 from nodbot.tools import commits
-from nodbot.tools.box import Toolbox
+from tests.tools.support import toolbox
 
 MEI = Person("login:mei", "mei")
 TOKEN = "glpat" + "-" + "a1B2c3D4e5F6g7H8i9J0"
@@ -14,9 +11,7 @@ TOKEN = "glpat" + "-" + "a1B2c3D4e5F6g7H8i9J0"
 
 def view(checkout, settings=None, run="run1"):
     """The checkout as one run sees it."""
-    found = validate(settings or {}, checkout.path / "nodbot.toml")
-    tools = Toolbox(found, Network(found.network), Masker(found.secret_values()))
-    return commits.Checkout(tools, Repo("shop", checkout.path), run)
+    return commits.Checkout(toolbox(**settings or {}), Repo("shop", checkout.path), run)
 
 
 def land(here, snapshot=None, message="fix: it", approvers=(MEI,)):
