@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export NODBOT_STATE := $(CURDIR)/data/state
 
-.PHONY: run test lint bench test-browser test-mcp-clients test-model test-wecom-sdk
+.PHONY: run test lint bench bench-cluster test-browser test-cluster test-mcp-clients test-model test-wecom-sdk
 
 run: .venv/.installed
 	@$(BIN)/nodbot demo
@@ -22,6 +22,13 @@ bench: .venv/.installed-dev .venv/.installed-bench
 # make test-model MODEL_URL=http://127.0.0.1:11434/v1 MODEL_NAME=qwen2.5-coder
 test-model: .venv/.installed-dev
 	$(BIN)/pytest -q -o addopts=--import-mode=importlib tests/real_model
+
+# These two need PostgreSQL and `temporal`: see docs/cluster.md. The tests mostly wait.
+test-cluster: .venv/.installed-dev
+	$(BIN)/pytest -q -n 3 --dist worksteal -o addopts=--import-mode=importlib tests/cluster
+
+bench-cluster: .venv/.installed-dev
+	$(BIN)/python -m tests.bench.workers
 
 # Needs chromium on PATH.
 test-browser: .venv/.installed-dev

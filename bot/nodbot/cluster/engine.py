@@ -197,7 +197,7 @@ class ClusterEngine(Engine):
         """Each process looks when it starts. After that, one look serves them all."""
         try:
             self.temporal.check()
-            if first or self.store.memory.claim("nodbot:mend", os.urandom(4).hex(), MEND_EVERY / 2):
+            if first or self.store.memory.claim("nodbot:mend", os.urandom(4).hex(), MEND_EVERY - 1):
                 staffed = cache(self._staffed)
                 for run in self.store.index.due(self.clock()):
                     with suppress(Missing, Unreadable):

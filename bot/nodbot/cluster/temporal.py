@@ -115,7 +115,7 @@ class Temporal:
         return await Client.connect(
             self._target,
             namespace=settings.namespace,
-            api_key=settings.api_key and settings.api_key.get_secret_value(),
+            api_key=settings.api_key.get_secret_value() if settings.api_key else None,
             tls=tls,
             connect_timeout=PATIENCE,
             runtime=self._runtime,

@@ -133,7 +133,7 @@ class _Host(Listener):
         except (Missing, Unreadable):
             return loop.Rest(over=True)
         except StoreError as error:
-            log.get().warning(str(error), run=run)
+            self._log_once(run, str(error))
             return None
         except Exception as error:
             if not isinstance(error, NodbotError):
@@ -152,6 +152,9 @@ class _Host(Listener):
         with suppress(NodbotError):
             masked = self._engine.setup().masker.text(text)[:4000]
             self._engine.store.memory.set(trouble_key(run), masked, 6 * MEND_EVERY)
+        self._log_once(run, text)
+
+    def _log_once(self, run: str, text: str) -> None:
         if self._said.get(run) != text:
             self._said[run] = text
             log.get().warning(text, run=run)
