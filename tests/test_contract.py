@@ -127,6 +127,7 @@ def test_a_quorum_an_edit_a_failure_and_a_cancel(bot, site):
     (site.root / "found.txt").write_text("it now")
     bot.types(f"retry {site('runs', '--json').json[0]['id']}")
     bot.sees("Found it now")
+    assert bot.transcript.count("FileNotFoundError") == 1  # losing its button is no news
 
     bot.types("deploy")
     asks(bot, "Deploy to production?")

@@ -60,9 +60,11 @@ class StoreError(NodbotError):
 
 
 class ServiceError(NodbotError):
-    """An outside service or program failed or refused."""
+    """An outside service or program failed or refused. It may have asked us to `wait` (seconds)."""
 
-    wait: float | None = None  # the seconds that it asked to be left alone for
+    def __init__(self, message: str = "", wait: float | None = None) -> None:
+        super().__init__(message)
+        self.wait = wait
 
 
 class Overflow(ServiceError):

@@ -57,7 +57,7 @@ def test_files_come_before_the_question_and_none_holds_it_up(bot, group, png):
 def test_an_upload_that_expired_during_an_outage_is_made_again(bot, group):
     group.errors = {"file": [45009]}
     [trouble] = bot.say(f"Card(files=[{bot.file('a.txt', b'contents')}])")
-    assert trouble.retry_after >= 60
+    assert trouble.wait >= 60
     group.media.clear()
     assert (bot.later(4 * 86400), group.messages) == ([], [("file", ("a.txt", b"contents"))])
 

@@ -56,7 +56,7 @@ def test_a_refusal_names_the_fix_and_not_the_address(bot, receiver, status, fix)
 
 def test_retry_after_holds_for_every_run(bot, receiver):
     receiver.replies = [Response(429, headers={"Retry-After": "120"})]
-    assert bot.say("'one'")[0].retry_after == 120
+    assert bot.say("'one'")[0].wait == 120
     assert (len(bot.say("'two'")), len(receiver.requests)) == (1, 1)
     assert bot.later(121) == []
 
@@ -114,3 +114,15 @@ def test_a_proxy_that_wants_a_login_is_named(bot, receiver):
         bot.configure(receiver.settings + f'[network]\nproxy = "{proxy.url}"\n')
         assert "[network] proxy" in bot.check()
         assert "[network] proxy" in str(bot.say("'hello'")[0])
+
+
+@pytest.mark.parametrize("outage", [[], [Response(0)]], ids=["told", "not yet told"])
+def test_a_failure_that_is_retried_is_told_once(bot, receiver, outage):
+    receiver.replies = list(outage)
+    bot.site.workflow("@workflow\ndef go():\n    yield from ()\n    raise Blocked('Not yet')")
+    bot.type("go --to team")
+    bot.site.workflow("@workflow\ndef go():\n    yield from ()\n    return 'Mended'")
+    assert bot.type(f"retry {bot.id}") == []
+    told = [event["data"]["text"] for event in receiver.events[-2:]]
+    assert "Not yet" in told[0] and told[1] == "Mended"
+    assert len(receiver.requests) == 2 + len(outage)

@@ -25,6 +25,7 @@ from nodbot import (
 )
 from nodbot.errors import ServiceError, UsageError
 from nodbot.runtime import survivors
+from nodbot.runtime.posts import post_for
 from nodbot.testing import Harness, Refused
 from tests.replay.test_code_changes import ask, call, effect, version
 from tests.support import eventually
@@ -336,3 +337,20 @@ def test_sleeping_until_a_time_that_has_passed_goes_straight_on(bot):
 def test_a_local_servers_stand_in_for_a_key_is_not_masked(bot):
     bot.configure({"models": {"a": {"url": "http://127.0.0.1", "model": "m", "key": "ollama"}}})
     assert bot.start(version(call("ollama.py"))).result == ["ollama.py"]
+
+
+@pytest.mark.parametrize("order", ["retry", "cancel"])
+def test_only_a_runs_present_ending_offers_a_retry(bot, order):
+    @workflow
+    def flow():
+        yield from Call(do, "look")
+        raise Blocked("Not yet")
+
+    run = bot.start(flow)
+    [before] = [m for m in run._history.messages.values() if m.entry["type"] == "end"]
+    version = before.version
+    getattr(run, order)()
+    history = run._history
+    first, last = (m for m in history.messages.values() if m.entry["type"] == "end")
+    buttons = [len(post_for(history, m, bot._setup).card.buttons) for m in (first, last)]
+    assert (first.version > version, buttons) == (True, [0, order == "retry"])

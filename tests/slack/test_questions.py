@@ -82,8 +82,10 @@ def test_expired_question_is_closed(bot, slack):
     bot(asking("expires=0.2"))
     slack.command("/go")
     assert slack.wait_for("Expired").buttons == []
-    assert slack.wait_for("go failed").buttons == ["Retry"]
+    failed = slack.wait_for("go failed")
+    assert failed.buttons == ["Retry"]
     assert "goes on" in slack.click("Retry").reply
+    eventually(lambda: failed.buttons == [])
 
 
 def test_button_carries_no_value_however_long(bot, slack):

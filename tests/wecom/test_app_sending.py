@@ -63,7 +63,7 @@ def test_no_error_or_log_line_quotes_a_token(transport, wecom, caplog, fault):
         say(transport, "hi")
     said = caplog.text + str(caught.value)
     assert SECRET not in said and "accesstoken" not in said
-    assert caught.value.retry_after == (60 if fault == 45009 else None)
+    assert caught.value.wait == (60 if fault == 45009 else None)
 
 
 def test_a_retry_arrives_once_and_a_message_meant_twice_arrives_twice(bot, transport, wecom):
@@ -85,7 +85,7 @@ def test_processes_share_one_rate_limit_for_each_member(bot, transport, wecom):
     with pytest.raises(Undelivered, match="30 messages a minute") as caught:
         say(other, "over", LEAD)
     say(other, "someone else")
-    wecom.later = caught.value.retry_after
+    wecom.later = caught.value.wait
     bot.app.engine.clock = lambda: wecom.now
     say(other, "over", LEAD)
     assert (len(wecom.messages), wecom.dropped) == (32, [])

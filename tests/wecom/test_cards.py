@@ -75,7 +75,7 @@ def test_the_pace_leaves_room_for_replies_each_minute_and_each_hour():
                 with pace.turn(chat, **kind):
                     count += 1
         except Undelivered as error:
-            return count, error.retry_after
+            return count, error.wait
 
     assert (fill(), fill(reply=True), fill("b")) == ((24, 62), (6, 62), (24, 62))
     total = 30

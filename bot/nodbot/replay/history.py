@@ -169,6 +169,7 @@ class History:
         self.status = "running"
         self.due: float | None = None
         self.end: Entry = {}
+        self._ending = ""  # the key of its message
         self._queue = ""
         self.slots: dict[int, Slot] = {}
         self.reach = 0  # one past the furthest step
@@ -293,6 +294,8 @@ class History:
         self._run()
 
     def _on_end(self, entry: Entry) -> None:
+        if self.ended:  # a blocked run is cancelled
+            self._touch(self._ending)
         self.status, self.due, self.end = entry["status"], None, entry
         self.cancel, self.has_turn = None, self.has_turn and self.holds_lane
         if self.offer and not self.offer.reply:
@@ -303,7 +306,8 @@ class History:
                     question, "withdrawn", "changed" if question in self.loose else self.status
                 )
         self.figures.append(Figure(entry["at"], self.status, 1))
-        self._post(f"end:{len(self.entries)}", entry)
+        self._ending = f"end:{len(self.entries)}"
+        self._post(self._ending, entry)
         self._touch("run")
 
     def _on_retry(self, entry: Entry) -> None:
@@ -325,6 +329,7 @@ class History:
         self.end, self.differences, self.spending_refused = {}, (0, 0), False
         self.abandoned = ""
         self._run()
+        self._touch(self._ending)
         self._touch("run")
 
     def _on_rewind(self, entry: Entry) -> None:

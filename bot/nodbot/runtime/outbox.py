@@ -16,11 +16,7 @@ from nodbot.store import Journal
 
 
 class Undelivered(ServiceError):
-    """The platform is down, busy or refusing. `retry_after` is in seconds, if it said."""
-
-    def __init__(self, message: str, retry_after: float | None = None) -> None:
-        super().__init__(message)
-        self.retry_after = retry_after
+    """The platform is down, busy or refusing."""
 
 
 class Later(Undelivered):
@@ -103,8 +99,11 @@ class Outbox:
                 tuple(access.at(part, way) if isinstance(part, Person) else part for part in line)
                 for line in post.lines
             ]
+            # An ending that has arrived changes only by losing its Retry button.
+            arrived = message.receipts.get(to, {}).get("whole", False)
             post = replace(
                 post,
+                passing=post.passing or (post.kind == "end" and arrived),
                 lines=lines,
                 fallback=_asker(history, message, to),
                 workflow=history.workflow,

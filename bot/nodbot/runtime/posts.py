@@ -53,7 +53,7 @@ class Post:
     workflow: str = ""
     id: str = ""  # the same for every version of one message, and for no other message
     at: float = 0  # when it last changed
-    passing: bool = False  # another version will follow, so a channel that cannot edit skips it
+    passing: bool = False  # worth only an edit, so a channel that cannot edit skips it
 
 
 def plain(line: Line) -> str:
@@ -70,15 +70,11 @@ def post_for(history: History, message: Message, setup: Setup) -> Post | None:
     entry = message.entry
     post = Post("say", history.id, history.starter, Card())
     if entry["type"] == "start":
-        return replace(
-            post, kind="header", card=Card(title=entry["command"]), lines=[_header(history)]
-        )
+        return replace(post, kind="header", card=Card(entry["command"]), lines=[_header(history)])
     if entry["type"] == "say":
-        said, post = (
-            card_from_json(entry["card"]),
-            replace(post, passing=entry.get("passing", False)),
-        )
-        return replace(post, card=said, lines=_mentions(said, setup)) if entry["card"] else None
+        said, passing = card_from_json(entry["card"]), entry.get("passing", False)
+        post = replace(post, card=said, lines=_mentions(said, setup), passing=passing)
+        return post if entry["card"] else None
     if entry["type"] == "end":
         if not (card := ending(history, entry, setup)):
             return None
@@ -88,12 +84,10 @@ def post_for(history: History, message: Message, setup: Setup) -> Post | None:
     question = history.questions[entry["question"]]
     if entry.get("why") != "remind":
         return question_post(history, question, setup)
+    if not question.open:
+        return None
     text = t("card.reminder", who=_WHO, question=question.title.replace(_WHO, ""), id=question.id)
-    return (
-        replace(post, kind="reminder", lines=[_line(text, awaited(history, question, setup))])
-        if question.open
-        else None
-    )
+    return replace(post, kind="reminder", lines=[_line(text, awaited(history, question, setup))])
 
 
 def question_post(history: History, question: Question, setup: Setup) -> Post:
@@ -157,12 +151,8 @@ def _outcome(history: History, end: Json, setup: Setup) -> Card | None:
             if status == "failed"
             else t("card.blocked", workflow=history.workflow)
         )
-        return Card(
-            title,
-            error,
-            tone=TONES[status],
-            buttons=[Button(t("card.retry"), f"retry {history.id}")],
-        )
+        retry = [Button(t("card.retry"), f"retry {history.id}")] if end is history.end else []
+        return Card(title, error, tone=TONES[status], buttons=retry)
     if result in (None, ""):
         return None
     if not isinstance(result, dict | list):

@@ -184,7 +184,7 @@ class Scheduler(Listener):
             journal = self._engine.store.open(run)
             for error in self._outbox.flush(journal, lambda kind: kind != TERMINAL):
                 self._report("deliver", run, error)
-                pauses.append(error.retry_after)
+                pauses.append(error.wait)
                 reasons.append(str(error))
             if not pauses and journal.history.status != "running":
                 journal.reindex()

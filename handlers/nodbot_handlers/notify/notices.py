@@ -114,9 +114,9 @@ class Notifier(ABC, Generic[S]):
             if not isinstance(error, Later):
                 self.app.note(f"channels.{notice.channel}", str(error))
             text = self.app.masker.text(f"channels.{notice.channel}: {error}")
-            why = (Later if isinstance(error, Later) else Undelivered)(text, error.retry_after)
-            if error.retry_after:
-                self._resting[notice.channel] = (settings, clock() + error.retry_after, why)
+            why = (Later if isinstance(error, Later) else Undelivered)(text, error.wait)
+            if error.wait:
+                self._resting[notice.channel] = (settings, clock() + error.wait, why)
             raise why from None
         self.app.note(f"channels.{notice.channel}")
         return left

@@ -89,9 +89,7 @@ class Api:
             found = self._request(method, arguments)
         except Undelivered as error:
             # Neither a rate limit nor the refusal of one message is an outage.
-            fine = (
-                error.code not in _BAD_TOKEN if isinstance(error, Rejected) else error.retry_after
-            )
+            fine = error.code not in _BAD_TOKEN if isinstance(error, Rejected) else error.wait
             self.note("slack", "" if fine else str(error))
             raise
         self.note("slack", "")

@@ -45,7 +45,7 @@ def patiently(
         except Exception as error:  # whatever it is, giving up would leave the bot deaf
             if said != (said := str(error)):
                 log.get().warning(t("slack.will_retry", error=error))
-            stop.wait((isinstance(error, Undelivered) and error.retry_after) or pause)
+            stop.wait((isinstance(error, Undelivered) and error.wait) or pause)
             pause = min(pause * 2, LONGEST_PAUSE)
     return None
 

@@ -48,5 +48,5 @@ def _insist(ways: list[Callable[[], object]], stop: threading.Event) -> None:
             except Undelivered as error:
                 errors.append(error)
         last = errors[-1]
-        if not pause or isinstance(last, Rejected) or stop.wait(last.retry_after or pause):
+        if not pause or isinstance(last, Rejected) or stop.wait(last.wait or pause):
             raise last

@@ -222,5 +222,5 @@ class Inbox:
                 if isinstance(error, Unfit) or attempt == len(PAUSES) or self._stop.is_set():
                     log.get().warning(t("wecom.no_reply", user=event.user, error=error))
                     return
-                pause = min(error.retry_after or PAUSES[attempt], 60)
+                pause = min(error.wait or PAUSES[attempt], 60)
                 self._late.submit(partial(self._reply, event, steps, attempt + 1, pause))
