@@ -190,7 +190,14 @@ class Masker:
             for name, value in secrets.items()
             if value not in _NO_KEY
         ]
+        self._secrets = secrets
         self._known = sorted((p for p in pairs if len(p[0]) >= SHORTEST), key=lambda p: -len(p[0]))
+
+    def earlier(self) -> Iterator["Masker"]:
+        """What it may have been before secrets were added: with none, or without any one."""
+        yield Masker({})
+        for newest in self._secrets:
+            yield Masker({name: value for name, value in self._secrets.items() if name != newest})
 
     def known(self, data: Any) -> Any:
         """JSON data with each configured secret replaced by its name, and all else whole."""

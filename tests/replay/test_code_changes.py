@@ -284,3 +284,20 @@ def test_retry_sees_a_setting_that_was_fixed(bot):
     bot.configure(TEAM | {"vars": {"kept": 2, "region": "east"}})
     run.retry()
     assert run.result == [1, "east"]
+
+
+@pytest.mark.parametrize("before", [{}, {"old": "old-s3cret"}])
+def test_making_a_secret_of_a_value_that_its_steps_hold_changes_nothing(bot, before):
+    def steps(text):
+        return version(effect("old-s3cret at db-password"), ask(text), effect("after"))
+
+    bot.configure({"secrets": before})
+    run, changed = bot.start(steps("Use db-password?")), bot.start(steps("Use db-password?"))
+    bot.configure({"secrets": {**before, "db": "db-password", "other": "unrelated"}})
+    if before:  # with a secret of before in the same step, one can be added at a time
+        bot.configure({"secrets": {**before, "db": "db-password"}})
+    run.answer("yes")
+    assert (run.status, len(run._history.questions), done[2:]) == ("done", 1, ["after"])
+    bot.load(steps("Drop db-password?"))
+    changed.resume()
+    assert changed.question.text == "Drop [secret db]?"

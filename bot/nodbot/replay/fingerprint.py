@@ -57,6 +57,11 @@ def identify(step: Step[Any], masker: Masker) -> Identity:
     return Identity(step.kind, name, digest.hexdigest()[:32], text)
 
 
+def predates_secret(fingerprint: str, step: Step[Any], masker: Masker) -> bool:
+    """Whether this very step had that fingerprint, before a value in it was made a secret."""
+    return any(identify(step, fewer).fingerprint == fingerprint for fewer in masker.earlier())
+
+
 def _arguments(step: Step[Any]) -> Json:
     if isinstance(step, Code):
         carried = _carried(step.fn, (), named=step.renamed)

@@ -18,7 +18,7 @@ from nodbot.i18n import t
 from nodbot.masking import Masker
 from nodbot.replay import values
 from nodbot.replay.finally_blocks import in_finally
-from nodbot.replay.fingerprint import Identity, identify
+from nodbot.replay.fingerprint import Identity, identify, predates_secret
 from nodbot.replay.history import Entry, History, Slot
 from nodbot.steps import AskUser, Code, Delegate, Flow, Parallel, Prompt, Say, Step
 
@@ -199,6 +199,10 @@ class Replay:
 
     def _task(self, position: int, step: Step[Any]) -> Task:
         identity, repeats = identify(step, self._masker), 0
+        slot = self._history.slots.get(position)
+        differs = slot and slot.fingerprint != identity.fingerprint
+        if slot and differs and predates_secret(slot.fingerprint, step, self._masker):
+            identity = identity._replace(fingerprint=slot.fingerprint)
         if isinstance(step, Prompt):
             repeats = self._asked[identity.fingerprint]
             self._asked[identity.fingerprint] += 1
