@@ -13,6 +13,7 @@ from nodbot_handlers.cli import doctor
 from nodbot_handlers.web import relay
 from tests.fakes.http import Response, call
 from tests.fakes.http import Server as Fake
+from tests.fakes.model import Completion, FakeModel
 from tests.fakes.slack import KAI, LEAD, MEI, OPS_CHANNEL, direct
 from tests.laptop.conftest import KAI_TOKEN, MEI_TOKEN, OPERATOR_TOKEN, Laptop
 from tests.support import eventually
@@ -399,3 +400,26 @@ def test_commands_wake_both_servers_so_neither_polls(laptop, server, capsys, mon
         [asking] = server.at_rest()
         assert Laptop(server.site, capsys)("approve", asking.question.id).code == 0
         eventually(lambda: app.store.open(run).history.end.get("result"))
+
+
+def test_a_budgets_question_goes_to_the_server_and_its_approvers(laptop, server):
+    server.settings('[approvals.go]\napprovers = ["lead"]')  # which is not about spending
+    used = {"prompt_tokens": 900, "completion_tokens": 100}
+    with FakeModel(lambda chat: Completion("ok", usage=used)) as model:
+        budget = f'[budget]\nrun_tokens = 1000\napprovers = ["slack:{KAI}"]\n'
+        laptop.settings(server.url, more=model.toml() + budget)
+        run = laptop.ask("for n in range(3):", "    yield from Prompt(f'{n}?', data='x' * 2000)")
+        [there] = server.at_rest()
+        assert there.question.title == "Spend up to 1,000 tokens more on this run?"
+        assert not answer(server, "yes").counted
+        assert answer(server, "yes", by=f"slack:{KAI}").counted
+        assert (laptop("resume", run).code, len(model.requests)) == (3, 2)
+        server.at_rest()
+        assert answer(server, "no", by=f"slack:{KAI}").counted
+        refused = laptop("resume", run)
+        assert (refused.code, len(model.requests)) == (1, 2) and "[budget]" in refused.text
+
+        assert laptop("retry", run).code == 3
+        laptop.settings(server.url, more=model.toml())  # the limit is lifted while it asks
+        assert (laptop("resume", run).code, len(model.requests)) == (0, 3)
+        assert not any(run.question for run in server.at_rest())

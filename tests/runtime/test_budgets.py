@@ -388,3 +388,11 @@ def test_a_broken_template_fails_its_step_and_says_how_to_mend_it(tmp_path, sour
         (tmp_path / "digit-sum.md").unlink()
         run.retry()
         assert run.result == 1
+
+
+def test_looking_whether_there_is_room_again_writes_nothing(bot, configure, monkeypatch):
+    configure({"day_tokens": 1000})
+    run = bot.start(flow, 2)
+    monkeypatch.setattr(bot._engine.store.memory, "update", None)
+    run.resume()
+    assert "All runs have spent 1,000 tokens today" in run.question.details

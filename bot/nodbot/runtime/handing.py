@@ -28,8 +28,10 @@ PLACE = Conversation(SERVER)
 
 def fields(session: Session, task: Task) -> dict[str, Json]:
     """For the `ask` entry. The server knows the question by its `key`."""
+    # `[approvals]` is for a workflow's own questions, there as here, and not for a budget's.
+    workflows = list(task.workflows) if isinstance(task.step, AskUser) else []
     return {
-        "handed": {"key": secrets.token_hex(16), "workflows": list(task.workflows)},
+        "handed": {"key": secrets.token_hex(16), "workflows": workflows},
         "to": [*session.places([], here=True), asdict(PLACE)],
     }
 

@@ -36,8 +36,7 @@ def measure(limit: str, amount: Amount) -> float:
 
 def day_limits(store: Store, settings: Settings, now: float) -> dict[str, tuple[float, float]]:
     """For each limit on a day, by its name: how much of it is spent today, and the limit."""
-    day = _day(now, settings.timezone)
-    spent = _spent(store, day, store.memory.get(_key(day)))
+    spent = _so_far(store, _day(now, settings.timezone))
     limits = settings.budget.limits.items()
     return {n: (max(measure(n, spent), 0), limit) for n, limit in limits if n.startswith("day")}
 
@@ -52,6 +51,10 @@ def _day(now: float, timezone: str | None) -> tuple[float, float]:
 
 def _key(day: tuple[float, float]) -> str:
     return f"nodbot:spent:{day[0]:.0f}"
+
+
+def _so_far(store: Store, day: tuple[float, float]) -> Amount:
+    return _spent(store, day, store.memory.get(_key(day)))
 
 
 def _spent(store: Store, day: tuple[float, float], kept: Any) -> Amount:
@@ -77,7 +80,8 @@ class Meter:
         return _day(self._session.clock(), self._session.setup.settings.timezone)
 
     def in_the_way(self, need: Amount) -> dict[str, float]:
-        return self._passed(self.spent, self._charge(self.today(), Amount()), need)
+        day = _so_far(self._session.store, self.today()) if self._daily else Amount()
+        return self._passed(self.spent, day, need)
 
     @contextmanager
     def spending(self, tab: Tab, least: Amount, likely: Amount) -> Iterator[None]:
