@@ -176,7 +176,8 @@ def flow():
     assert (process.wait(), world(site)) == (1, ["began", "finished", "cleaned"])
 
 
-def test_ctrl_c_says_how_to_go_on(site):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_and_sigterm_say_how_to_go_on(site, stop):
     site.workflow(
         PRELUDE
         + """
@@ -191,11 +192,19 @@ def flow():
     )
     process = site.spawn("run", "flow")
     eventually(lambda: world(site))
-    process.send_signal(signal.SIGINT)
+    process.send_signal(stop)
     assert process.wait() == 130
     run = only_run(site)
     assert f"nodbot resume {run}" in process.log.read_text()
     assert site("resume", run).code == 0
+
+
+def test_sigterm_ends_a_chat_which_ctrl_c_does_not(site):
+    flow = "@workflow\ndef flow():\n    yield from Call(os.kill, os.getpid(), {})"
+    site.workflow("import os\n" + flow.format(int(signal.SIGINT)))
+    site.workflow("import os\n" + flow.format(int(signal.SIGTERM)).replace("flow(", "end("), "end")
+    chat = site("chat", input="flow\nend\nflow\n")
+    assert (chat.code, len(list(site.state.glob("runs/*.json")))) == (130, 2)
 
 
 def test_a_full_disk_fails_the_step_clearly_and_loses_nothing(site):

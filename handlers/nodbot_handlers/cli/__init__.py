@@ -3,13 +3,14 @@
 import atexit
 import gc
 import io
+import signal
 import sys
 from pathlib import Path
 
 from nodbot.errors import NodbotError, UsageError
 from nodbot.i18n import speak, t
 from nodbot.settingsfile import locate, peek_language
-from nodbot_handlers.cli.output import INTERRUPTED, Options, exit_code
+from nodbot_handlers.cli.output import INTERRUPTED, Options, exit_code, terminated
 
 
 def main() -> None:
@@ -20,6 +21,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # a legacy console cannot show every character
     try:
+        signal.signal(signal.SIGTERM, _terminate)
         speak(peek_language(locate()))
         options, words = _take_options(sys.argv[1:])
         if options.config:
@@ -33,6 +35,12 @@ def main() -> None:
         sys.exit(exit_code(error))
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
+
+
+def _terminate(*_: object) -> None:
+    """Stop as for Ctrl-C, which ends a step's programs and says how to go on."""
+    terminated.set()
+    raise KeyboardInterrupt
 
 
 def _take_options(words: list[str]) -> tuple[Options, list[str]]:

@@ -8,7 +8,7 @@ from nodbot.errors import NodbotError, UsageError
 from nodbot.i18n import speaking, t
 from nodbot.people import TERMINAL, Conversation
 from nodbot_handlers import replies, words
-from nodbot_handlers.cli.output import DONE
+from nodbot_handlers.cli.output import DONE, INTERRUPTED, terminated
 from nodbot_handlers.cli.terminal import Terminal
 
 
@@ -23,7 +23,7 @@ def run(terminal: Terminal) -> int:
         terminal.screen.line(t("terminal.welcome"), "dim")
         if count := sum(1 for _ in terminal.engine.waiting_for(terminal.request.person)):
             terminal.screen.line(t("terminal.waiting", count=count), "yellow")
-        while True:
+        while not terminated.is_set():
             try:
                 line = read()
                 if words.keyword(line.strip()) in ("quit", "exit", "退出"):
@@ -36,6 +36,7 @@ def run(terminal: Terminal) -> int:
                 continue
             except NodbotError as error:
                 terminal.options.complain(terminal.app.masker.text(str(error)))
+    return INTERRUPTED
 
 
 def _obey(terminal: Terminal, line: str) -> None:

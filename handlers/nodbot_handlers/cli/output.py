@@ -6,12 +6,14 @@ import re
 import shlex
 import shutil
 import sys
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
 from nodbot.errors import NodbotError, UsageError
 
 DONE, FAILED, BAD_USAGE, WAITING, INTERRUPTED = 0, 1, 2, 3, 130
+terminated = threading.Event()  # by SIGTERM: what goes on after Ctrl-C must end
 
 # Control characters would move the cursor or retitle the window; the others reorder a line.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
