@@ -38,9 +38,13 @@ def test_research_survives_a_kill_and_ends_with_a_report_and_a_chart(site):
             fetch(f"{web.url}/notes"),
             todo("done", "in_progress"),
             act(
-                "chart", path="销量.png", title="各地区销量", labels=["华东", "华北"], series=series
+                "chart",
+                path="图/销量.png",
+                title="各地区销量",
+                labels=["华东", "华北"],
+                series=series,
             ),
-            write("report.md", "![](销量.png)\n", append=True),
+            write("report.md", "![](图/销量.png)\n", append=True),
             todo("done", "done"),
             act("finish", answer="The east sells more."),
         ]
@@ -63,4 +67,4 @@ def test_research_survives_a_kill_and_ends_with_a_report_and_a_chart(site):
     files = {name: Path(path) for name, path in re.findall(r"(?m)^(\S+\.\w+): (.+)$", done.out)}
     assert list(files) == ["report.md", "销量.png"]
     assert files["report.md"].read_text("utf-8") == "# 茶叶销量\n![](销量.png)\n"
-    assert files["销量.png"].read_bytes()[1:4] == b"PNG"
+    assert files["report.md"].with_name("销量.png").read_bytes()[1:4] == b"PNG"

@@ -89,7 +89,7 @@ def test_only_so_many_files_are_sent_and_they_go_with_the_run(scripted):
     bot = scripted(PLAN, litter, write("z/report.md"), FINISH)
     run = bot.go()
     run.answer("yes")
-    assert (len(bot.sent()), next(iter(bot.sent()))) == (10, "z/report.md")
+    assert (len(bot.sent()), next(iter(bot.sent()))) == (10, "report.md")
     assert "3 more files were not sent" in run.said[-1]
     folder = bot.folder
     bot.wait("91d")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from nodbot import Context, File
-from nodbot.tools import Refused, functions, shell, workspace
+from nodbot.tools import Refused, attachments, functions, shell, workspace
 from nodbot.tools.browsing import fetching
 from nodbot.tools.browsing.addresses import Address
 from nodbot.tools.charts import Chart, draw
@@ -128,18 +128,19 @@ class Desk:
 
     def deliver(self, written: Sequence[str], given: dict[str, str]) -> Delivery:
         """Copies of what was made. Not all may fit, so the likely report and its charts lead."""
-        folder, files, room = self._folder, list[File](), MOST_BYTES
+        folder, sent, room = self._folder, dict[str, bytes](), MOST_BYTES
         sizes = folder.files()
         charts = [name for name in reversed(written) if name.lower().endswith(".png")]
         texts = [name for name in reversed(written) if name not in charts]
         others = [n for n in _outputs(sizes) if n not in given or self._version(n) != given[n]]
         made = [n for n in dict.fromkeys([*texts[:1], *charts, *texts, *others]) if sizes.get(n)]
         for name in made:
-            if len(files) < MOST_FILES and sizes[name] <= room:
+            if len(sent) < MOST_FILES and sizes[name] <= room:
                 with suppress(Refused):
                     if (content := self._fit_to_send(folder.read_bytes(name))) is not None:
-                        files.append(self.ctx.save(self._mask(name), content))
+                        sent[self._mask(name)] = content
                         room -= sizes[name]
+        files = [self.ctx.save(*file) for file in attachments.flattened(sent).items()]
         return Delivery(files, len(made) - len(files))
 
     def _version(self, name: str) -> str:

@@ -1,6 +1,9 @@
 """Cards in a terminal. Text is never read as markup, and control characters are shown, not sent."""
 
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
 
 from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
@@ -11,8 +14,11 @@ from rich.text import Text
 
 from nodbot.cards import Card, Section, Tone, linked
 from nodbot.i18n import labelled, t
+from nodbot.inputs import File
 from nodbot.runtime.posts import Post, plain
+from nodbot.tools.attachments import is_page
 from nodbot_handlers.cli.output import printable
+from nodbot_handlers.outgoing import Source, digest
 from nodbot_handlers.replies import how_to_answer
 
 _COLOURS: dict[Tone, str] = {"plain": "", "good": "green", "warning": "yellow", "bad": "red"}
@@ -109,11 +115,24 @@ class Screen:
                 )
                 for line in lines
             )
-        for file in card.files:
-            yield _text(f"{file.name}: {file.path}")
+        for file, path in zip(card.files, _places(card.files), strict=True):
+            yield _text(f"{file.name}: {path}")
         if card.footer:
             yield from [Text()] * bool(card.sections or card.diff)
             yield _text(card.footer, "dim")
+
+
+def _places(files: Sequence[File]) -> list[Path]:
+    """A stored file's name has a prefix. A page gets its neighbours under the names it links to."""
+    paths, names = [file.path for file in files], [Source(f.name, f).name for f in files]
+    stored = not any(Path(file.location).is_absolute() for file in files)
+    if stored and 1 < len(files) == len(set(names)) and any(map(is_page, names)):
+        folder = paths[0].with_name(f".{digest([file.location for file in files])}")
+        with suppress(OSError):
+            folder.mkdir(exist_ok=True)
+            pairs = zip(paths, names, strict=True)
+            return [shutil.copyfile(path, folder / name) for path, name in pairs]
+    return paths
 
 
 def _text(text: str, style: str = "") -> Text:
