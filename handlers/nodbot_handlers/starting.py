@@ -68,6 +68,8 @@ def start(
     try:
         if request.uploads and not arguments.takes_files(workflow):
             raise UsageError(t("usage.no_files", workflow=workflow.name))
+        if request.uploads or (app.store.spans_machines and arguments.takes_files(workflow)):
+            app.store.expect_run(owner)
         scope.uploads = [
             files.save(owner, upload.name, upload.fetch()) for upload in request.uploads
         ]

@@ -66,6 +66,8 @@ class Engine(Looking):
             raise UsageError(t("usage.secret_argument", name=secret))
         files = files or self.store.files.new_owner()
         if parent:
+            if parent.start["files"] in str(args):
+                self.store.expect_run(files)
             args = self.store.files.hand_over(args, parent.start["files"], files)
             also = parent.audience
             inherited = {n: note for n, note in parent.start.items() if n in _INHERITED}

@@ -1,6 +1,7 @@
 """What a store offers, and all of it that does not depend on where things are kept."""
 
 import contextvars
+import itertools
 import re
 import threading
 from abc import ABC, abstractmethod
@@ -9,7 +10,7 @@ from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from nodbot.errors import StoreError
+from nodbot.errors import StoreError, WorkflowError
 from nodbot.i18n import t
 from nodbot.replay.history import Entry, History
 from nodbot.store.disk import Busy
@@ -20,6 +21,7 @@ from nodbot.store.memory import Memory
 
 Stop = Callable[[], None]
 STANDING_BY, AFTER_FAILURE = 0.5, 30.0
+EXPECTED_WITHIN, _EXPECTED = 3600.0, "nodbot:expected"
 _ID = re.compile(r"[a-z0-9]{1,32}")
 
 
@@ -168,6 +170,29 @@ class Store(ABC):
         for run in self.index.ended_before(self._clock() - retention, 1000):
             with suppress(Missing, Unreadable, Busy), self.lock(run, "drive", wait=False):
                 self.open(run).delete(self.files.delete)
+        self._prune_strays()
+
+    def expect_run(self, owner: str) -> None:
+        """Call it before saving files for a run that is not yet recorded: a kill may come between.
+
+        If no run has begun with them in an hour, they are deleted.
+        """
+        with suppress(WorkflowError):  # too many are listed, since no server prunes here
+            self.memory.update(_EXPECTED, lambda known: (known or {}) | {owner: self._clock()})
+
+    def _prune_strays(self) -> None:
+        expected = self.memory.get(_EXPECTED, {})
+        due = {owner: at for owner, at in expected.items() if at < self._clock() - EXPECTED_WITHIN}
+        if not due:
+            return
+        since = min(due.values()) - EXPECTED_WITHIN  # another machine's clock may be behind
+        rows = list(itertools.takewhile(lambda row: row.started > since, self.rows()))
+        owned = [history.start["files"] for history in self.opened(rows)]
+        if len(owned) < len(rows):
+            return  # one that cannot be read just now may own some
+        for owner in () if self.damaged() else due.keys() - set(owned):
+            self.files.delete(owner)
+        self.memory.update(_EXPECTED, lambda known: {o: known[o] for o in known.keys() - due})
 
     def erase(self, run: str, wanted: Callable[[History], bool], heir: str | None = None) -> bool:
         """Delete an ended run that is not `wanted`, and free its id. False if it is too soon.

@@ -92,6 +92,8 @@ def _start(app: App, visit: Visit, key: str) -> Journal:
     policy = _policy(app, visit.person, given["question"])
     command = " ".join(given["command"].split())
     owner = files.new_owner()
+    if attached:
+        app.store.expect_run(owner)
     try:
         for file, content in zip(shown["details"].get("files", ()), attached, strict=True):
             text = masker.known(content.decode(errors="surrogateescape"))
