@@ -105,7 +105,7 @@ def test_variables_that_slacks_libraries_read_change_nothing(bot, slack, monkeyp
 
 def test_proxy_and_private_authority_apply_to_everything(private, monkeypatch):
     bot, network = private
-    slack = bot.slack
+    slack = bot.fake
     monkeypatch.setenv("no_proxy", "*")  # the settings win
     with FakeProxy(login="me:p@ss") as proxy:
         bot(COPY, network + f'proxy = "{proxy.url.replace("//", "//me:p%40ss@")}"')
@@ -126,7 +126,7 @@ def test_certificate_is_verified_for_the_api(private):
 
 
 def test_certificate_is_verified_for_the_socket(bot, slack, private, caplog, monkeypatch):
-    untrusted = private[0].slack
+    untrusted = private[0].fake
     addresses = [slack._apps_connections_open(), untrusted._apps_connections_open()]
     monkeypatch.setattr(slack, "_apps_connections_open", addresses.pop)
     bot()

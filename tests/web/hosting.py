@@ -7,7 +7,8 @@ from types import SimpleNamespace
 
 import httpx
 
-from nodbot_handlers import platforms, serve, signing_in
+from nodbot_handlers import serve, signing_in
+from tests.hosting import Host
 from tests.support import eventually
 
 ANY_PORT = "[web]\nport = 0\n"
@@ -33,12 +34,11 @@ def address(process, event="ready"):
     return eventually(found)[1]
 
 
-class Served:
+class Served(Host):
     """`fake` is a platform that calls the bot: it has `settings`, and is given `bot_url`."""
 
     def __init__(self, site, fake, monkeypatch):
-        self.site, self.fake, self.reports = site, fake, []
-        self._running = ExitStack()
+        super().__init__(site, fake)
         monkeypatch.setenv("NODBOT_STATE", str(site.state))
         monkeypatch.setattr(serve, "_serve_http", self._telling(serve._serve_http))
 
@@ -51,34 +51,11 @@ class Served:
 
         return told
 
-    def prepare(self, source="", settings=""):
-        self.site.settings(self.fake.settings + ANY_PORT + textwrap.dedent(settings))
-        self.site.workflow(source)
-        return self._open()
+    def _settings(self):
+        return self.fake.settings + ANY_PORT
 
-    def _open(self):
-        self.app = platforms.make_app(self.site.config, self.reports.append)
-        self._running.callback(self.app.store.close)
-        return self.app
-
-    def __call__(self, source="", settings=""):
-        serve._start(self.prepare(source, settings), self._running)
-
-    def restart(self):
-        self.stop()
-        serve._start(self._open(), self._running)
-
-    def stop(self):
-        self._running.close()
-
-    @property
-    def runs(self):
-        return list(self.app.store.histories())
-
-    def delivered(self):
-        eventually(
-            lambda: not any(r.status == "running" or any(r.undelivered()) for r in self.runs)
-        )
+    def _start(self):
+        serve._start(self.app, self._running)
 
 
 class Web(Served):

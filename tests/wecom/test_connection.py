@@ -133,14 +133,14 @@ def test_proxy_and_private_authority_apply_to_the_socket_and_to_files(private):
     with FakeProxy("me:pw") as proxy:
         address = proxy.url.replace("//", "//me:pw@")
         private(settings=f'[network]\nproxy = "{address}"\nca_file = "ca.pem"')
-        assert "I have a.log" in private.wecom.send_file("a.log", b"hello").reply
+        assert "I have a.log" in private.fake.send_file("a.log", b"hello").reply
         assert len(set(proxy.seen)) == 2
 
 
 def test_the_certificate_is_verified(private, caplog):
     private()
     eventually(lambda: "ca_file" in caplog.text)
-    assert private.wecom.frames == []
+    assert private.fake.frames == []
 
 
 def test_a_proxy_that_refuses_is_named_without_its_login(robot, caplog):
