@@ -4,11 +4,9 @@ Nothing here does slow work or talks to a platform: a command that is accepted i
 returns, and the engine's listener takes it from there.
 """
 
-import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from weakref import WeakValueDictionary
 
 from nodbot.app import App
 from nodbot.cards import Card, Section
@@ -18,6 +16,7 @@ from nodbot.i18n import speaking, t
 from nodbot.replay.history import Json
 from nodbot_handlers import holding, pasting, replies, schedules, signing_in, starting, words
 from nodbot_handlers.answering import Answering
+from nodbot_handlers.outgoing import digest
 from nodbot_handlers.requests import Reply, Request, Upload
 
 __all__ = ["Reply", "Request", "Router", "Upload"]
@@ -31,8 +30,6 @@ class Router:
         """`own_commands` are the surface's, which a typo may have meant."""
         self._app, self._engine, self._own_commands = app, app.engine, own_commands
         self._answers = Answering(app)
-        self._turns: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
-        self._lock = threading.Lock()
         self._commands: dict[str, Callable[[Request, list[str]], Reply]] = {
             "run": self._run,
             "runs": self._runs,
@@ -90,20 +87,19 @@ class Router:
     def _once(self, key: str, work: Callable[[], Reply]) -> Reply:
         """The mark is made after the work, so that a delivery cut short by a kill is done again.
 
-        A copy that comes meanwhile waits: its acknowledgement would stand for the first one too.
+        A copy that comes meanwhile, to any server, waits: its acknowledgement would stand for the
+        first one too.
         """
-        memory, mark = self._app.store.memory, f"nodbot:event:{key}"
-        with self._lock:
-            turn = self._turns.setdefault(key, threading.Semaphore())
-        with turn:
-            if memory.get(mark) or starting.started(self._app, f"event:{key}"):
+        store, mark = self._app.store, f"nodbot:event:{key}"
+        with store.lock("bot", f"event-{digest(key)}"):
+            if store.memory.get(mark) or starting.started(self._app, f"event:{key}"):
                 return Reply()
             try:
                 return work()
             finally:
                 with suppress(NodbotError):
-                    if not self._app.store.index.keyed(f"event:{key}"):  # a run is its own mark
-                        memory.set(mark, True, REMEMBER_EVENTS)
+                    if not store.index.keyed(f"event:{key}"):  # a run is its own mark
+                        store.memory.set(mark, True, REMEMBER_EVENTS)
 
     def _line(self, request: Request, text: str) -> Reply:
         request, text = pasting.pasted(request, text)

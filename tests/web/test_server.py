@@ -4,7 +4,7 @@ import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
@@ -12,8 +12,10 @@ import pytest
 from starlette.responses import Response
 
 from nodbot.errors import ServiceError, StoreError
+from nodbot.people import Conversation, Person
 from nodbot.settings.web import WebSettings
 from nodbot_handlers import platforms, serve
+from nodbot_handlers.router import Reply, Request, Router
 from nodbot_handlers.web import hooks
 from nodbot_handlers.web.server import Server
 from tests.fakes.http import call
@@ -119,17 +121,34 @@ def test_a_delivery_is_done_again_only_until_it_has_succeeded(app):
         return outcome
 
     with pytest.raises(StoreError):
-        hooks.Once(app)("key", work)
-    found = [hooks.Once(app)("key", work) for _ in range(3)]
+        hooks.once(app, "key", work)
+    found = [hooks.once(app, "key", work) for _ in range(3)]
     assert [(r.status_code, r.body) for r in found] == [(503, b""), (200, b"done"), (200, b"")]
     assert hooks.REMEMBER > 2 * hooks.FRESH
 
 
-def test_copies_that_come_together_are_done_once(app):
-    once, done = hooks.Once(app), []
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda _: once("key", lambda: done.append(1) or Response()), range(8)))
+@pytest.mark.parametrize("guard", ["hook", "router"])
+def test_copies_that_come_together_are_done_once_whichever_server_gets_them(app, site, guard):
+    began, again, done = threading.Event(), threading.Event(), []
+
+    def work(*_):
+        (again if began.is_set() else began).set()
+        again.wait(0.2)  # time for a copy that is not kept out
+        done.append(1)
+        return Response() if guard == "hook" else Reply()
+
+    def deliver(server):
+        if guard == "hook":
+            return hooks.once(server, "a/b", work)
+        router = Router(server)
+        router._commands["help"] = work
+        return router.handle(Request(Person("slack:U1", ""), Conversation("slack"), "a/b"), "help")
+
+    other = platforms.make_app(site.config, print)
+    with closing(other.store), ThreadPoolExecutor(4) as pool:
+        list(pool.map(deliver, [app, other] * 2))
     assert done == [1]
+    assert not list(site.state.glob(f"locks/{'hook' if guard == 'hook' else 'event'}-*"))
 
 
 def test_a_platform_that_is_down_holds_up_no_other_and_all_are_stopped(app, monkeypatch):

@@ -11,13 +11,13 @@ from nodbot_handlers.router import Router
 from nodbot_handlers.slack.install import PATH
 from nodbot_handlers.slack.listening import Inbox, make_bolt
 from nodbot_handlers.slack.sending import SlackChannel
-from nodbot_handlers.web.hooks import Delivery, Hook, Once, Rejection, verify
+from nodbot_handlers.web.hooks import Delivery, Hook, Rejection, once, verify
 
 
 def hook(app: App, router: Router, channel: SlackChannel) -> Hook:
     assert channel.api.settings.signing_secret is not None
     secret = channel.api.settings.signing_secret.get_secret_value().encode()
-    inbox, once = Inbox(app, router, channel), Once(app)
+    inbox = Inbox(app, router, channel)
     bolt = make_bolt(inbox, channel)
 
     def handle(delivery: Delivery) -> Response:
@@ -31,7 +31,7 @@ def hook(app: App, router: Router, channel: SlackChannel) -> Hook:
         request = _parsed(delivery.body)
         if request.body.get("type") == "url_verification":
             return dispatch(request)
-        return once(f"slack:{signature}", lambda: dispatch(request))
+        return once(app, f"slack:{signature}", lambda: dispatch(request))
 
     def dispatch(request: BoltRequest) -> Response:
         found = bolt.dispatch(request)

@@ -1,19 +1,17 @@
 """Routes that a platform calls, and all their guards. Anyone at all may be calling.
 
 A hook's handler checks the signature and the time with `verify`, before it believes anything else,
-and does its work through `Once`. What is too old for `Once` to remember, `verify` refuses.
+and does its work through `once`. What is too old for `once` to remember, `verify` refuses.
 """
 
 import asyncio
 import hmac
 import re
-import threading
 import time
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
-from weakref import WeakValueDictionary
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
@@ -24,6 +22,7 @@ from nodbot.app import App
 from nodbot.errors import NodbotError
 from nodbot.i18n import speaking, t
 from nodbot.runtime.execution import in_thread
+from nodbot_handlers.outgoing import digest
 
 LARGEST = 2**20
 READ_WITHIN = 5.0
@@ -124,27 +123,18 @@ def verify(given: str, expected: str, timestamp: str, setting: str) -> None:
         raise Rejection(401, t("web.stale", minutes=FRESH // 60))
 
 
-class Once:
-    """Does each delivery once, across restarts too.
+def once(app: App, key: str, work: Callable[[], Response]) -> Response:
+    """Does each delivery once, across restarts and servers.
 
     The mark is made after the work has succeeded, so the retry of what failed or was cut short is
     carried out. A copy that comes meanwhile waits: its 200 would tell the platform to stop trying.
     """
-
-    def __init__(self, app: App) -> None:
-        self._memory = app.store.memory
-        self._turns: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
-        self._lock = threading.Lock()
-
-    def __call__(self, key: str, work: Callable[[], Response]) -> Response:
-        mark = f"nodbot:hook:{key}"
-        with self._lock:
-            turn = self._turns.setdefault(key, threading.Semaphore())
-        with turn:
-            if self._memory.get(mark):
-                return Response()
-            response = work()
-            if response.status_code == 200:
-                with suppress(NodbotError):  # the work is done, even if the disk is full
-                    self._memory.set(mark, True, REMEMBER)
-            return response
+    store, mark = app.store, f"nodbot:hook:{key}"
+    with store.lock("bot", f"hook-{digest(key)}"):
+        if store.memory.get(mark):
+            return Response()
+        response = work()
+        if response.status_code == 200:
+            with suppress(NodbotError):  # the work is done, even if the disk is full
+                store.memory.set(mark, True, REMEMBER)
+        return response

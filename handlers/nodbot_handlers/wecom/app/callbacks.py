@@ -13,7 +13,7 @@ from nodbot.settings.schema import Settings
 from nodbot_handlers.outgoing import digest
 from nodbot_handlers.requests import in_memory
 from nodbot_handlers.router import Upload
-from nodbot_handlers.web.hooks import Delivery, Once, Rejection, verify
+from nodbot_handlers.web.hooks import Delivery, Rejection, once, verify
 from nodbot_handlers.wecom import crypto
 from nodbot_handlers.wecom.app.sending import AppTransport
 from nodbot_handlers.wecom.inbox import Inbox
@@ -26,7 +26,7 @@ _IMAGES = {b"\x89PNG": "png", b"GIF8": "gif", b"RIFF": "webp"}
 class Callbacks:
     def __init__(self, app: App, inbox: Inbox, transport: AppTransport) -> None:
         self._app, self._inbox, self._transport = app, inbox, transport
-        self._settings, self._once = transport.api.settings, Once(app)
+        self._settings = transport.api.settings
 
     def handle(self, delivery: Delivery) -> Response:
         if delivery.method != "POST":
@@ -36,7 +36,7 @@ class Callbacks:
         if xml.findtext("AgentID", "").strip() != str(self._settings.agent_id):
             raise Rejection(403, t("wecomapp.other_agent"))
         if event := self._event(xml):
-            return self._once(f"wecom:{event.key}", partial(self._take, event))
+            return once(self._app, f"wecom:{event.key}", partial(self._take, event))
         return Response()
 
     def _opened(self, delivery: Delivery, encrypted: str) -> bytes:
