@@ -10,7 +10,9 @@ from nodbot.cards import card_text
 from nodbot.tools.recognising import workflow_for
 from nodbot_handlers import holding
 from nodbot_handlers.requests import in_memory
+from tests.support import eventually
 from tests.test_router import SETTINGS, chat  # noqa: F401
+from tests.web.hosting import Web
 
 LOG = b"2026-03-05 10:00:00 ERROR order 17 was declined\n2026-03-05 10:00:01 INFO done\n"
 DIFF = b"diff --git a/a.py b/a.py\n--- a/a.py\n+++ b/a.py\n@@ -1 +1 @@\n-x = 1\n+x = 2\n"
@@ -130,3 +132,14 @@ def test_held_files_expire_and_are_limited(send, monkeypatch):
     later = send.chat.app.engine.clock() + 301
     monkeypatch.setattr(send.chat.app.engine, "clock", lambda: later)
     assert (send.chat.result("read"), send.stored()) == ([], [])
+
+
+def test_a_server_deletes_a_held_file_when_its_time_is_up(send, site, monkeypatch):
+    send({"a": b"kept"})
+    monkeypatch.setattr(holding, "MINUTES", 0.001)
+    send({"b": b"expired"})
+    with Web(site, monkeypatch) as web:
+        web()
+        eventually(lambda: len(send.stored()) == 1)
+        assert [path.read_bytes() for path in send.stored()] == [b"kept"]
+        assert 0 < holding.sweep(web.app) - web.app.engine.clock() <= 300

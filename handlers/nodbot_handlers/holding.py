@@ -4,6 +4,7 @@ One that is recognised starts its workflow, and of any other the bot asks. Eithe
 a few minutes, since WeCom sends a file and its command as two messages, and a button has no file.
 """
 
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -14,7 +15,7 @@ from nodbot import arguments
 from nodbot.app import App
 from nodbot.cards import Button, Card
 from nodbot.definition import AnyWorkflow
-from nodbot.errors import Refused, ServiceError, UsageError
+from nodbot.errors import NodbotError, Refused, ServiceError, UsageError
 from nodbot.i18n import sentences, series, t
 from nodbot.inputs import File
 from nodbot.replay.history import Json
@@ -67,6 +68,16 @@ def start(
     run = starting.start(app, given, workflow, words, to).history.id
     _change(app, lambda held: [one for one in held if File(**one["file"]) not in files])
     return run
+
+
+def sweep(app: App) -> float:
+    """Delete the files whose time is up, and give the time when the next one's will be."""
+    with suppress(NodbotError):  # the next upload or sweep tries again
+        held = app.store.memory.get(_KEY, [])
+        if any(one["until"] <= app.engine.clock() for one in held):
+            held = _change(app, list)
+        return min((one["until"] for one in held), default=math.inf)
+    return math.inf
 
 
 def _hold_all(app: App, request: Request) -> list[File]:

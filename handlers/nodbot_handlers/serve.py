@@ -20,7 +20,7 @@ from nodbot.i18n import speaking, t
 from nodbot.masking import mask_shapes
 from nodbot.runtime.execution import in_thread
 from nodbot.runtime.scheduler import Scheduler
-from nodbot_handlers import platforms, schedules, signing_in
+from nodbot_handlers import holding, platforms, schedules, signing_in
 from nodbot_handlers.router import Router
 
 if TYPE_CHECKING:
@@ -68,7 +68,9 @@ def _start(app: App, stack: ExitStack) -> None:
     scheduler, router = Scheduler(app.engine, app.outbox), Router(app)
     scheduler.start()
     stack.callback(finish, app, scheduler)
-    stack.callback(schedules.start(app))
+    ticker = schedules.Ticker(app)
+    scheduler.keep_time(lambda: min(holding.sweep(app), ticker.tick()))
+    stack.callback(scheduler.keep_time, None)
     if app.settings.server:
         from nodbot_handlers import laptop
 

@@ -191,7 +191,7 @@ def test_after_a_kill_its_run_goes_on_and_no_tick_overlaps_it(site, monkeypatch,
     app = App(site.config, {}, print)
     scheduler = Scheduler(app.engine, app.outbox)
     scheduler.start()
-    stop = schedules.start(app)
+    scheduler.keep_time(schedules.Ticker(app).tick)
     try:
         eventually(lambda: len(begun.read_text().split()) == 2)
         for _ in range(3):  # ticks come and go while it is held
@@ -201,7 +201,6 @@ def test_after_a_kill_its_run_goes_on_and_no_tick_overlaps_it(site, monkeypatch,
         (site.root / "release").touch()
         eventually(lambda: len(begun.read_text().split()) >= 3)
     finally:
-        stop()
         scheduler.stop()
 
     runs = list(app.store.histories())[::-1]
