@@ -110,6 +110,22 @@ def test_the_first_screen_offers_what_works_and_the_demo_ends_in_a_commit(web):
     assert [found.status for found in web.runs] == ["done"]
 
 
+def test_backticks_show_as_code_except_in_what_is_typed_or_asked_about(web):
+    source = """
+    @workflow(open=True)
+    def go(text: str):
+        yield from Say("Type `runs`.")
+        yield from Say(Card("Found", sections=[Section(text="In `f`", code="`raw`")]))
+        yield from AskUser("Run it?", details="rm `pwd`")
+    """
+    [mei] = tabs(web(source), MEI)
+    mei.types("nosuch")
+    run(web, mei, "go `typed`")
+    html = mei.open("/chat").html
+    assert {"help", "runs", "f"} <= set(re.findall(r"<code>(\w+)</code>", html))
+    assert set(re.findall(r"`(\w+)`", html)) == {"typed", "raw", "pwd"}
+
+
 def test_a_form_keeps_what_was_typed_and_each_control_gives_its_value(web):
     [mei] = tabs(web(FLOWS), MEI)
     run(web, mei, "order")
@@ -365,7 +381,7 @@ def test_idle_streams_do_not_read_the_chat_at_every_look(web, monkeypatch):
 def test_nobody_is_led_to_a_run_that_they_cannot_open_or_to_settings_that_fail(web):
     web("", PEOPLE + '[schedules.morning]\nrun = "digest"\ncron = "0 0 29 2 *"')
     operator, mei = tabs(web, OPERATOR, MEI)
-    assert "Fired morning. `schedules` says" in mei.click("/overview", "Run now").notice
+    assert "Fired morning. <code>schedules</code> says" in mei.click("/overview", "Run now").notice
     web.delivered()
     [fired] = web.runs
     mei.types("schedules")

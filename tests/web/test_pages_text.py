@@ -92,5 +92,7 @@ def test_a_list_is_the_same_whether_it_is_scanned_or_merged(tmp_path, monkeypatc
         assert list(found) == [r for r in rows[10:] if r.workflow == "a" and r.starter != "y"]
 
 
-def test_backticks_in_our_own_texts_are_code_and_the_rest_stays_text():
+def test_backticks_are_code_and_the_rest_stays_text():
     assert text.coded("<b> `a<b`") == "&lt;b&gt; <code>a&lt;b</code>"
+    for other in ("```sh\nls\n```", "one ` here\none ` there", "``"):
+        assert text.coded(other) == other

@@ -12,6 +12,7 @@ from nodbot.masking import Masker
 from nodbot.replay.history import Json
 
 _MARGIN = 1000  # so that a secret which straddles a cut is still recognised
+_CODE = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
 _EMOJI = "\u2190-\u2bff\U0001f000-\U0001faff"
 # What draws nothing, or reorders a line. Inside an emoji, a selector or a joiner hides nothing.
 _UNSEEN = re.compile(
@@ -38,8 +39,8 @@ def marked(text: str) -> Markup:
 
 
 def coded(text: str) -> Markup:
-    """One of our own texts, with what stands between backticks as code."""
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(marked(text))))
+    """As `marked`, with what stands between backticks as code."""
+    return Markup(_CODE.sub(r"<code>\1</code>", str(marked(text))))
 
 
 def duration(seconds: float) -> str:
