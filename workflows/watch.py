@@ -62,11 +62,11 @@ def watch(ctx: Context, *repos: Repo) -> Flow[Result | None]:
         started += yield from _start_reviews(ctx, found, troubles)
         count, waiting = count + found.open, waiting + len(found.due[AT_ONCE:])
 
+    # A schedule tells only of its first failure in a row.
+    if ctx.starter.unattended and (untold := (yield from Call(failing_too, ctx, list(troubles)))):
+        causes = "\n".join(troubles[name] for name in untold)
+        yield from Say(Card(t("watch.failing_too"), causes, tone="bad"))
     if troubles:
-        # A schedule tells only of its first failure in a row.
-        if untold := (yield from Call(failing_too, ctx, list(troubles))):
-            causes = "\n".join(troubles[name] for name in untold)
-            yield from Say(Card(t("watch.failing_too"), causes, tone="bad"))
         raise Refused("\n".join(troubles.values()))
     if ctx.starter.unattended:
         return None  # the reviews speak for themselves

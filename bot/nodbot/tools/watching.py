@@ -15,7 +15,6 @@ from nodbot.errors import StoreError
 from nodbot.inputs import Repo
 from nodbot.people import SCHEDULE, Person
 from nodbot.replay.history import History
-from nodbot.runtime.streaks import streak_of
 from nodbot.settings.watch import WatchSettings
 from nodbot.steps import Start
 from nodbot.tools.forges.base import Listed
@@ -113,16 +112,13 @@ def start_review(ctx: Context, due: Due) -> Start:
 
 
 def failing_too(ctx: Context, names: list[str]) -> list[str]:
-    """Of all that fail in this poll, those that began to while its schedule was failing already."""
-    if not ctx.starter.unattended:
-        return []
-    store, run = ctx._session.store, ctx.run.id
-    began = store.memory.update(
-        f"nodbot:failing:{ctx.starter.id}",
-        lambda kept: {name: (kept or {}).get(name, run) for name in names},
-    )
-    already = streak_of(store, ctx.starter).failing
-    return [name for name in names if already and began[name] == run]
+    """Of all that fail in this poll, the new ones, if the poll before it had failures too."""
+    key = f"nodbot:failing:{ctx.starter.id}"
+    kept = ctx.memory.get(key, {"run": "", "before": [], "now": []})
+    before = kept["before" if kept["run"] == ctx.run.id else "now"]  # this step may be taken again
+    if names != kept["now"]:
+        ctx.memory.set(key, {"run": ctx.run.id, "before": before, "now": names})
+    return [name for name in names if before and name not in before]
 
 
 def passes(rules: WatchSettings, mr: Listed) -> bool:
