@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export NODBOT_STATE := $(CURDIR)/data/state
 
-.PHONY: run test lint bench bench-cluster test-browser test-cluster test-mcp-clients test-model test-wecom-sdk
+.PHONY: run test lint bench bench-cluster test-browser test-cluster test-mcp-clients test-model test-soak test-wecom-sdk soak
 
 run: .venv/.installed
 	@$(BIN)/nodbot demo
@@ -29,6 +29,14 @@ test-cluster: .venv/.installed-dev
 
 bench-cluster: .venv/.installed-dev
 	$(BIN)/python -m tests.bench.workers
+
+# Both need Linux. make soak KILLS=1000 SEED=7
+KILLS ?= 1000
+soak: .venv/.installed-dev
+	$(BIN)/python -m tests.soak --kills $(KILLS) $(if $(SEED),--seed $(SEED))
+
+test-soak: .venv/.installed-dev
+	$(BIN)/pytest -q -rP --show-capture=stdout -o addopts=--import-mode=importlib tests/soak
 
 # Needs chromium on PATH.
 test-browser: .venv/.installed-dev

@@ -1,0 +1,203 @@
+"""What people start. Each errand sets its part of the world up, and gives the line to type.
+
+To soak another workflow, add its errand here, its model's reply to `replies`, and its effects to
+`effects`.
+"""
+
+import gzip
+import json
+from typing import NamedTuple
+
+from tests.dumps.inputs import minidump
+from tests.soak import effects, planted
+
+ERRANDS = {}
+
+
+class Errand(NamedTuple):
+    line: str
+    person: str = ""  # if not just anyone
+    file: tuple = ()  # a name and content, to attach where the chat can
+    instead: str = ""  # the line to type where it cannot
+
+
+def errand(workflow):
+    def register(function):
+        ERRANDS[function.__name__] = workflow, function
+        return function
+
+    return register
+
+
+def code(tag, dice):
+    """Two bugs for the model, of which one shares its line with a secret, and more secrets."""
+    bugs = f"a = 1 / 0  # BUG Divides by zero in {tag}\n"
+    bugs += f"{dice.choice(planted.LINES[:5])}  # BUG Leaks in {tag}\n"
+    return {f"{tag}.py": bugs + "\n".join(dice.sample(planted.LINES, 2)) + "\n"}
+
+
+def opened(world, tag, dice, repos, **more):
+    """A new merge request, and its name."""
+    number, forge = int(tag[1:]), world.forges[repo := dice.choice(repos)]
+    about = {"title": f"Use {planted.TOKEN}", "description": planted.TEXT}
+    mr = forge.open_mr(files=code(tag, dice), iid=number, **about, **more)
+    return mr, f"{repo}!{number}"
+
+
+@errand("review")
+def review_and_ask(world, tag, dice):
+    return Errand(f"review {opened(world, tag, dice, ['shop', 'api'])[1]}")
+
+
+@errand("review")
+def review_and_post(world, tag, dice):
+    """Often of one that another run is posting on."""
+    repo = dice.choice(["auto", "bots"])
+    if (known := [n for n, mr in world.forges[repo].mrs.items() if mr.state == "opened"]) and (
+        dice.random() < 0.5
+    ):
+        return Errand(f"review {repo}!{known[-1]}")
+    return Errand(f"review {opened(world, tag, dice, [repo])[1]}")
+
+
+@errand("review")
+def review_only(world, tag, dice):
+    return Errand(f"review {opened(world, tag, dice, ['quiet'])[1]}")
+
+
+@errand("approve-mr")
+def approve(world, tag, dice):
+    mr, name = opened(world, tag, dice, ["shop", "api"])
+    return Errand(f"approve-mr {name} {mr.head}")
+
+
+@errand("merge")
+def merge(world, tag, dice):
+    mr, name = opened(world, tag, dice, ["shop", "api"])
+    return Errand(f"merge {name} {mr.head}")
+
+
+@errand("mark")
+def mark(world, tag, dice):
+    reviews = [
+        run
+        for run in world.journals.runs.values()
+        if not run.starter.unattended
+        and any(step.name == "remember_findings" and step.finished for step in run.steps())
+    ]
+    if not reviews:
+        return review_only(world, tag, dice)
+    run = dice.choice(reviews)
+    return Errand(f"mark {run.id} {dice.choice(['useful', 'wrong'])}", run.starter.name)
+
+
+@errand("watch")
+def watch(world, tag, dice):
+    """The schedule may well see it first."""
+    name = opened(world, tag, dice, ["shop", "api", "auto", "bots"], labels=["watch"])[1]
+    return Errand(f"watch {name.partition('!')[0]}")
+
+
+@errand("digest")
+def digest(world, tag, dice):
+    return Errand(f"digest {dice.choice(['1d', '7d'])} {dice.choice(['shop', 'api', 'east'])}")
+
+
+@errand("commit")
+def commit(world, tag, dice):
+    name = dice.choice(list(world.checkouts))
+    for path, text in code(tag, dice).items():
+        world.checkouts[name].write(path, text)
+    return Errand(f"commit {name} {dice.choice(['', '--push', '--push', '--review'])}".strip())
+
+
+@errand("agent")
+def agent(world, tag, dice):
+    return Errand(f"agent errand {tag}", file=("notes.txt", planted.TEXT.encode()))
+
+
+def _given(world, dice, workflow, name, content):
+    """Attached to the command, sent alone, or named in a folder from the settings."""
+    (world.shared / name).write_bytes(content)
+    named = f"{workflow} shared/{name}"
+    return dice.choice(
+        [Errand(named), *(Errand(line, "", (name, content), named) for line in (workflow, ""))]
+    )
+
+
+@errand("logs")
+def logs(world, tag, dice):
+    rows = [f"INFO Order {n} of {tag} was paid" for n in range(60)]
+    rows += [f"ERROR Step {'abcdef'[n]} failed at {line}" for n, line in enumerate(planted.LINES)]
+    text = "".join(f"2026-03-05 10:{n // 2:02}:0{n % 2} {row}\n" for n, row in enumerate(rows))
+    text += 'Traceback (most recent call last):\n  File "pay.py", line 3, in pay\n'
+    text += f"    {planted.LINES[1]}\nValueError: {planted.LINES[3]}\n"
+    return _given(world, dice, "logs", f"{tag}.log", text.encode())
+
+
+@errand("dump")
+def dump(world, tag, dice):
+    """Some crashes are the same, so that runs wait for each other's explanation."""
+    if dice.random() < 0.4:
+        content = gzip.compress(minidump() + planted.TEXT.encode())
+        return _given(world, dice, "dump", f"{tag}.gz", content)
+    text = f"Core was generated by `./shop {tag} --token={planted.TOKEN}'.\n"
+    text += "Program terminated with signal SIGSEGV, Segmentation fault.\n"
+    for n, line in enumerate(planted.LINES[:5]):
+        name = f"pay{dice.randrange(3)}" if n == 0 else f"caller{n}"
+        text += (
+            f"#{n}  0x0000555555555{n}39 in {name} (s=0x1 {json.dumps(line)}) at shop.c:{n + 3}\n"
+        )
+    return _given(world, dice, "dump", f"{tag}.txt", (text + planted.TEXT).encode())
+
+
+@errand("change-setting")
+def change_setting(world, tag, dice):
+    return Errand(f"change-setting conf/app.yaml shop.{tag} 5")
+
+
+@errand("contract")
+def contract(world, tag, dice):
+    """It sets a new secret."""
+    params = {"file": "conf/app.yaml", "key": f"shop.{tag}_password", "value": planted.PASSWORD}
+    content = f"template: change-setting\nparams: {json.dumps(params)}\n".encode()
+    (world.shared / f"{tag}.yaml").write_bytes(content)
+    return Errand("contract", "", (f"{tag}.yaml", content), f"contract shared/{tag}.yaml")
+
+
+@errand("change-api")
+def change_api(world, tag, dice):
+    service, method = world.targets.resource(tag, dice), dice.choice(["PUT", "PATCH"])
+    return Errand(f"change-api {service} users/{tag} seats 5 --method {method} --sync sync/{tag}")
+
+
+@errand("grant-permission")
+def grant_permission(world, tag, dice):
+    service = world.targets.resource(tag, dice)
+    return Errand(f"grant-permission {service} {tag} deploy --sync sync/{tag}")
+
+
+@errand("revert")
+def revert(world, tag, dice):
+    for run in world.journals.runs.values():
+        if run.workflow in ("change-api", "grant-permission") and run.status == "done":
+            earlier = effects.tag_of(world, run)
+            if run.end["result"]["outcome"] == "changed" and earlier not in world.targets.reverted:
+                world.targets.reverted.add(earlier)
+                return Errand(f"revert {run.id}", run.starter.name)
+    return change_api(world, tag, dice)
+
+
+@errand("digit-sum")
+def digit_sum(world, tag, dice):
+    return Errand(f"digit-sum {dice.choice(['', 6, 9])}".strip())
+
+
+@errand("note")
+def note(world, tag, dice):
+    return Errand(f"note {tag} --blind")
+
+
+@errand("release")
+def release(world, tag, dice):
+    return Errand(f"release {tag} {dice.choice(['north', 'south', 'north', tag])}")

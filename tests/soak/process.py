@@ -1,0 +1,102 @@
+"""The real `nodbot serve`, with two dials that the soak turns from outside.
+
+One puts its clock forward, so that timers, back-offs and rate limits pass in no time. The other is
+a fuse: the process sends itself SIGKILL just before or after its Nth write to disk.
+"""
+
+import importlib
+import mmap
+import os
+import re
+import signal
+import socket
+import threading
+import time
+from types import SimpleNamespace
+
+from tests import forking
+
+AHEAD, FUSE = 0, 1
+IMPORTED = """
+    psutil matplotlib.figure matplotlib.backends.backend_agg nodbot.tools.charts.drawing
+    nodbot.tools.forges.github nodbot.tools.forges.gitlab nodbot_handlers.slack.hook
+    nodbot_handlers.web.forges nodbot_handlers.web.metrics nodbot_handlers.web.relay
+    nodbot_handlers.mcp.route nodbot_handlers.wecom.inbox nodbot_handlers.wecom.app.callbacks
+    nodbot_handlers.wecom.robot.connection
+"""
+
+
+def _dials(path):
+    with open(path, "r+b") as file:  # noqa: PTH123
+        return memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
+
+
+class Process:
+    """One life after another, on one state folder."""
+
+    def __init__(self, site):
+        self.site, self.lives, self._lock = site, [], threading.Lock()
+        (site.root / "dials").write_bytes(bytes(16))
+        self.dials = _dials(site.root / "dials")
+        for folder in ("logs", "tmp"):
+            (site.root / folder).mkdir()
+
+    def start(self):
+        root, self.dials[FUSE] = self.site.root, 0
+        log = root / "logs" / f"life-{len(self.lives) + 1:03}.log"
+        log.touch()
+        env = self.site.env | {"SOAK_DIALS": root / "dials", "TMPDIR": root / "tmp"}
+        life = forking.Forked(["serve"], root, env, log, log, __name__)
+        life.log = log
+        self.lives.append(life)
+
+    @property
+    def address(self):
+        """Its web server's, once it is ready."""
+        found = re.search(r"event=ready .*address=(\S+)", self.lives[-1].log.read_text("utf-8"))
+        return found and found[1]
+
+    @property
+    def alive(self):
+        with self._lock:
+            return bool(self.lives) and self.lives[-1].poll() is None
+
+    def end(self, number=signal.SIGKILL):
+        """Gives its exit code. Its children live on, as they do when the kernel kills it."""
+        with self._lock:
+            self.lives[-1].send_signal(number)
+            return self.lives[-1].wait()
+
+    def skip(self, seconds):
+        self.dials[AHEAD] += seconds
+        if self.alive:  # wake it, as the end of its longest sleep would have
+            with socket.socket(type=socket.SOCK_DGRAM) as bell:
+                bell.sendto(b" ", ("127.0.0.1", int((self.site.state / "wake").read_text())))
+
+
+def _rig(env):
+    from nodbot import app
+    from nodbot_handlers.wecom.pace import Pace
+
+    dials = _dials(env["SOAK_DIALS"])
+
+    def fused(function):
+        def burning(*args):
+            if (left := dials[FUSE]) > 0:
+                dials[FUSE] = left - 1
+                if left == 1:
+                    os.kill(os.getpid(), signal.SIGKILL)
+            return function(*args)
+
+        return burning
+
+    assert app.time is time and Pace.__init__.__defaults__ == (time.monotonic,)
+    app.time = SimpleNamespace(time=lambda: time.time() + dials[AHEAD])
+    Pace.__init__.__defaults__ = (lambda: time.monotonic() + dials[AHEAD],)
+    os.write, os.fsync, os.fdatasync = map(fused, (os.write, os.fsync, os.fdatasync))
+
+
+if __name__ == "__main__":
+    for name in IMPORTED.split():
+        importlib.import_module(name)
+    forking.main(_rig)
