@@ -4,6 +4,7 @@ import gzip
 import os
 import shutil
 import subprocess
+import tarfile
 import zipfile
 from contextlib import suppress
 from functools import cache
@@ -17,13 +18,16 @@ from hypothesis import strategies as st
 from nodbot.errors import Refused
 from nodbot.tools.dumps.crash import Binary
 from nodbot.tools.dumps.elf import Core, Elf
+from nodbot.tools.recognising import workflow_for
 from tests.dumps.inputs import symbols, triage
 
 PROGRAM = """\
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 void charge(int *);
 void store(int *at, const char *word) { *at = *word; }
 void give_up(void) { abort(); }
@@ -37,6 +41,7 @@ int main(int count, char **words) {
     stack_t other = {own, 0, sizeof own};
     struct sigaction action = {.sa_handler = on_crash, .sa_flags = SA_ONSTACK};
     pthread_t thread;
+    mmap(0, 4096, PROT_READ, MAP_PRIVATE, open(*words, 0), 0);  /* as Rust's backtraces do */
     switch (words[1][0]) {
     case 'h': sigaltstack(&other, 0); sigaction(SIGSEGV, &action, 0);
     case 'n': store(0, getenv("TILL_KEY"));
@@ -54,7 +59,8 @@ BOTH = pytest.mark.parametrize("debugger", ["gdb", "lldb"])
 class Lab:
     def __init__(self, folder):
         self.folder, self.program = folder, folder / "till"
-        self._run("gcc", "-g", "-shared", "-fPIC", "-xc", "-", "-olibpay.so", input=LIBRARY)
+        packed = "-Wl,-z,noseparate-code"  # with two segments in its first page, as lld links
+        self._run("gcc", "-g", "-shared", "-fPIC", packed, "-xc", "-", "-olibpay.so", input=LIBRARY)
         (folder / "till.c").write_text(PROGRAM)
         self._run(
             "gcc", "-g", "-pthread", "till.c", "-otill", "-L.", "-lpay", f"-Wl,-rpath,{folder}"
@@ -194,7 +200,7 @@ def test_no_script_runs(lab, tmp_path, own_home, monkeypatch):
     assert not ran.exists()
 
 
-def test_a_core_and_its_executable_in_one_zip_in_any_order(lab, tmp_path):
+def test_a_core_and_its_executable_in_one_archive_in_any_order(lab, tmp_path):
     with zipfile.ZipFile(packed := tmp_path / "both.zip", "w") as archive:
         archive.write(lab.program, "bin/my 'till'; v2")
         archive.write(lab.core("null"), "core")
@@ -202,6 +208,27 @@ def test_a_core_and_its_executable_in_one_zip_in_any_order(lab, tmp_path):
     assert (own(run.result), run.result["notes"]) == (["store", "main"], [])
     packed.write_bytes(gzip.compress(lab.core("null").read_bytes(), 1))
     assert own(triage(lab.program, packed, debugger="lldb").result) == ["store", "main"]
+    with tarfile.open(packed, "w:gz", compresslevel=1) as archive:
+        archive.add(lab.program, "till")
+        archive.add(lab.core("null"), "core")
+    assert workflow_for(packed) == "dump"
+    run = triage("in/both.zip", by="mei", folders={"in": tmp_path}, debugger="lldb")
+    assert (own(run.result), run.result["file"]) == (["store", "main"], "core")
+
+
+def test_an_executable_is_found_beside_its_core(lab, tmp_path):
+    (inbox := tmp_path / "in").mkdir()
+    shutil.copy(lab.program, inbox)
+    assert own(from_chat(lab, tmp_path, "null", debugger="lldb").result) == ["store", "main"]
+
+
+def test_a_core_of_a_running_program_is_no_crash(lab, saved):
+    data = bytearray(lab.core("null").read_bytes())
+    status = Core(Binary(BytesIO(data), ""))._note(1)
+    data[data.rindex(status) + 12] = 19  # SIGSTOP, as gcore records
+    run = triage(saved(bytes(data)), replies=[], debugger="lldb")
+    assert (run.result["exception"], run.result["signature"], run.result["seen"]) == (None, None, 0)
+    assert run.said[0].startswith("No crash is recorded") and "0 store" in run.said[0]
 
 
 def test_with_no_debugger_a_core_gives_its_signal_and_says_what_to_install(lab, monkeypatch):

@@ -10,9 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nodbot.errors import Refused
-from nodbot.tools.dumps import kind, minidumps, texts
+from nodbot.tools.dumps import minidumps, texts
 from nodbot.tools.dumps.crash import Binary
+from nodbot.tools.dumps.kinds import kind
 from nodbot.tools.dumps.signatures import signature
+from nodbot.tools.dumps.unpacking import holds_dump
 from tests.dumps.inputs import (
     SITES,
     SYMBOLS,
@@ -87,8 +89,8 @@ def test_an_analysis_is_read_masked_and_explained_in_words(saved):
     ],
 )
 def test_however_it_was_saved_or_quoted(saved, change):
-    result = triage(saved(content := change(analysis()))).result
-    assert (kind(content), result["exception"], symbols(result)) == ("text", "c0000005", SYMBOLS)
+    result = triage(path := saved(change(analysis()))).result
+    assert (holds_dump(path), result["exception"], symbols(result)) == (True, "c0000005", SYMBOLS)
     assert result["frames"][0]["source"].endswith("收银\\basket.cpp:41")
 
 
@@ -107,6 +109,11 @@ def test_however_it_was_saved_or_quoted(saved, change):
         ),
         ("00007ff7`43e61644 : 00000000`00000000 00000000`00000001 : till+0x12d0", "till+0x12d0"),
         ("0012f9dc 00401063 00000000 0012fa04 000603fd 0x0", "0x0"),
+        (
+            '0012f9dc 00401063 till!pay(char * card = 0x0012f9f0 "4111", int n = 0n3)+0x7',
+            "till!pay",
+        ),
+        ("0012f9dc 00401063 till!Pay::operator()(void)+0x7 [a.cc @ 3]", "till!Pay::operator()"),
         ("0012f9dc 00401063 till!Ordinal7+0x5a3c1", "till!Ordinal7+0x5a3c1"),
     ],
 )
@@ -141,9 +148,25 @@ def test_codes_of_the_kernel_of_dotnet_and_of_a_fail_fast(saved):
     assert "need not be a buffer overrun. It called abort" in said
 
 
-def test_missing_symbols_are_told_and_an_exports_name_is_not_believed(saved):
+def test_where_the_debugger_merely_stopped_is_not_the_fault():
+    stop = "(1.2): Break - code 80000003 (first chance)\n7700a001 cc int 3\n"
+    live = texts.read(
+        f"{stop}(1.2): Access - code c0000005 (first chance)\n00401063 8b00 mov eax,1"
+    )
+    assert (live.exception, live.instruction) == ("c0000005", "mov eax,1")
+    assert texts.read(stop + analysis()).instruction.startswith("mov eax")
+    assert texts.read(stop + analysis().replace("8b4108", "")).instruction is None
+
+
+def test_a_made_up_stack_gives_way_to_the_real_one():
+    text = analysis("heap_corruption!till.exe+0x0") + f"0:000> kn\n{stack(*SITES)}\nquit:"
+    assert names(texts.read(text)) == SYMBOLS
+
+
+@pytest.mark.parametrize("dll", ["Pay.dll", "C:\\Program Files\\till\\Pay.dll"])
+def test_missing_symbols_are_told_and_an_exports_name_is_not_believed(saved, dll):
     warning = (
-        "*** ERROR: Symbol file could not be found.  Defaulted to export symbols for Pay.dll - \n"
+        f"*** ERROR: Symbol file could not be found.  Defaulted to export symbols for {dll} - \n"
     )
     run = triage(saved(warning + analysis("Pay!Open+0x91", "till+0x12d0")))
     assert symbols(run.result) == ["Pay!Open+0x91", "till+0x12d0"]
@@ -162,6 +185,47 @@ def test_gdb_and_lldb_give_the_crashed_thread_without_arguments(saved):
     assert not re.search("hunter2|4111|mei", str(result))
     crash = texts.read(LLDB)
     assert (crash.exception, names(crash)) == ("SIGSEGV", ["pay", "0x0000550000000003", "serve"])
+
+
+def backtrace(*functions):
+    return texts.read("\n".join(f"#{n}  {f} () at a.cc:{n}" for n, f in enumerate(functions)))
+
+
+@pytest.mark.parametrize(
+    ("printed", "symbol"),
+    [
+        ("till::pay(int, void (*)(int)) const [clone .constprop.0]", "till::pay"),
+        ("till::pay[abi:cxx11](int) (.cold)", "till::pay"),
+        ("std::vector<int, std::allocator<int> > till::split<int>(int)", "till::split<int>"),
+        ("till::Sum::operator<(till::Sum const&)", "till::Sum::operator<"),
+        ("till::Sum::operator()(int) const", "till::Sum::operator()"),
+        ("main::{lambda(int)#1}::operator()", "main::{lambda(int)#1}::operator()"),
+        ("main.(*Till).Pay", "main.(*Till).Pay"),
+        ("_$LT$t..Till$u20$as$u20$t..Pay$GT$::go::h3e3e903854c172b2", "<t::Till as t::Pay>::go"),
+    ],
+)
+def test_a_name_is_plain(printed, symbol):
+    assert names(backtrace(printed)) == [symbol]
+
+
+def test_the_runtimes_of_rust_and_of_a_static_program_are_not_blamed():
+    runtimes = [
+        [],
+        ["abort", "panic_abort::__rust_start_panic", "__rustc::rust_panic", "core::option::unwrap"],
+        ["malloc_printerr", "_int_free", "__free"],
+    ]
+    assert len({signature(backtrace(*top, "pay<int>", "main")) for top in runtimes}) == 1
+    assert signature(backtrace("core::Engine::run", "main")) != signature(backtrace("main"))
+
+
+def test_lambdas_and_the_callees_of_a_short_recursion_are_told_apart():
+    thread = (
+        "std::thread::_State_impl<std::thread::_Invoker<std::tuple<%s::{lambda()#2}> > >::_M_run"
+    )
+    stacks = [[thread % "pay"], [thread % "refund"]]
+    stacks += [[top, "walk", "walk", "walk"] for top in ("pay", "refund")]
+    found = {signature(backtrace(*frames, "start_thread", "clone3")) for frames in stacks}
+    assert len(found - {None}) == len(stacks)
 
 
 def signed(*sites, code="c0000409"):
@@ -216,7 +280,6 @@ def test_kinds():
     log = "".join(f"12:00:{n:02} INFO paid\n" for n in range(30))
     heads = {
         minidump(): "minidump",
-        gzip.compress(minidump())[:-20]: "minidump",
         kernel_dump(): "kernel",
         macho_core(): "macho",
         b"\x7fELF\2\1".ljust(16) + b"\4\0": "elf",

@@ -92,10 +92,12 @@ BAD = {
     "cut kernel": (kernel_dump()[:-1], "is cut short"),
     "cut macho": (macho_core()[:-1], "is cut short"),
     "no streams": (minidump()[:8].ljust(99, b"\0"), "is damaged"),
-    "cut gzip": (gzip.compress(minidump())[:-9], "cannot be unpacked"),
-    "cut zip": (zipped(a=minidump())[:-30], "cannot be unpacked"),
+    "cut gzip": (gzip.compress(minidump())[:-9], "cut short or damaged"),
+    "cut zip": (zipped(a=minidump())[:-30], "cut short or damaged"),
     "other zip": (zipped(a="text"), "is not a crash dump"),
-    "bzip2": (zipped(zipfile.ZIP_BZIP2, a=minidump()), "unusual kind of compression"),
+    "bzip2": (zipped(zipfile.ZIP_BZIP2, a=minidump()), "packed in a way that is not read"),
+    "zip that leads before its start": (zipped(a=minidump())[:-3] + b"\1\0\0", "or damaged"),
+    "zstd": (b"\x28\xb5\x2f\xfd" + bytes(9), "Unpack it"),
     "two": (zipped(a=minidump(), b=minidump()), "several dumps here: a, b"),
 }
 
@@ -117,8 +119,8 @@ def test_an_archive_is_opened_up_to_a_size_and_its_names_lead_nowhere(saved, mon
         ("crash.dmp", "till.exe"),
         ("up.dmp", "till.exe"),
     ]
-    monkeypatch.setattr(unpacking, "LARGEST", 2**20)
-    assert all("unpacks to more than" in triage(saved(content)).error for content in packed)
+    monkeypatch.setattr(unpacking, "MOST", 2**20)
+    assert all("had been unpacked" in triage(saved(content)).error for content in packed)
 
 
 @pytest.mark.parametrize("path", ["", "C:\\pdb files;srv*C:\\cache*https://symbols.example.com"])

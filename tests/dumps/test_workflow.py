@@ -198,6 +198,11 @@ def test_a_bad_file_is_reported_once_and_stops_no_other(watched, monkeypatch):
     assert (watched.look(), watched.look()) == ({"d": "done"}, {})
 
 
+def test_a_core_that_systemd_packed_is_not_passed_over_in_silence(watched):
+    watched.put("core.till.0.ab.7.17.zst", b"\x28\xb5\x2f\xfd", age=700)
+    assert watched.look() == {"core.till.0.ab.7.17.zst": "failed"}
+
+
 def test_a_name_in_gbk(watched):
     watched.put(os.fsdecode("收银.dmp".encode("gbk")), minidump())
     assert watched.look() == {"收银.dmp": "done"}

@@ -26,8 +26,6 @@ class Triage(Crash):
 
 
 def card(found: Triage, cost: str) -> Card:
-    if not (found.exception or found.signature or found.frames):
-        return Card(t("dump.no_crash", name=found.file), t("dump.no_crash_text"), _facts(found))
     text, sections = _meaning(found), []
     if found.seen > 1 and found.since:
         text.insert(0, t("dump.seen", count=found.seen, since=f"{found.since:%Y-%m-%d %H:%M}"))
@@ -40,6 +38,9 @@ def card(found: Triage, cost: str) -> Card:
         sections.append(Section(t("dump.stack"), code=_stack(found.frames, shown)))
     if found.notes:
         sections.append(Section(t("dump.notes"), "\n".join(found.notes), tone="warning"))
+    if not (found.exception or found.signature):
+        title = t("dump.no_crash", name=found.file)
+        return Card(title, t("dump.no_crash_text"), _facts(found), sections)
     if found.model_error:
         how = labelled(t("dump.model_failed"), found.model_error)
     elif found.model:

@@ -4,8 +4,8 @@ import re
 from itertools import islice
 from pathlib import Path
 
-from nodbot.tools import dumps
 from nodbot.tools.dumps.kinds import ELF, MACHO
+from nodbot.tools.dumps.unpacking import holds_dump
 from nodbot.tools.logs.decoding import Text
 from nodbot.tools.logs.opening import Opener
 
@@ -28,9 +28,7 @@ _LOGGED = re.compile(
 def workflow_for(path: Path, *, beside_dump: bool = False) -> str | None:
     """A core file's executable is for `dump` too."""
     with path.open("rb") as file:
-        if dumps.kind(start := file.read(dumps.HEAD)) or (
-            beside_dump and start.startswith((ELF, *MACHO))
-        ):
+        if holds_dump(path) or (beside_dump and file.read(4) in (ELF, *MACHO)):
             return "dump"
         file.seek(0)
         for reader in islice(Opener().streams("", file, 0), _LOOKED_AT):

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from nodbot.tools.dumps.crash import DEEPEST, Crash, Frame, base_name
+from nodbot.tools.dumps.names import plain
 
 _GDB = re.compile(r"#(\d{1,6}) (?:(0x[0-9a-f]+) in )?(\S.*)")
 _ARGUMENTS = re.compile(r" \((?:\)(?= at | from |$)|\.\.\.\)|[\w@#.~]{1,200}=|$)")
@@ -72,7 +73,7 @@ def _gdb(found: re.Match[str]) -> Frame | None:
         return Frame(rest)
     if not (arguments := _ARGUMENTS.search(rest)):
         return None
-    name, place = rest[: arguments.start()], _PLACE.search(rest)
+    name, place = plain(rest[: arguments.start()]), _PLACE.search(rest)
     module = base_name(place[2]) if place and place[2] else None
     return Frame((address or "0x0") if name == "??" else name, module, place[1] if place else None)
 
@@ -84,4 +85,4 @@ def _lldb(found: re.Match[str]) -> Frame:
     name = re.split(r"\([\w.]*=| \+ \d+\b", name, maxsplit=1)[0].strip()
     if not name or "lldb_unnamed_symbol" in name:
         return Frame(address, module)
-    return Frame(name, module, place[1] if place else None)
+    return Frame(plain(name), module, place[1] if place else None)

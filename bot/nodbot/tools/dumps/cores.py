@@ -15,11 +15,14 @@ from nodbot.tools.dumps import backtraces, signatures
 from nodbot.tools.dumps.crash import Binary, Crash, Frame, frame_at
 from nodbot.tools.dumps.debuggers import Debugger
 from nodbot.tools.dumps.elf import Core, Elf, Module
+from nodbot.tools.dumps.names import plain
 from nodbot.tools.dumps.texts import failure, tidy
 from nodbot.tools.dumps.unpacking import Item
 
 _LIBRARIES = ("/lib", "/lib32", "/lib64", "/usr/lib", "/usr/lib32", "/usr/lib64")
 _MOST_SEARCHED, _GUESSES = 100_000, 3
+# The file that matches each module, and how far from its own addresses it was loaded.
+_Binaries = dict[Module, tuple[Path, int]]
 
 
 @dataclass
@@ -27,6 +30,7 @@ class Places:
     """Where binaries may come from. The paths in a core are only what its sender says."""
 
     given: Sequence[Item]
+    beside: Path  # the core's own folder
     searched: Sequence[Path]  # by name, to any depth
     allowed: Sequence[Path]  # by the path in the core
     anywhere: bool
@@ -40,7 +44,8 @@ class Places:
         def may_open(path: Path) -> bool:
             return self.anywhere or any(map(path.is_relative_to, roots))
 
-        for path in [Path(os.path.normpath(module.path)), *self._by_name.get(module.name, ())]:
+        recorded = Path(os.path.normpath(module.path))
+        for path in [recorded, self.beside / recorded.name, *self._by_name.get(module.name, ())]:
             with suppress(OSError, ValueError, RuntimeError):
                 # By its name first: even a look at //host/share or /net/host reaches that host.
                 if path.is_absolute() and may_open(path) and may_open(real := path.resolve()):
@@ -69,7 +74,7 @@ def read(core: Core, places: Places, debugger: Debugger | None) -> Crash:
         crash.notes.append(t("dump.install_gdb"))
     else:
         binaries = _binaries(core, modules, program, places, crash.notes.append)
-        offsets = dict(binaries.values())
+        offsets, names = dict(binaries.values()), {module.name for module in binaries}
         core.write_slim(slim := debugger.scratch / "slim.core")
         try:
             printed = debugger.backtrace(slim, offsets, [address - 1 for address in guesses])
@@ -78,7 +83,7 @@ def read(core: Core, places: Places, debugger: Debugger | None) -> Crash:
             crash.frames, crash.debugger = list(_frames(stack, modules, binaries)), debugger.name
         except ServiceError as error:
             crash.notes.append(t("dump.debugger_failed", name=debugger.name, error=error))
-        absent = {f.module for f in crash.frames if f.module} - {*binaries, crash.process}
+        absent = {f.module for f in crash.frames if f.module} - {*names, crash.process}
         if absent:
             crash.notes.append(t("dump.no_library", names=series(sorted(filter(None, absent)))))
     if not signatures.own(crash.frames):
@@ -92,8 +97,7 @@ def _binaries(
     program: Module | None,
     places: Places,
     note: Callable[[str], None],
-) -> dict[str, tuple[Path, int]]:
-    """By module, the file that matches it, and how far from its own addresses it was loaded."""
+) -> _Binaries:
     found, read, other_build = {}, dict[Path, tuple[Elf, object] | None](), False
     for module in (module for module in modules if module.header or module is program):
         wanted = module.header and module.header.identity()
@@ -101,14 +105,14 @@ def _binaries(
             if known := read[path] if path in read else read.setdefault(path, _open(path)):
                 offset = module.start - known[0].base
                 if known[1] == wanted if wanted else known[0].entry + offset == core.entry:
-                    found[module.name] = path, offset % 2**64
+                    found[module] = path, offset % 2**64
                     break
                 other_build |= module is program and path not in (i.path for i in places.given)
     used = {path for path, _ in found.values()}
     unused = [item.name for item in places.given if item.path not in used]
     if unused:
         note(t("dump.mismatch", names=series(unused[:5])))
-    if program and program.name not in found:
+    if program and program not in found:
         if other_build and not unused:
             note(t("dump.mismatch", names=program.name))
         note(t("dump.no_executable", name=program.name))
@@ -123,17 +127,18 @@ def _open(path: Path) -> tuple[Elf, object] | None:
 
 
 def _frames(
-    stack: list[tuple[int, Frame]], modules: list[Module], binaries: dict[str, tuple[Path, int]]
+    stack: list[tuple[int, Frame]], modules: list[Module], binaries: _Binaries
 ) -> Iterator[Frame]:
     for number, (address, frame) in enumerate(stack):
         placed = frame_at(address, modules) if address else frame
+        binary = next((binaries[m] for m in binaries if m.start <= address < m.end), None)
         if not signatures.nameless(frame):
             yield Frame(frame.symbol, placed.module, frame.source)
-        elif placed.module in binaries and _ends_handler(address, *binaries[placed.module]):
+        elif binary and _ends_handler(address, *binary):
             yield Frame("<signal handler called>", placed.module)
         elif placed.module or not number:  # the top may be a call through a bad pointer
             yield placed
-            if placed.module and placed.module not in binaries:
+            if placed.module and not binary:
                 return  # without its file, what a debugger shows below it is noise
         else:
             return
@@ -153,5 +158,5 @@ def _guess(address: int, modules: list[Module], printed: str) -> Frame:
     # The byte before it, since a call that never returns may be the last thing in its function.
     found = re.search(rf"{address - 1:#x}\n{answer}", printed, re.M)
     if found and "lldb_unnamed" not in (name := found[1] or found[2]):
-        frame.symbol = name
+        frame.symbol = plain(name)
     return frame

@@ -87,10 +87,6 @@ def base_name(path: str) -> str:
     return re.split(r"[\\/]", path)[-1]
 
 
-class CutShort(Refused):
-    """The file may still be being written."""
-
-
 class Binary:
     """Reads that never pass the end of a file, nor take much memory, whatever the file claims."""
 
@@ -100,7 +96,7 @@ class Binary:
 
     def need(self, end: int) -> None:
         if end > self.size:
-            raise CutShort(t("dump.cut_short", name=self.name, size=self.size, needed=end))
+            raise Refused(t("dump.cut_short", name=self.name, size=self.size, needed=end))
 
     def read(self, at: int, length: int) -> bytes:
         self.need(at + length)

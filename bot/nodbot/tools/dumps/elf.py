@@ -83,8 +83,12 @@ class Elf:
     def base(self) -> int:
         return min((segment.start for segment in self.loads), default=0) // _PAGE * _PAGE
 
+    @property
+    def extent(self) -> int:
+        return max((segment.start + segment.size for segment in self.loads), default=0) - self.base
 
-@dataclass
+
+@dataclass(eq=False)
 class Module:
     """`header` is the file's first page, if the core kept it."""
 
@@ -93,6 +97,12 @@ class Module:
     start: int
     end: int
     header: Elf | None
+    pieces: int = 1
+
+    def goes_on(self, path: str, start: int, offset: int) -> bool:
+        """lld and mold put several segments in a file's first page, so 0 need not begin a file."""
+        within = not self.header or start < self.start + self.header.extent
+        return path == self.path and (offset > 0 or within)
 
     def has_code_at(self, address: int) -> bool:
         if not (self.header and self.start <= address < self.end):
@@ -141,18 +151,14 @@ class Core(Elf):
         mappings = zip(words[2::3], words[3::3], words[4::3], paths[:count], strict=False)
         for start, end, offset, raw in mappings:
             path = raw[:4096].decode(errors="replace").removesuffix(" (deleted)")
-            if found and found[-1].path == path and offset:
+            if found and found[-1].goes_on(path, start, offset):
                 found[-1].end = end
+                found[-1].pieces += 1
             elif not offset and len(found) < 2048:
                 found.append(Module(base_name(path), path, start, end, self._header(start)))
-        start = self._vector.get(_AT_PHDR, 0) // _PAGE * _PAGE
-        if not found and (
-            header := self._header(start)
-        ):  # the kernel omits a list that is too long
-            size = max((s.start + s.size for s in header.loads), default=0) - header.base
-            name = self._note(_PROCESS)[-96:-80].partition(b"\0")[0].decode(errors="replace")
-            found.append(Module(name, name, start, start + size, header))
-        return found
+        # In one piece it is mapped as data, as by a program that prints its own backtrace.
+        loaded = [m for m in found if m.pieces > 1 or m.start <= self.entry < m.end]
+        return loaded or self._program_alone()
 
     def stack(self) -> list[int]:
         return self._words(self._memory(self.sp, 2**16))
@@ -177,6 +183,13 @@ class Core(Elf):
                 at += size
             out.write(notes)
             out.writelines(self.file.read(part.at, part.size) for part in parts[1:])
+
+    def _program_alone(self) -> list[Module]:
+        """The kernel omits a list of files that is too long."""
+        start = self._vector.get(_AT_PHDR, 0) // _PAGE * _PAGE
+        name = self._note(_PROCESS)[-96:-80].partition(b"\0")[0].decode(errors="replace")
+        header = self._header(start)
+        return [Module(name, name, start, start + header.extent, header)] if header else []
 
     def _wanted(self) -> Iterator[Segment]:
         """The stack, and what it points into: a signal handler may have a stack of its own."""

@@ -10,24 +10,25 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from nodbot.context import Context
 from nodbot.errors import Refused
 from nodbot.i18n import phrase, t
 from nodbot.inputs import File, Folder
+from nodbot.temporary import private_folder
 from nodbot.tools.dumps.crash import Binary
 from nodbot.tools.dumps.elf import Core
-from nodbot.tools.dumps.kinds import HEAD, ZIP, kind
 from nodbot.tools.dumps.minidumps import Minidump, kernel
 from nodbot.tools.dumps.reading import Source, check_macho
-from nodbot.tools.dumps.unpacking import Item, unpack
+from nodbot.tools.dumps.unpacking import Item, holds_dump, unpack
 
 AT_ONCE, MOST_FILES = 10, 20_000
 # Seconds without a change, for a file that is whole, one that cannot show it, and a broken one.
 WHOLE, UNSURE, BROKEN = 5, 60, 600
 _UNFINISHED = re.compile(r"^[.~]|\.(?:tmp|temp|part|partial|filepart|crdownload)$", re.I)
-_NAMED_SO = re.compile(r"\.(?:[mh]?dmp|core)(?:\.gz|\.zip)?$|^core(?:\.\d+)?(?:\.gz)?$", re.I)
+_NAMED_SO = re.compile(
+    r"(?:\.[mh]?dmp|\.core|^core(?:\.\d+)?)(?:\.gz)?$|^core\..*\.(?:zst|lz4|xz)$", re.I
+)
 
 
 @dataclass
@@ -97,15 +98,15 @@ def _files(ctx: Context, folder: Folder) -> Iterator[tuple[float, str, Path]]:
 def _wait(file: File, *, look: bool) -> float | None:
     """How long it must have been left alone. None if it is no dump."""
     try:
-        with file.path.open("rb") as stream:
-            head = stream.read(HEAD)
-        if not (kind(head) or head.startswith(ZIP) or _NAMED_SO.search(file.path.name)):
+        named = _NAMED_SO.search(file.path.name)
+        # A zip that is cut short has no list of its files.
+        if not (named or file.path.suffix.lower() == ".zip" or holds_dump(file.path)):
             return None
         if not look:
             return float("inf")
-        with TemporaryDirectory(prefix="nodbot-dump-", ignore_cleanup_errors=True) as scratch:
-            waits = [_wait_for(item) for item in unpack([file], Path(scratch)) if item.kind]
-        return max(waits, default=BROKEN if _NAMED_SO.search(file.path.name) else None)
+        with private_folder() as scratch:
+            waits = [_wait_for(item) for item in unpack([file], scratch) if item.kind]
+        return max(waits, default=BROKEN if named else None)
     except (OSError, Refused):  # in the end it gets a run, which says what is wrong
         return BROKEN
 
@@ -114,8 +115,8 @@ def _wait_for(item: Item) -> float:
     with item.path.open("rb") as stream:
         file = Binary(stream, item.name)
         if item.kind == "text":
-            tail = file.read(max(0, file.size - HEAD), min(file.size, HEAD)).replace(b"\0", b"")
-            return WHOLE if re.search(rb"\nFollowup: |\nquit:", tail[-400:]) else UNSURE
+            tail = file.read(max(0, file.size - 800), min(file.size, 800)).replace(b"\0", b"")
+            return WHOLE if re.search(rb"\nFollowup: |\nquit:", tail) else UNSURE
         checks = {"minidump": Minidump, "elf": Core, "macho": check_macho, "kernel": kernel}
         checks[str(item.kind)](file)
         return UNSURE if item.kind == "kernel" else WHOLE

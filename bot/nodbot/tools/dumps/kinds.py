@@ -2,13 +2,9 @@
 
 import codecs
 import re
-import struct
-import zlib
 from typing import Literal
 
 Kind = Literal["minidump", "kernel", "elf", "macho", "text"]
-HEAD = 2**16
-GZIP, ZIP = b"\x1f\x8b", b"PK\x03\x04"
 ELF, MACHO = b"\x7fELF", (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe")
 
 _DEBUGGER = re.compile(
@@ -27,11 +23,7 @@ _STAMPED = re.compile(r"^.{0,30}\d\d:\d\d:\d\d", re.M)
 
 
 def kind(head: bytes) -> Kind | None:
-    """What a file is that starts so, through one gzip or zip around it. "text" is a debugger's."""
-    return bare_kind(_peek(head[:HEAD]))
-
-
-def bare_kind(head: bytes) -> Kind | None:
+    """What a file is that starts so. "text" is a debugger's."""
     if head.startswith(b"MDMP\x93\xa7"):
         return "minidump"
     if head.startswith((b"PAGEDUMP", b"PAGEDU64")):
@@ -47,16 +39,3 @@ def bare_kind(head: bytes) -> Kind | None:
     text = re.sub(r"\x1b\[[0-9;]{0,20}m", "", text)
     is_log = len(_STAMPED.findall(text)) > text.count("\n") / 2  # that quotes a debugger
     return "text" if _DEBUGGER.search(text) and not is_log else None
-
-
-def _peek(head: bytes) -> bytes:
-    try:
-        if head.startswith(GZIP):
-            return zlib.decompressobj(31).decompress(head, HEAD)
-        if head.startswith(ZIP):
-            method, name, extra = struct.unpack_from("<8xH16xHH", head)
-            first = head[30 + name + extra :]
-            return zlib.decompressobj(-15).decompress(first, HEAD) if method else first
-    except (zlib.error, struct.error):
-        return b""
-    return head

@@ -1,9 +1,8 @@
 """What a Windows dump says by itself, with no debugger."""
 
 from dataclasses import dataclass
+from itertools import islice
 
-from nodbot.errors import Refused
-from nodbot.i18n import t
 from nodbot.tools.dumps import signatures
 from nodbot.tools.dumps.crash import Binary, Crash, Frame, base_name, frame_at, signal_name
 
@@ -107,9 +106,7 @@ class Minidump:
         if not {frame.module for frame in frames} & {module.name for module in own}:
             # Or every C++ exception and every abort would look the same. A header holds no code.
             code = (w for w in words for m in own[:256] if m.start + 0x1000 <= w < m.end)
-            frames += [
-                frame_at(w, own, guessed=True) for w, _ in zip(code, range(_GUESSES), strict=False)
-            ]
+            frames += [frame_at(word, own, guessed=True) for word in islice(code, _GUESSES)]
         return frames
 
     def _stack(self, sp: int, word: str, width: int) -> list[int]:
@@ -128,7 +125,7 @@ def kernel(file: Binary) -> Crash:
         file.need(file.unpack("I", header + 4)[0])
     code, *parameters = file.unpack("I4x4Q", 0x38) if wide else file.unpack("5I", 0x28)
     if code == int.from_bytes(b"PAGE", "little"):  # the filler, never overwritten
-        raise Refused(t("dump.damaged", name=file.name))
+        raise file.damaged()
     return Crash(f"{code:x}", kernel=True, parameters=[f"{value:x}" for value in parameters])
 
 

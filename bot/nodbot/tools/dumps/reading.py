@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from urllib.parse import unquote_to_bytes
 
 from nodbot.context import Context
@@ -14,13 +13,13 @@ from nodbot.errors import Refused, ServiceError, UsageError
 from nodbot.i18n import phrase, series, t
 from nodbot.inputs import File, Scope
 from nodbot.masking import Masker, map_texts
+from nodbot.temporary import private_folder
 from nodbot.textfiles import decode
 from nodbot.tools.dumps import backtraces, cores, debuggers, minidumps, signatures, texts
 from nodbot.tools.dumps.crash import Binary, Crash, Frame
 from nodbot.tools.dumps.debuggers import Debugger
 from nodbot.tools.dumps.elf import Core
-from nodbot.tools.dumps.kinds import HEAD, kind
-from nodbot.tools.dumps.unpacking import Item, unpack
+from nodbot.tools.dumps.unpacking import Item, holds_dump, unpack
 
 LARGEST_TEXT = 8 * 2**20
 MOST_FRAMES, _LONGEST = 100, 400
@@ -63,20 +62,22 @@ def split(files: list[Source]) -> list[list[Source]]:
     """Each dump, with all the files that are none: any of them may be its executable."""
     dumps = []
     for file in files:
-        with suppress(OSError), file.path.open("rb") as stream:
-            dumps += [file] if kind(stream.read(HEAD)) else []
+        with suppress(OSError):
+            dumps += [file] if holds_dump(file.path) else []
     return [[dump, *(file for file in files if file not in dumps)] for dump in dumps]
 
 
 def examine(ctx: Context, files: Sequence[File]) -> Crash:
-    with TemporaryDirectory(prefix="nodbot-dump-", ignore_cleanup_errors=True) as folder:
+    with private_folder() as folder:
         try:
-            dump, others = _choose(files, unpack(files, Path(folder)))
-            crash = _read(ctx, dump, others, Path(folder))
+            dump, others = _choose(files, unpack(files, folder))
+            crash = _read(ctx, dump, others, files[0].path.parent, folder)
         except OSError as error:
             problem = phrase(error.strerror or error)
             raise Refused(t("dump.unreadable", name=files[0].name, problem=problem)) from None
-    crash.file, crash.signature = dump.name, signatures.signature(crash)
+    crash.file = dump.name
+    if crash.exception or dump.kind != "elf":  # or it was taken from a running program
+        crash.signature = signatures.signature(crash)
     own = signatures.own(crash.frames)
     if not crash.module and crash.frames:
         crash.module = (own or crash.frames)[0].module or crash.process
@@ -98,7 +99,7 @@ def _choose(files: Sequence[File], items: list[Item]) -> tuple[Item, list[Item]]
     return dump, [item for item in items if item is not dump and not item.kind]
 
 
-def _read(ctx: Context, dump: Item, others: list[Item], scratch: Path) -> Crash:
+def _read(ctx: Context, dump: Item, others: list[Item], beside: Path, scratch: Path) -> Crash:
     settings = ctx.tools.settings
 
     def debugger(*families: str) -> Debugger | None:
@@ -107,8 +108,8 @@ def _read(ctx: Context, dump: Item, others: list[Item], scratch: Path) -> Crash:
     with dump.path.open("rb") as stream:
         file = Binary(stream, dump.name)
         if dump.kind == "elf":
-            allowed = list(settings.folders.values())
-            places = cores.Places(others, settings.dump.executables, allowed, ctx.starter.operator)
+            searched, allowed = settings.dump.executables, list(settings.folders.values())
+            places = cores.Places(others, beside, searched, allowed, ctx.starter.operator)
             return cores.read(Core(file), places, debugger("gdb", "lldb"))
         if dump.kind == "macho":
             check_macho(file)

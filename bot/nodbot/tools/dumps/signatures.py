@@ -8,9 +8,11 @@ import hashlib
 import re
 from collections import Counter
 
-from nodbot.tools.dumps.crash import Crash, Frame
+from nodbot.tools.dumps.crash import Crash, Frame, base_name
+from nodbot.tools.dumps.names import stable
 
 SIGNIFICANT, SIGNIFICANT_NAMELESS = 5, 12  # with no names, plumbing cannot be told from the rest
+_DEEP = 100
 _SYSTEM = re.compile(
     r"(?:nt|hal|ntoskrnl|ntkrnlmp|ntdll|kernel32|kernelbase|user32|win32u|ucrtbased?|wow64\w*"
     r"|msvc[rp]\w*|vcruntime\w*|(?:core)?clr|mscorwks|verifier)(?:\.dll|\.exe)?"
@@ -22,24 +24,30 @@ _SYSTEM = re.compile(
 _PLUMBING = re.compile(
     r"_*+(?:GI_.*|libc_.*|pthread_kill.*|raise|gsignal|abort|assert_fail.*|w?assert|assert_rtn"
     r"|malloc_printerr|int_(?:free|malloc|realloc).*|(?:stack_chk|fortify|chk)_fail|kernel_vsyscall"
-    r"|cxa_(?:re)?throw|terminate|(?:std|cxxabiv1|gnu_cxx|core::panicking|sanitizer)::.*"
+    r"|cxa_(?:re)?throw|terminate|(?:std|cxxabiv1|gnu_cxx|sanitizer|rustc)::.*"
+    r"|<?core::(?:panicking|ptr|ops|hint|option|result|slice|str|iter|fmt|intrinsics|mem|num)::.*"
+    r"|<?alloc::(?:alloc|vec|raw_vec|boxed|string|sync|rc|collections)::.*|panic_abort::.*"
+    r"|<\S+ as core::slice::.*|c?free|[mc]alloc|realloc|execute_native_thread_routine"
     r"|CxxThrowException|invoke_watson|invalid_parameter.*|report_\w*failure|purecall|.*FailFast.*"
     r"|(?:mem|str)[a-z]+_(?:sse|avx|evex).*|rust_panic.*|rust_begin_unwind|runtime\..*"
-    r"|[a-z]{1,2}san(?:_|::).*|g_assertion_.*|(?<=_)(?:start|clone3?)|start_thread"
+    r"|[a-z]{1,2}san(?:_|::).*|g_assertion_.*|(?<=_)(?:start|clone)|clone3|start_thread"
     r"|scrt_common_main.*|invoke_main|\w*CRTStartup)"
 )
 # Above one of these is a handler, which runs alike after every crash.
 _DISPATCH = re.compile(r"<signal handler called>|_sigtramp|__restore_rt|KiUserExceptionDispatch\w*")
-_BUILD_NOISE = re.compile(
-    r" \[clone [^]]{0,40}\]|\.(?:cold|isra|part|constprop|llvm|lto_priv)\b[.\d]*|::h[0-9a-f]{16}$"
-    r"|(?<=<lambda)_[0-9a-f]+|(?<=[\w>)])\([^()]*\)(?: const)?$"
+# A lambda may be inlined into the library's frame that calls it, which alone then names it.
+_CALLS_LAMBDA = re.compile(
+    r"std::(?:_Function_handler|thread::_State_impl)<.*?(\w+)(?:\([^()]*\))?::[<{']lambda"
 )
 
 
 def function(frame: Frame) -> str:
-    """Without its module, and what only one compiler or one build adds."""
     name = frame.symbol.removeprefix(f"{frame.module}!")[:400]
-    return _BUILD_NOISE.sub("", _BUILD_NOISE.sub("", name))
+    if owner := _CALLS_LAMBDA.match(name):
+        return f"a lambda in {owner[1]}"
+    if name == "operator()" or name.endswith("(anonymous)"):  # many functions are called so
+        return f"{name} at {base_name(frame.source or '')}"
+    return stable(name)
 
 
 def nameless(frame: Frame) -> bool:
@@ -75,7 +83,8 @@ def signature(crash: Crash) -> str | None:
         return None
     counts = Counter(keys)
     most = max(counts.values())
-    if most > 2 and (crash.overflow or counts[keys[-1]] > 2):
+    endless = len(crash.frames) >= _DEEP or frames[-1] in crash.frames[-1:]
+    if most > 2 and (crash.overflow or (endless and counts[keys[-1]] > 2)):
         # The stack runs out anywhere in the cycle, or in something that the cycle calls.
         places = sorted(key for key, count in counts.items() if count >= max(2, most // 4))
     else:

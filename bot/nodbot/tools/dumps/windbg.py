@@ -19,7 +19,11 @@ _SITE = re.compile(
 _SOURCE = re.compile(r" \[([^\[\]]+) @ (\d+)\]$")
 _REMARK = re.compile(r" \((?:FPO|CONV|TrapFrame|Inline)\b.*")
 _FIELD = re.compile(r"([A-Za-z][\w\[\]]{2,40}) ?: ?(.*)")
-_EXPORTS = re.compile(r"Defaulted to export symbols for ([\w.-]+?)(?:\.\w{3})?(?: |$)", re.M)
+_EXPORTS = re.compile(
+    r"Defaulted to export symbols for (?:.*\\)?([\w.-]+?)(?:\.\w{3})?(?: |$)", re.M
+)
+_ARGUMENTS = re.compile(r"\((?:void\)$|[^=]{1,400} = .*)")  # `kp` prints their values
+_STOP = re.compile(r" - code ([0-9a-f]{8}) \(")
 _FAR = 0x4000  # past a name, with no source line: the name is only the nearest export's
 
 
@@ -30,9 +34,7 @@ def read(lines: list[str]) -> Crash:
         process=fields.get("PROCESS_NAME"),
         bucket=fields.get("FAILURE_BUCKET_ID") or fields.get("BUCKET_ID"),
         blamed=re.sub(r"\+(?:0x)?[0-9a-f]+$", "", fields.get("SYMBOL_NAME", "")) or None,
-        instruction=_find(
-            rf"^{_ADDRESS} [0-9a-f]{{2,30}} ([a-z]{{2,12}}\b[^!\n]*?)(?: \ws:.*)?$", text
-        ),
+        instruction=_instruction(text, fields),
         frames=_stack(lines, {name.casefold() for name in _EXPORTS.findall(text)}),
     )
     _bugcheck(crash, text, fields)
@@ -70,6 +72,15 @@ def _code(text: str | None, digits: int = 8) -> str | None:
     return f"{int(found, 16) & 0xFFFFFFFF:0{digits}x}" if found else None
 
 
+def _instruction(text: str, fields: dict[str, str]) -> str | None:
+    """The debugger also prints one wherever it stops, which need not be at the fault."""
+    at = fields.get("EXCEPTIONADDRESS", "").partition(" ")[0].replace("`", "")
+    since = re.split(r"(?:Exception|Bugcheck) Analysis \*|" + _STOP.pattern, text)[-1]
+    pattern = rf"^({_ADDRESS}) [0-9a-f]{{2,30}} ([a-z]{{2,12}}\b[^!\n]*?)(?: \ws:.*)?$"
+    shown = re.findall(pattern, text if at else since, re.M)
+    return next((code for address, code in shown if at in ("", address.replace("`", ""))), None)
+
+
 def _bugcheck(crash: Crash, text: str, fields: dict[str, str]) -> None:
     named = re.search(r"^([A-Z][A-Z0-9_]{5,80}) \(([0-9a-f]{1,8})\)$", text, re.M)
     brief = _find(r"^BugCheck ([0-9A-Fa-f]+), \{", text)
@@ -84,7 +95,8 @@ def _exception(crash: Crash, text: str, fields: dict[str, str]) -> None:
     codes = (
         _code(fields.get(n)) for n in ("EXCEPTIONCODE", "EXCEPTION_CODE_STR", "EXCEPTION_CODE")
     )
-    crash.exception = next(filter(None, codes), None) or _find(r" - code ([0-9a-f]{8}) \(", text)
+    # A live session stops at the loader's breakpoint first, and at exceptions that are caught.
+    crash.exception = next(filter(None, [*codes, *reversed(_STOP.findall(text))]), None)
     if (crash.exception or "").startswith("e0"):
         crash.instruction = None  # it is the one after the throw
     crash.overflow = crash.exception == "c00000fd"
@@ -101,7 +113,7 @@ def _exception(crash: Crash, text: str, fields: dict[str, str]) -> None:
 
 
 def _stack(lines: list[str], exported: set[str]) -> list[Frame]:
-    """The one under STACK_TEXT, or else the first."""
+    """The one under STACK_TEXT, or the next if that is made up, or else the first."""
     start = next((n for n, line in enumerate(lines) if line.startswith("STACK_TEXT")), 0)
     frames: list[Frame] = []
     for number, line in enumerate(lines[start:], start):
@@ -119,11 +131,14 @@ def _frame(site: str, exported: set[str]) -> Frame | None:
     site = _REMARK.sub("", site[: source.start()] if source else site)
     if re.fullmatch(r"0x[0-9a-f`]+", site):
         return Frame(site.replace("`", ""))
+    if site.startswith(("heap_corruption!", "unknown!")):  # alike for all of a program's crashes
+        return None
     if not (parts := _SITE.fullmatch(site)) or not (parts["function"] or parts["offset"]):
         return None
     module, function, offset = parts["module"], parts["function"], int(parts["offset"] or "0", 16)
     if not function:
         return Frame(f"{module}+{offset:#x}", module)
+    function = _ARGUMENTS.sub("", function).strip()
     if not source and (module.casefold() in exported or offset >= _FAR):
         return Frame(f"{module}!{function}+{offset:#x}", module)
     return Frame(f"{module}!{function}", module, f"{source[1]}:{source[2]}" if source else None)
