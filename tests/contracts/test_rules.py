@@ -7,6 +7,7 @@ import pytest
 from nodbot.errors import UsageError
 from nodbot.testing import Refused
 from tests.contracts.support import EXAMPLE, HIDDEN, MENU, TEMPLATE, approved, record, statuses
+from tests.fakes.http import Response
 
 API = ("change-api", "admin", "menus/admin", "visible", False)
 API_FILE = """\
@@ -313,6 +314,44 @@ def test_a_template_s_own_approvers_and_a_second_confirmation(office):
     run.answer("yes", by="di")
     assert office.menu.read_text() == MENU
     assert approved(run).result["approvers"] == ["di", "tester"]
+
+
+# Requests with no answer
+
+
+@pytest.mark.parametrize("fault", ["dropped", "lost", 503])
+@pytest.mark.parametrize("method", ["PUT", "POST"])
+def test_a_request_with_no_answer_takes_effect_once(office, admin, fault, method):
+    admin.fail(fault, on=method)
+    run = approved(office.contract(API_FILE))
+    office.restart()
+    office.wait("1m")
+    sent = {r.headers["Idempotency-Key"] for r in admin.requests if r.method == method}
+    assert (run.result["outcome"], len(admin.applied), len(sent)) == ("changed", 2, 1)
+
+
+@pytest.mark.parametrize("trouble", ["neither", "503"])
+def test_a_person_is_asked_about_a_write_that_cannot_be_made_out(office, admin, trouble):
+    admin.fail("dropped")
+    run = approved(office.start(*API))
+    admin.resources["menus/admin"]["visible"] = "sometimes"
+    admin.fail(503, times=9 * (trouble == "503"), on="GET")
+    office.wait("1m")
+    assert trouble in run.question.details and len(admin.applied) == 1
+
+
+@pytest.mark.parametrize(("status", "method"), [(429, "GET"), (429, "PUT"), (503, "PUT")])
+@pytest.mark.parametrize(("asked", "waited"), [("30", 30), ("86400", 600)])
+def test_a_busy_service_gets_the_time_that_it_asks_for(
+    office, admin, status, method, asked, waited
+):
+    run = office.start(*API)
+    admin.fail(Response(status, {}, {"Retry-After": asked}), on=method)
+    approved(run)
+    office.wait(waited - 1)
+    assert admin.applied == []
+    office.wait(2)
+    assert run.result["outcome"] == "changed"
 
 
 # Secrets

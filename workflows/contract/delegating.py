@@ -8,6 +8,7 @@ from pydantic import BaseModel, JsonValue
 from nodbot import Blocked, Call, Context, Flow, Prompt, StepFailed
 from nodbot.tools import prompt_text, t
 from nodbot.tools.contracts import reading, rules, using
+from nodbot.tools.contracts.actions import failures
 from nodbot.tools.contracts.format import ModelStep
 from nodbot.tools.contracts.opening import Contract
 
@@ -64,7 +65,7 @@ def _call(contract: Contract, use: using.Use, pinned: list[str]) -> Flow[str]:
     try:
         return _json((yield from using.under(contract.rules, call)))
     except StepFailed as failure:
-        if failure.type in using.BLOCKS or using.kind(failure) == "network":
+        if failure.type in failures.BLOCKS or failures.kind(failure.type) == "network":
             raise
         return f"Failed: {failure.message}"
 

@@ -8,6 +8,7 @@ from nodbot import AskUser, Blocked, Call, Cancelled, Context, Effect, Flow, Say
 from nodbot.tools import Refused, t
 from nodbot.tools.approvals import approvers
 from nodbot.tools.contracts import checking, expressions, reading, rules, sealing, using
+from nodbot.tools.contracts.actions import failures
 from nodbot.tools.contracts.expressions import NotYet, Unusable
 from nodbot.tools.contracts.format import AnyStep, ConfirmStep, DiffStep, ModelStep, ToolStep
 from nodbot.tools.contracts.opening import Contract
@@ -74,7 +75,8 @@ class Job:
         run = {"id": ctx.run.id, "starter": ctx.starter.name}
         self.known = {"params": contract.params, "steps": self.results}
         self.known["run"] = run | {"reverts": contract.undo and contract.undo.run}
-        self.previews, self.using = 0, list[Use]()
+        self.previews = 0
+        self.using: Use | None = None  # whose failure the circuit breaker would count
         self.wrong = {
             at: why
             for at, step in enumerate(self.steps)
@@ -90,7 +92,7 @@ class Job:
                 self.results[self.steps[at].id] = yield from self.take(at)
                 at += 1
             except StepFailed as failure:
-                if at != self.role.modify or using.kind(failure) != "conflict":
+                if at != self.role.modify or failures.kind(failure.type) != "conflict":
                     raise
                 at = yield from self.start_over()
 
@@ -194,14 +196,14 @@ class Job:
         return result
 
     def attempt(self, use: Use, step: Call[Any] | Effect[Any]) -> Flow[Any]:
-        self.using = [use]
+        self.using = use
         result = yield from using.under(self.contract.rules, step)
-        self.using = []
+        self.using = None
         return result
 
     def start_over(self) -> Flow[int]:
         """The target has changed since its preview, so the approval is void."""
-        self.using = []
+        self.using = None
         if self.previews >= rules.attempts(self.contract.rules, "conflict"):
             why = t("contract.keeps_moving", count=self.previews)
             stop = Call(using.give_up, self.ctx, why, conflict=True)
@@ -221,10 +223,10 @@ class Job:
                     yield from stop.named(step.id)
 
     def fail(self, failure: StepFailed) -> Flow[None]:
-        kind, why = using.kind(failure), showing.cause(failure)
-        for use in self.using if kind in _COUNTED else ():
-            yield from Call(use.count_failure).named("circuit-breaker")
-        blocked = failure.type in using.BLOCKS or rules.blocks(self.contract.rules, kind)
+        kind, why = failures.kind(failure.type), failures.cause(failure)
+        if self.using and kind in _COUNTED:
+            yield from Call(self.using.count_failure).named("circuit-breaker")
+        blocked = failure.type in failures.BLOCKS or rules.blocks(self.contract.rules, kind)
         yield from self.board.stop("blocked" if blocked else "failed", why)
         raise (Blocked if blocked else Refused)(showing.stopped(self.board, why)) from failure
 

@@ -7,7 +7,7 @@ import json
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from nodbot import Button, Card, Section, StepFailed
+from nodbot import Button, Card, Section
 from nodbot.tools import Tone, aside, labelled, series, t
 from nodbot.tools.contracts.audit import status_word
 from nodbot.tools.contracts.expressions import as_text
@@ -148,12 +148,6 @@ def how_it_went(step: AnyStep, result: Any) -> tuple[str, str]:
         short = made[:10] if made and step.tool == "git.commit" else made
         return ("done", aside(short, result.get("note"))) if made else ("skipped", result["note"])
     return "done", ""
-
-
-def cause(failure: StepFailed) -> str:
-    """The name of one of our own kinds of failure would tell the reader nothing."""
-    ours = ("Failure", "Unreachable", "Conflict", "Denied", "Invalid", "Unanswered", "Exited")
-    return failure.message if failure.type in (*ours, "Tripped", "WrongTool") else str(failure)
 
 
 def stopped(board: Board, why: str) -> str:

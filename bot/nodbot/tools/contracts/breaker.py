@@ -5,15 +5,12 @@ from contextlib import suppress
 from typing import Any
 
 from nodbot.context import Context
-from nodbot.errors import NotDone, StoreError
+from nodbot.errors import StoreError
 from nodbot.i18n import series, t
+from nodbot.tools.contracts.actions.failures import Tripped
 
 FAILURES, WINDOW = 3, 3600.0
 Failures = list[dict[str, Any]]
-
-
-class Tripped(NotDone):
-    """The breaker is open."""
 
 
 def retries(ctx: Context) -> list[int]:

@@ -183,13 +183,10 @@ def _no_settings() -> Settings:
 
 def _find(name: str, settings: Settings | None) -> actions.Action | str | None:
     """The tool, or why there is none, or None if only the settings can tell."""
-    if name not in TOOLS and ":" not in name and not name.startswith(f"{SHELL}."):
-        known = [*actions.names(settings or _no_settings()), SHELL]
-        if name == SHELL:
-            return t("contract.which_command")
-        return t("contract.unknown_tool", name=name[:60], hint=nearest(name, known))
+    if not settings and (":" in name or name.startswith(f"{SHELL}.")):
+        return None
     try:
-        return actions.find(settings or _no_settings(), name) if settings or name in TOOLS else None
+        return actions.find(settings or _no_settings(), name)
     except NodbotError as error:
         return str(error)
 

@@ -1,44 +1,43 @@
 """One use of a tool, as the steps that the interpreter yields."""
 
-import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from nodbot.context import Context
-from nodbot.errors import NodbotError, NotDone, StepFailed
+from nodbot.errors import NodbotError, NotDone
 from nodbot.i18n import t
 from nodbot.inputs import File, Scope
 from nodbot.people import Person
 from nodbot.steps import Retry, Say, Work
 from nodbot.tools.contracts import actions, breaker, expressions, rules, sealing
 from nodbot.tools.contracts.actions import failures
+from nodbot.tools.contracts.actions.failures import Unanswered, Unreachable
 from nodbot.tools.contracts.format import SHELL, TOOLS, Rules
 from nodbot.tools.contracts.reading import Source
 from nodbot.tools.documents import Node, State
 
 W = TypeVar("W", bound=Work[Any])
-BLOCKS = ("Tripped", "WrongTool")
+LONGEST_WAIT = 600.0
 
 
-class WrongTool(NotDone):
-    """It is forbidden, or not allowed."""
+@dataclass(frozen=True)
+class _Policy(Retry):
+    layers: Sequence[Rules] = ()
 
+    def most(self, type: str, least: int = 1) -> int:
+        """A conflict is not tried again as it stands: the change is previewed afresh."""
+        kind = failures.kind(type)
+        return 1 if kind == "conflict" else rules.attempts(self.layers, kind)
 
-def kind(failure: StepFailed) -> str:
-    """A kind that `retryPolicy` knows, or "invalid", which is never tried again."""
-    return "invalid" if failure.type in (*BLOCKS, "Stopped") else actions.kind(failure)
+    def pause(self, failures: int, error: BaseException | None = None) -> float:
+        asked = error.wait if isinstance(error, Unreachable | Unanswered) else 0
+        return max(super().pause(failures), min(asked, LONGEST_WAIT))
 
 
 def under(layers: list[Rules], step: W) -> W:
-    """A conflict is not tried again as it stands: the change is previewed afresh."""
-
-    def tries(type: str) -> int:
-        found = kind(StepFailed("", type=type))
-        return 1 if found == "conflict" else rules.attempts(layers, found)
-
-    step.retries = Retry(rules.attempts(layers, "network"), by_type=tries)
+    step.retries = _Policy(rules.attempts(layers, "network"), layers=layers)
     return step
 
 
@@ -49,7 +48,7 @@ def recording(say: Say, record: dict[str, Any], *, passing: bool) -> Say:
 
 
 def wrong_tool(why: str) -> None:
-    raise WrongTool(why)
+    raise failures.WrongTool(why)
 
 
 def give_up(ctx: Context, why: str, *, conflict: bool = False) -> None:
@@ -96,7 +95,7 @@ class Use:
                 raise failures.Denied(t("contract.now_changes", name=self.tool))
         own = self._vault()
         with _scrubbed(own):
-            result = _awaited(actions.run(self.ctx, self.tool, own.open(self.arguments)))
+            result = actions.run(self.ctx, self.tool, own.open(self.arguments))
         result = own.scrub(result)
         if len(expressions.as_text(result)) > expressions.LONGEST:
             raise failures.Invalid(t("contract.large_value", limit=expressions.LONGEST >> 10))
@@ -142,7 +141,7 @@ class Change(Use):
                 if self.old and not now.equals(self.old):
                     raise failures.Conflict(t("contract.moved"))
         with _scrubbed(vault):
-            result = _awaited(actions.run(self.ctx, self.tool, self._opened(vault), self.step))
+            result = actions.run(self.ctx, self.tool, self._opened(vault), self.step)
         if not self.old:
             breaker.worked(self.ctx, target, self.tool)
         return self._kept(vault, result)
@@ -154,20 +153,21 @@ class Change(Use):
         try:
             now = self._now(vault) if not checked or sealing.marks(self.arguments) else None
         except NotDone as error:  # that it could not look does not mean "not done"
-            raise failures.Unanswered(str(error)) from None
+            raise Unanswered(str(error)) from None
         if checked:
             with _scrubbed(vault):
                 given = vault.open(self.arguments, partly=True)
-                result = _awaited(actions.check(self.ctx, self.tool, given, self.step))
+                result = actions.check(self.ctx, self.tool, given, self.step)
             return self._kept(vault, result)
-        if now and now.equals(self.new):
-            return None
+        if now and self._is_new(now, vault):
+            return self._kept(vault, None)
         if now and self.old and now.equals(self.old):
             raise NotDone
-        raise failures.Unanswered(t("contract.neither"))
+        raise Unanswered(t("contract.neither"))
 
     def read_back(self) -> None:
-        if not (now := self._now(sealing.Vault(self.ctx))).equals(self.new):
+        vault = sealing.Vault(self.ctx)
+        if not self._is_new(now := self._now(vault), vault):
             shown = expressions.as_text(now.value)[:200] if now.exists else t("contract.unset")
             raise failures.Failure(t("contract.not_written", value=shown))
         breaker.worked(self.ctx, self._target(), self.tool)
@@ -179,6 +179,11 @@ class Change(Use):
     def _now(self, vault: sealing.Vault) -> State:
         return state_of(self.query.tool, self.query.look(vault))
 
+    def _is_new(self, now: State, vault: sealing.Vault) -> bool:
+        """A value that was given in the clear may be a secret once it is read from its key."""
+        sealed = vault.seal(self.new.value, sealing.key_of(self.query.arguments))
+        return now.equals(self.new) or now.equals(State(self.new.exists, sealed))
+
     def _opened(self, vault: sealing.Vault) -> dict[str, Any]:
         """History is for ever, so a message or a tag's name keeps its marks."""
         public = ("message", "name") if self.tool.startswith("git.") else ()
@@ -188,15 +193,6 @@ class Change(Use):
         if self._checks_itself:
             return {"exists": self.new.exists, "value": self.new.value}
         return vault.seal(vault.scrub(result))
-
-
-def _awaited(result: Any) -> Any:
-    """A user's function may be `async`."""
-    if not inspect.iscoroutine(result):
-        return result
-    import asyncio
-
-    return asyncio.run(result)
 
 
 def _scalars(node: Node) -> Iterator[Any]:
@@ -215,8 +211,8 @@ def _unchanged() -> Iterator[None]:
     except NotDone:
         raise
     except Exception as error:
-        network = kind(StepFailed("", type=type(error).__name__)) == "network"
-        raise (failures.Unreachable if network else failures.Failure)(str(error)) from None
+        network = failures.kind(type(error).__name__) == "network"
+        raise (Unreachable if network else failures.Failure)(str(error)) from None
 
 
 @contextmanager

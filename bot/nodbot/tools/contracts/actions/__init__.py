@@ -1,93 +1,46 @@
-"""The tools that a contract may call. Arguments and results are JSON.
-
-    action = find(settings, name)       when a template loads: `.changes`, `.arguments`, `.about`
-    Call(run, ctx, name, arguments)                              for one that only reads
-    Effect(run, ctx, name, arguments, once).check(check)         for one that changes the world
-    Call(target, ctx, name, arguments)                           what a circuit breaker counts
-    except StepFailed as failed: kind(failed), unchanged(failed), failed.message
-
-| Name | Arguments | Result |
-| file.read, http.read | FileKey, HttpKey | exists, value (with `item`, also items) |
-| file.write, http.write | FileWrite, HttpWrite | exists, value |
-| http.send | HttpSend | status, body |
-| git.commit | GitCommit | commit (null if there is nothing to commit), note |
-| git.tag | GitTag | tag (null outside git), note |
-| shell.NAME | the {places} of `[commands.NAME]` | output |
-| FILE:FUNCTION | its parameters | what it returns |
-
-A write takes its read's arguments, the new state (`value`, `remove`) and the state that was
-previewed (`old`, `existed`). Swap the two to revert it. Compare values with `same`, not `==`.
-"""
-
-from __future__ import annotations
+"""The tools that a contract may call. Their arguments and results are JSON."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import ValidationError
 
 from nodbot.context import Context
 from nodbot.errors import WorkflowError
-from nodbot.i18n import suggestion, t
+from nodbot.i18n import t
 from nodbot.replay import values
+from nodbot.settings import Settings
 from nodbot.tools.contracts.actions.base import Action
-from nodbot.tools.contracts.actions.failures import (
-    KINDS,
-    Failure,
-    Invalid,
-    Unanswered,
-    kind,
-    named_failures,
-    unchanged,
-)
+from nodbot.tools.contracts.actions.failures import Failure, Invalid, Unanswered, named_failures
 from nodbot.tools.contracts.actions.paths import locate
-from nodbot.tools.documents import same
+from nodbot.tools.contracts.format import SHELL, TOOLS, nearest
 
-if TYPE_CHECKING:
-    from nodbot.settings import Settings
+__all__ = ["Action", "check", "find", "locate", "run", "target"]
 
-__all__ = [
-    "KINDS",
-    "Action",
-    "check",
-    "find",
-    "kind",
-    "locate",
-    "names",
-    "run",
-    "same",
-    "target",
-    "unchanged",
-]
-
-_MODULES = {
-    "file.read": "files",
-    "file.write": "files",
-    "http.read": "services",
-    "http.write": "services",
-    "http.send": "services",
-    "git.commit": "checkouts",
-    "git.tag": "checkouts",
-}
-
-
-def names(settings: Settings) -> list[str]:
-    """All but users' functions, which exist for a template that names them."""
-    return [*_MODULES, *(f"shell.{name}" for name in settings.commands)]
+_MODULES = {"file": "files", "http": "services", "git": "checkouts"}
 
 
 def find(settings: Settings, name: str) -> Action:
     """Raises `WorkflowError`, with the nearest name."""
-    if name in _MODULES:
-        found: Action = import_module(f"{__name__}.{_MODULES[name]}").ACTIONS[name]
+    if name in TOOLS:
+        module = import_module(f"{__name__}.{_MODULES[name.partition('.')[0]]}")
+        found: Action = module.ACTIONS[name]
         return found
     from nodbot.tools.contracts.actions import custom
 
-    if name in names(settings):
+    commands = [f"{SHELL}.{command}" for command in settings.commands]
+    if name in commands:
         return custom.command(settings, name)
     if ":" in name:
         return custom.function(settings, name)
-    raise WorkflowError(t("actions.unknown", name=name, hint=suggestion(name, names(settings))))
+    if name == SHELL:
+        raise WorkflowError(t("contract.which_command"))
+    if name.startswith(f"{SHELL}."):
+        command = name.removeprefix(f"{SHELL}.")[:60]
+        hint = nearest(command, settings.commands)
+        raise WorkflowError(t("actions.no_command", name=command, hint=hint))
+    hint = nearest(name, [*TOOLS, *commands, SHELL])
+    raise WorkflowError(t("actions.unknown", name=name[:60], hint=hint))
 
 
 def run(ctx: Context, name: str, arguments: dict[str, Any], once: str = "") -> Any:
@@ -103,8 +56,7 @@ def check(ctx: Context, name: str, arguments: dict[str, Any], once: str = "") ->
     """The effect's result, or `NotDone`. If it cannot tell, the engine asks a person."""
     try:
         action, given = _prepare(ctx, name, arguments)
-        if action.check is None:
-            raise Unanswered(t("actions.no_check", name=name))
+        assert action.check is not None
         return action.check(ctx, given, f"{ctx.run.id}/{once}")
     except Failure as error:  # that the check could not look does not mean "not done"
         raise Unanswered(str(error)) from None

@@ -8,9 +8,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
 
 from nodbot.context import Context
-from nodbot.errors import NotDone
 from nodbot.i18n import t
-from nodbot.tools.contracts.actions.failures import Conflict, Unanswered
+from nodbot.tools.contracts.actions.failures import Conflict
 from nodbot.tools.documents import Document, State
 
 Doing = Callable[[Context, Any, str], Any]
@@ -19,7 +18,11 @@ Upper = BeforeValidator(lambda value: value.strip().upper() if isinstance(value,
 
 @dataclass(frozen=True)
 class Action:
-    """`about` is for a model. `reader` names the tool that reads what this one writes."""
+    """`about` is for a model.
+
+    A tool with a `reader` writes what that one reads. It is given the previewed value, and compares
+    it itself. It needs no `check`: the reader tells whether it has happened.
+    """
 
     name: str
     about: str
@@ -69,20 +72,9 @@ class Change(New):
     existed: bool = True
 
     def apply(self, document: Document, where: object) -> Document:
-        if not self._as_previewed(document):
+        if not document.get(self.key, self.item).equals(State(self.existed, self.old)):
             raise Conflict(t("actions.moved", key=self.key, name=where))
         return document.changed(self.key, self.new, self.item)
-
-    def outcome(self, document: Document, where: object) -> dict[str, Any]:
-        """A write's check. A third value may have come before ours or after it."""
-        if self.holds(document):
-            return self.new._asdict()
-        if self._as_previewed(document):
-            raise NotDone
-        raise Unanswered(t("actions.third_value", key=self.key, name=where))
-
-    def _as_previewed(self, document: Document) -> bool:
-        return document.get(self.key, self.item).equals(State(self.existed, self.old))
 
 
 class FileKey(Key):

@@ -3,7 +3,6 @@
 import inspect
 import re
 import shutil
-from collections.abc import Awaitable
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -122,16 +121,11 @@ def _function(name: str, fn: functions.Function) -> Action:
 def _call(typed: functions.Typed, ctx: Context, given: BaseModel, once: str) -> Any:
     arguments = {name: getattr(given, name) for name in typed.fields}
     result = typed.fn(**arguments, **({typed.context: ctx} if typed.context else {}))
-    return _later(result) if inspect.isawaitable(result) else _as_json(result)
+    if inspect.iscoroutine(result):
+        import asyncio
 
-
-async def _later(result: Awaitable[Any]) -> Any:
-    return _as_json(await result)
-
-
-def _as_json(result: object) -> Any:
-    """It has run, so nothing that it returns may make that look doubtful."""
-    try:
+        result = asyncio.run(result)
+    try:  # it has run, so nothing that it returns may make that look doubtful
         return to_jsonable_python(result, bytes_mode="base64", inf_nan_mode="null")
     except ValueError:
         return result  # the engine says why it cannot be kept

@@ -8,11 +8,19 @@ from nodbot.i18n import labelled, phrase, t
 from nodbot.tools.documents import DocumentError
 
 
+class _MayPass(Exception):
+    """The service may have asked us to `wait`, in seconds."""
+
+    def __init__(self, message: str, wait: float = 0) -> None:
+        super().__init__(message)
+        self.wait = wait
+
+
 class Failure(NotDone):
     """Nothing was changed."""
 
 
-class Unreachable(Failure):
+class Unreachable(_MayPass, Failure):
     """A service was not reached, or is busy."""
 
 
@@ -28,7 +36,15 @@ class Invalid(Failure):
     """The arguments or the target cannot be used."""
 
 
-class Unanswered(Exception):
+class Tripped(Failure):
+    """The target's circuit breaker is open."""
+
+
+class WrongTool(Failure):
+    """It is forbidden, or not allowed."""
+
+
+class Unanswered(_MayPass):
     """The world may have changed. The effect's check finds out, or a person does."""
 
 
@@ -36,7 +52,8 @@ class Exited(Exception):
     """A command or git failed, perhaps half way."""
 
 
-KINDS = ("network", "conflict", "refused", "invalid", "failed")
+BLOCKS = (Tripped.__name__, WrongTool.__name__)
+_OURS = {own.__name__ for own in (Failure, *Failure.__subclasses__(), Unanswered, Exited)}
 _KINDS = {
     "Unreachable": "network",
     "Unanswered": "network",
@@ -44,18 +61,18 @@ _KINDS = {
     "ConnectionError": "network",
     "Conflict": "conflict",
     "Denied": "refused",
-    "Invalid": "invalid",
+    **dict.fromkeys(("Invalid", "Stopped", *BLOCKS), "invalid"),
 }
 
 
-def kind(failed: StepFailed) -> str:
-    """One of `KINDS`, the same live and on replay."""
-    return _KINDS.get(failed.type, "failed")
+def kind(type: str) -> str:
+    """From a class's name: a kind in `retryPolicy`, or "invalid", which is never retried."""
+    return _KINDS.get(type, "failed")
 
 
-def unchanged(failed: StepFailed) -> bool:
-    """An effect fails only once it surely changed nothing, or when a person stops it in doubt."""
-    return failed.type != "Stopped"
+def cause(failed: StepFailed) -> str:
+    """The name of one of these classes would tell the reader nothing."""
+    return failed.message if failed.type in _OURS else str(failed)
 
 
 @contextmanager

@@ -27,12 +27,6 @@ def write(ctx: Context, given: FileWrite, once: str) -> dict[str, Any]:
     raise Conflict(t("actions.restless", name=path))
 
 
-def check(ctx: Context, given: FileWrite, once: str) -> dict[str, Any]:
-    path = within(ctx, given.file)
-    with named_failures(path):
-        return given.outcome(saving.load(path), path)
-
-
 def target(ctx: Context, given: FileKey) -> str:
     return str(within(ctx, given.file))
 
@@ -41,5 +35,5 @@ _READ = "Read one key of a YAML, JSON or TOML file."
 _WRITE = "Set or remove one key of a YAML, JSON or TOML file, if it still has the old value."
 ACTIONS = {
     "file.read": Action("file.read", _READ, FileKey, False, read, target),
-    "file.write": Action("file.write", _WRITE, FileWrite, True, write, target, check, "file.read"),
+    "file.write": Action("file.write", _WRITE, FileWrite, True, write, target, reader="file.read"),
 }

@@ -8,7 +8,7 @@ from urllib.parse import quote, urlencode
 
 from nodbot.context import Context
 from nodbot.i18n import sentences, suggestion, t
-from nodbot.network import shown
+from nodbot.network import retry_after, shown
 from nodbot.settings.contracts import ServiceSettings
 from nodbot.textfiles import decode
 from nodbot.tools.contracts.actions.base import (
@@ -39,6 +39,7 @@ class Reply(NamedTuple):
     status: int
     condition: dict[str, str]  # the header that holds a write to this version
     body: bytes
+    wait: float
 
 
 def read(ctx: Context, given: HttpKey, once: str) -> dict[str, Any]:
@@ -67,11 +68,6 @@ def write(ctx: Context, given: HttpWrite, once: str) -> dict[str, Any]:
             return given.new._asdict()
         refused = condition
     raise Conflict(t("actions.restless", name=where))
-
-
-def check_write(ctx: Context, given: HttpWrite, once: str) -> dict[str, Any]:
-    with named_failures(where := _where(ctx, given)):
-        return given.outcome(_fetch(ctx, given)[0], where)
 
 
 def send(ctx: Context, given: HttpSend, once: str) -> dict[str, Any]:
@@ -147,7 +143,8 @@ def _request(
     try:
         with client, client.stream(method, url, content=body, headers=headers) as response:
             response.headers.encoding = "latin-1"
-            return Reply(response.status_code, _condition(response.headers), _body(response))
+            condition, wait = _condition(response.headers), retry_after(response.headers) or 0
+            return Reply(response.status_code, condition, _body(response), wait)
     except httpx.InvalidURL:
         raise Invalid(t("actions.bad_path", path=repr(given.path)[:200])) from None
     except httpx.HTTPError as error:
@@ -187,9 +184,9 @@ def _judge(ctx: Context, given: Resource, method: str, reply: Reply) -> None:
         told.append(t("actions.credentials", name=given.service))
     message = sentences([*told, _said(ctx, reply)]).strip()
     if method != "GET" and (status >= 500 or status in (302, 303)):  # either can follow the work
-        raise Unanswered(message)
+        raise Unanswered(message, reply.wait)
     if status >= 500 or status in (408, 425, 429):
-        raise Unreachable(message)
+        raise Unreachable(message, reply.wait)
     if status in (409, 412):
         raise Conflict(message)
     raise (Denied if status < 400 or status in (401, 403, 407) else Invalid)(message)
@@ -220,8 +217,6 @@ _WRITE = "Set or remove one key of a JSON resource, if it still has the old valu
 _SEND = "Send a JSON request to a configured service."
 ACTIONS = {
     "http.read": Action("http.read", _READ, HttpKey, False, read, target),
-    "http.write": Action(
-        "http.write", _WRITE, HttpWrite, True, write, target, check_write, "http.read"
-    ),
+    "http.write": Action("http.write", _WRITE, HttpWrite, True, write, target, reader="http.read"),
     "http.send": Action("http.send", _SEND, HttpSend, True, send, target, check_send),
 }
