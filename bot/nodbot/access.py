@@ -132,10 +132,8 @@ class Access:
         return Person(next(there, person.id), person.name)
 
     def channel_repo(self, conversation: Conversation) -> str | None:
+        here = (conversation.kind, conversation.id)
         for channel in self._settings.channels.values():
-            if isinstance(channel, ChatChannel) and (channel.kind, channel.id) == (
-                conversation.kind,
-                conversation.id,
-            ):
+            if isinstance(channel, ChatChannel) and (channel.kind, channel.id) == here:
                 return channel.repo
         return None

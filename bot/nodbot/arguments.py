@@ -92,13 +92,8 @@ def bind(
             given[p.name], rest = (rest, []) if p.variadic else (rest[0], rest[1:])
     names = [p.name for p in workflow.parameters]
     if rest or not set(given) <= set(names):
-        raise UsageError(
-            t(
-                "usage.wrong_call",
-                workflow=workflow.name,
-                names=series(names) or t("common.none"),
-            )
-        )
+        listed = series(names) or t("common.none")
+        raise UsageError(t("usage.wrong_call", workflow=workflow.name, names=listed))
     return _complete(workflow, given, scope)
 
 

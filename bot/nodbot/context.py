@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from datetime import datetime, tzinfo
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self
 
 from nodbot import unyielded
@@ -135,8 +135,7 @@ class Context(_Part):
         return self._session.save(name, content)
 
     def _time(self, timestamp: float) -> datetime:
-        zone: tzinfo = self._session.zone
-        return datetime.fromtimestamp(timestamp, zone)
+        return datetime.fromtimestamp(timestamp, self._session.zone)
 
 
 class _NoVariable(WorkflowError, KeyError):

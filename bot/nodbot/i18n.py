@@ -66,6 +66,16 @@ def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     return sentences(["", t("common.did_you_mean", name=names[near[0]])]) if near else ""
 
 
+def shortened(text: str, length: int) -> str:
+    """Mask it first, or half a secret would show."""
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def one_line(text: str) -> str:
+    """With one space for each run of spaces and of what cannot be printed."""
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+
+
 # Punctuation differs between languages too.
 
 

@@ -99,9 +99,7 @@ class Scope:
     cwd: Path | None = None
     channel_repo: str | None = None
     uploads: list[File] = field(default_factory=list)
-    adopt: Callable[[File], File] | None = (
-        None  # for a path that only this machine is known to have
-    )
+    adopt: Callable[[File], File] | None = None  # for a path that other machines may not have
 
     def repo(self, text: str = "") -> Repo:
         """The repository so named. With no name: the checkout at hand, or the default."""

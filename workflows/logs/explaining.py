@@ -7,7 +7,7 @@ from itertools import chain, zip_longest
 from pydantic import BaseModel
 
 from nodbot import Context, Flow, Prompt, StepFailed
-from nodbot.tools import prompt_text
+from nodbot.tools import prompt_text, shortened
 from nodbot.tools.logs.summary import Example, Template, Trace
 
 from .results import Analysis, Point, Report, serious
@@ -119,5 +119,4 @@ def _checked(said: Reading, lines: dict[int, Example]) -> Analysis:
 
 
 def _brief(text: str) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= LONGEST else text[: LONGEST - 1] + "…"
+    return shortened(" ".join(text.split()), LONGEST)

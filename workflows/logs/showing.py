@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from nodbot import Card, Section
-from nodbot.tools import Tone, aside, series, t
+from nodbot.tools import Tone, aside, series, shortened, t
 from nodbot.tools.logs.sources import Source
 from nodbot.tools.logs.summary import Example, Template, Trace
 
@@ -179,5 +179,4 @@ def _quoted(line: Example) -> str:
 
 
 def _brief(text: str, widest: int = WIDEST) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= widest else text[: widest - 1] + "…"
+    return shortened(" ".join(text.split()), widest)

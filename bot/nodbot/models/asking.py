@@ -196,12 +196,8 @@ def root_object(kind: Any) -> tuple[Schema | None, bool]:
     if schema.get("type") == "object" and "properties" in schema:
         return schema, False
     shared = {"$defs": schema.pop("$defs")} if "$defs" in schema else {}
-    return {
-        "type": "object",
-        "properties": {"value": schema},
-        "required": ["value"],
-        **shared,
-    }, True
+    wrapper = {"type": "object", "properties": {"value": schema}, "required": ["value"], **shared}
+    return wrapper, True
 
 
 def read_reply(text: str, kind: Any, schema: Schema | None, wrapped: bool) -> Any:

@@ -1,4 +1,8 @@
-"""What a model back end has to do. A new one is a module, and a line in `asking.py`."""
+"""What a model back end has to do. Validation, corrections, masking and budgets are shared.
+
+A new one is a module, and a line in `asking.py`. An HTTP API subclasses `exchange.Api`, and an
+agent's command line is only an entry in `agents.py`.
+"""
 
 import math
 import time

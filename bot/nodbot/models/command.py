@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from nodbot import programs
 from nodbot.durations import spell
 from nodbot.errors import Overflow, ServiceError, TooSlow
-from nodbot.i18n import labelled, t
+from nodbot.i18n import labelled, one_line, t
 from nodbot.masking import Masker
 from nodbot.models.agents import AGENTS
 from nodbot.models.backend import GREETING, Reply, Turn, time_left
@@ -99,8 +99,7 @@ class Command:
     def _last_words(self, said: str) -> str:
         """Programs end with the cause, and may begin with the prompt. Masked first, then cut."""
         lines = self._masker.text(_COLOURS.sub("", said)).strip().splitlines()
-        last = " ".join([line for line in lines if line.strip()][-5:])[-4000:]
-        words = " ".join("".join(c if c.isprintable() else " " for c in last).split())
+        words = one_line(" ".join([line for line in lines if line.strip()][-5:])[-4000:])
         return words if len(words) <= 400 else f"{words[:200]}…{words[-200:]}"
 
     def _explain(self, program: str, status: int, reply: Reply | None, words: str) -> ServiceError:

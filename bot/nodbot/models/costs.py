@@ -52,13 +52,8 @@ class Tab:
     @property
     def fields(self) -> dict[str, Any]:
         """For the journal."""
-        given = {
-            **vars(self),
-            "usage": dict(self.usage),
-            "cost": round(self.cost, 8),
-            "guard": None,
-        }
-        return {name: value for name, value in given.items() if value}
+        given = {**vars(self), "usage": dict(self.usage), "cost": round(self.cost, 8)}
+        return {name: value for name, value in given.items() if value and name != "guard"}
 
 
 def estimate(texts: Iterable[str]) -> int:

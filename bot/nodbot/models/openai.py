@@ -42,13 +42,9 @@ class OpenAI(Api):
         reply = super().complete(turns, schema)
         read = reply.usage.get("input", 0)
         if _was_cut(turns, read):
-            return replace(
-                reply,
-                problem=t(
-                    "model.prompt_cut", read=read, context=self._settings.context, table=self._table
-                ),
-                overflow=True,
-            )
+            context = self._settings.context
+            problem = t("model.prompt_cut", read=read, context=context, table=self._table)
+            return replace(reply, problem=problem, overflow=True)
         return reply
 
     def _body(self, turns: list[Turn], schema: Schema | None) -> Body:

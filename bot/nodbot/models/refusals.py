@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from nodbot.i18n import t
+from nodbot.i18n import one_line, shortened, t
 from nodbot.masking import MASK, mask_shapes
 from nodbot.network import retry_after, shown
 from nodbot.settings.models import ModelSettings
@@ -40,7 +40,7 @@ class Refusal(Exception):
             self.status = int(error["code"])  # a gateway passes on its provider's error
         words = "" if self.page else str(error.get("message") or body)
         words = mask_shapes((words.replace(key, MASK) if key else words)[:4000])
-        self.words = " ".join("".join(c if c.isprintable() else " " for c in words).split())
+        self.words = one_line(words)
         labels = (str(error.get(name))[:500] for name in ("type", "code", "param", "details"))
         self._all = " ".join([self.words, *labels])
 
@@ -72,8 +72,7 @@ class Refusal(Exception):
             if settings.key:
                 return t("model.bad_key", **names)
             return t("model.no_key", **names)
-        words = self.words if len(self.words) <= 300 else self.words[:299] + "…"
-        reply = f"HTTP {self.status}: {words}".rstrip(": .")
+        reply = f"HTTP {self.status}: {shortened(self.words, 300)}".rstrip(": .")
         return self._advice({**names, "reply": reply}, settings)
 
     def _advice(self, names: dict[str, str], settings: ModelSettings) -> str:

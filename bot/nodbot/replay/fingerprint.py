@@ -33,6 +33,7 @@ from nodbot.replay.history import Json
 from nodbot.steps import AskUser, Code, Delegate, Prompt, Sleep, Start, Step
 
 _DEEPEST = 100
+_SPELT = (str, PurePath, Decimal, UUID, timedelta, range, int, float)  # they count as their text
 
 
 class Identity(NamedTuple):
@@ -130,9 +131,7 @@ def canonical(value: Any, inside: tuple[int, ...] = ()) -> Json:
 def _special(value: Any, inside: tuple[int, ...]) -> Json:
     if isinstance(value, date | time):
         return value.isoformat()
-    if isinstance(
-        value, str | PurePath | Decimal | UUID | timedelta | range | int | float
-    ) or _is_url(value):
+    if isinstance(value, _SPELT) or type(value).__module__ == "pydantic.networks":  # or a URL
         return str(value)
     if isinstance(value, bytes | bytearray):
         return {"$bytes": hashlib.sha256(value).hexdigest()}
@@ -150,32 +149,21 @@ def _special(value: Any, inside: tuple[int, ...]) -> Json:
     raise NotData(type(value).__name__)
 
 
-def _is_url(value: object) -> bool:
-    return type(value).__module__ == "pydantic.networks"
-
-
 def _carried(fn: Any, inside: tuple[int, ...], *, named: bool = False) -> dict[str, Json]:
     """The values that travel with a callable."""
     if isinstance(fn, partial):
         inner = _carried(fn.func, inside, named=named)
         return _call(fn.args, fn.keywords, inside) | ({"with": inner} if inner else {})
     if isinstance(fn, MethodType | BuiltinFunctionType):
-        owner = fn.__self__
-        return (
-            {}
-            if owner is None or isinstance(owner, ModuleType)
-            else {"self": canonical(owner, inside)}
-        )
+        unbound = fn.__self__ is None or isinstance(fn.__self__, ModuleType)
+        return {} if unbound else {"self": canonical(fn.__self__, inside)}
     if hasattr(fn, "__wrapped__"):  # a decorator's own state is not an argument
         return _carried(fn.__wrapped__, inside, named=named)
     if isinstance(fn, type):
         return {}
     if not isinstance(fn, FunctionType):
-        return (
-            {"self": canonical(fn, inside)}
-            if hasattr(fn, "__dict__") or hasattr(fn, "__slots__")
-            else {}
-        )
+        has_state = hasattr(fn, "__dict__") or hasattr(fn, "__slots__")
+        return {"self": canonical(fn, inside)} if has_state else {}
     if not fn.__closure__ and "<" not in fn.__qualname__ + fn.__name__:
         return {}
     carried: dict[str, Any] = {"closure": dict(_closure(fn))}

@@ -243,6 +243,10 @@ class History:
     def effect_from(self, position: int) -> Slot | None:
         return next((s for s in self.steps() if s.position >= position and s.changed_world), None)
 
+    def first_card(self, question: Question) -> Message:
+        """Its entry is the `ask`."""
+        return self.messages[f"question:{question.id}"]
+
     def shown_at(self, question: Question) -> list[Conversation]:
         """Where its cards have arrived whole, and the terminal that it began in."""
         found = [self.conversation] if self.conversation.kind == TERMINAL else []

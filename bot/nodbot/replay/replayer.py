@@ -200,9 +200,9 @@ class Replay:
     def _task(self, position: int, step: Step[Any]) -> Task:
         identity, repeats = identify(step, self._masker), 0
         slot = self._history.slots.get(position)
-        differs = slot and slot.fingerprint != identity.fingerprint
-        if slot and differs and predates_secret(slot.fingerprint, step, self._masker):
-            identity = identity._replace(fingerprint=slot.fingerprint)
+        recorded = slot.fingerprint if slot else identity.fingerprint
+        if recorded != identity.fingerprint and predates_secret(recorded, step, self._masker):
+            identity = identity._replace(fingerprint=recorded)
         if isinstance(step, Prompt):
             repeats = self._asked[identity.fingerprint]
             self._asked[identity.fingerprint] += 1

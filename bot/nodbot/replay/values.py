@@ -30,9 +30,8 @@ def adapter(kind: Any) -> TypeAdapter[Any]:
         hash(kind)
     except TypeError:
         return _adapter.__wrapped__(kind, "")
-    return _adapter(
-        kind, repr(kind)
-    )  # Literal["a", "b"] equals Literal["b", "a"]; its repr does not
+    # Literal["a", "b"] equals Literal["b", "a"]; its repr does not.
+    return _adapter(kind, repr(kind))
 
 
 @lru_cache(maxsize=512)

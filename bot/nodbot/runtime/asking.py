@@ -40,8 +40,7 @@ def perform(session: Session, task: Task) -> float | None:
         shown = handing.with_reason(questions.describe(step), question)
         try:
             policy = under_settings(session.setup, step.policy, task.workflows, shown["control"])
-            if "server" not in history.start:  # otherwise only the server knows the people
-                check_policy(session.setup.access, history.starter, policy, shown["control"])
+            require_answerable(session, policy, shown["control"])
             put(session, task, shown, policy, **({"relay": True} if step.relay else {}))
         except WorkflowError as error:
             session.decide("outcome", task, status="failed", error=session.failure(error))
@@ -97,19 +96,11 @@ def _keep_time(session: Session, question: Question) -> float | None:
     if expire <= now:
         session.decide("close", question=question.id, state="expired", reason="")
     elif escalate <= now:
-        session.decide(
-            "nudge",
-            question=question.id,
-            why="escalate",
-            to=_reachable(session, policy["escalate_to"]),
-        )
+        to = _reachable(session, policy["escalate_to"])
+        session.decide("nudge", question=question.id, why="escalate", to=to)
     elif remind <= now:
-        session.decide(
-            "nudge",
-            question=question.id,
-            why="remind",
-            to=session.history.messages[f"question:{question.id}"].entry["to"],
-        )
+        to = session.history.first_card(question).entry["to"]
+        session.decide("nudge", question=question.id, why="remind", to=to)
     else:
         return min(expire, escalate, remind)
     return None
@@ -133,6 +124,11 @@ def under_settings(setup: Setup, own: Json, workflows: Sequence[str], control: J
             if configured := setup.settings.approvals.get(name):
                 policy |= configured.model_dump(exclude_unset=True)
     return policy
+
+
+def require_answerable(session: Session, policy: Json, control: Json) -> None:
+    if "server" not in session.history.start:  # otherwise only the server knows the people
+        check_policy(session.setup.access, session.history.starter, policy, control)
 
 
 def check_policy(access: Access, starter: Person, policy: Json, control: Json) -> None:

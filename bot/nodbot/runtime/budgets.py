@@ -46,10 +46,7 @@ def ask(session: Session, task: Task, held: Sequence[OverBudget]) -> None:
     least = min(over.need for over in held)
     policy = step.policy | {"approvers": budget.approvers, "to": budget.to}
     try:
-        if "server" not in session.history.start:
-            asking.check_policy(
-                session.setup.access, session.history.starter, policy, shown["control"]
-            )
+        asking.require_answerable(session, policy, shown["control"])
         asking.put(session, task, shown, policy, budget={"allowed": allowed, "need": least})
     except WorkflowError as error:
         session.decide("outcome", task, status="failed", error=session.failure(error))
@@ -57,7 +54,7 @@ def ask(session: Session, task: Task, held: Sequence[OverBudget]) -> None:
 
 def follow(session: Session, task: Task, question: Question) -> float | None:
     """Make the question's next move, or give the time to wait until."""
-    terms = session.history.messages[f"question:{question.id}"].entry["budget"]
+    terms = session.history.first_card(question).entry["budget"]
     if not question.open:
         allowed = terms["allowed"] if question.value is True else None
         session.decide("budget", task, allowed={} if question.state == "withdrawn" else allowed)

@@ -127,9 +127,8 @@ def record(session: Session, attempt: Attempt) -> bool:
     task, error = attempt.task, attempt.error
     spent: dict[str, Json] = {"seconds": attempt.seconds}
     if tab := attempt.tab:
-        spent |= tab.fields | (
-            {"currency": session.setup.settings.budget.currency} if tab.cost else {}
-        )
+        spent |= tab.fields
+        spent |= {"currency": session.setup.settings.budget.currency} if tab.cost else {}
     if error is None:
         session.record("outcome", task, status="done", **attempt.stored, **spent)
         return True

@@ -170,18 +170,10 @@ def _ask(session: Session, task: Task, slot: Slot, why: str) -> None:
 def _obey(session: Session, task: Task, slot: Slot, answer: Doubt) -> None:
     step = task.step
     if answer == "stop":
-        message = t("doubt.stopped")
         cause = f" ({slot.error['message']})" if slot.error else ""
-        return session.record(
-            "outcome",
-            task,
-            status="failed",
-            error={"type": "Stopped", "message": message + cause},
-            unknown=True,
-        )
-    if (
-        isinstance(step, Effect) and step.checker is not None
-    ):  # it may know by now, and it has the result
+        error = {"type": "Stopped", "message": t("doubt.stopped") + cause}
+        return session.record("outcome", task, status="failed", error=error, unknown=True)
+    if isinstance(step, Effect) and step.checker is not None:  # it may know by now, with the result
         try:
             result = _check(step)
         except execution.FAILURES:

@@ -66,35 +66,14 @@ def _where_to_retry(session: Session, error: BaseException) -> dict[str, Json]:
 
 def why_blocked(history: History, differ: Differ) -> str | None:
     """Why the run cannot be rewound to where the code differs, if it cannot."""
-    slot, found = differ.recorded, differ.found
-    if (
-        isinstance(found, Finish)
-        and found.error is not None
-        and not isinstance(found.error, Blocked)
-    ):
-        return t(
-            "run.blocked_raises",
-            number=slot.position + 1,
-            step=slot.name,
-            error=explain(found.error),
-            run=history.id,
-        )
+    slot, error = differ.recorded, differ.found.error if isinstance(differ.found, Finish) else None
+    names = {"number": slot.position + 1, "step": slot.name, "run": history.id}
+    if error is not None and not isinstance(error, Blocked):
+        return t("run.blocked_raises", error=explain(error), **names)
     if effect := history.effect_from(slot.position):
-        return t(
-            "run.blocked_effect",
-            number=slot.position + 1,
-            step=slot.name,
-            effect=effect.name,
-            run=history.id,
-        )
+        return t("run.blocked_effect", effect=effect.name, **names)
     if history.differences == (slot.position, MOST_DIFFERENCES - 1):
-        return t(
-            "run.blocked_unsteady",
-            number=slot.position + 1,
-            step=slot.name,
-            times=MOST_DIFFERENCES,
-            run=history.id,
-        )
+        return t("run.blocked_unsteady", times=MOST_DIFFERENCES, **names)
     return None
 
 

@@ -38,7 +38,7 @@ def fields(session: Session, task: Task) -> dict[str, Json]:
 
 def receipt(history: History, question: Question) -> Json:
     """What the server said when it took the question, or None until it has."""
-    return history.messages[f"question:{question.id}"].receipts.get(PLACE, {}).get("receipt")
+    return history.first_card(question).receipts.get(PLACE, {}).get("receipt")
 
 
 def record(engine: "Engine", journal: Journal, id: str, verdict: dict[str, Json]) -> None:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import ValidationError
 
 from nodbot import network
-from nodbot.errors import ServiceError, WorkflowError
+from nodbot.errors import Refused, ServiceError, WorkflowError
 from nodbot.i18n import labelled, series, speaking, t
 from nodbot.people import RELAYED, Person
 from nodbot.replay import questions, values
@@ -36,10 +37,6 @@ class Verdict:
     problems: dict[str, str] = field(default_factory=dict)
 
 
-class _Refusal(Exception):
-    pass
-
-
 def judge(
     engine: Engine,
     id: str,
@@ -56,46 +53,39 @@ def judge(
         try:
             _check_standing(engine, history, question, person)
             if how == RELAYED and question.number is None:
-                raise _Refusal(t("mcp.no_relay"))
+                raise Refused(t("mcp.no_relay"))
             step = _still_asked(engine, journal, question)
             value = _value(question, step, given, comment)
             if secret := setup.masker.first_known(value):
                 raise questions.Misfit({"": t("verdict.secret", name=secret)})
-            while True:
-                length = len(history.entries)
-                _check_standing(engine, history, question, person)
-                missing = _missing(setup, history, question, person, value)
-                entry = {
-                    "type": "answer",
-                    "at": engine.clock(),
-                    "question": question.id,
-                    "value": value,
-                    "by": asdict(person),
-                    "where": where,
-                    "comment": setup.masker.text(comment),
-                    "settles": not missing,
-                    **({"how": how} if how else {}),
-                }
-                try:
-                    journal.append(entry, length)
-                    break
-                except Conflict:
-                    continue
-        except (_Refusal, ServiceError) as refusal:
-            return Verdict(False, setup.masker.text(str(refusal)), history.id)
-        except questions.Misfit as misfit:
-            return Verdict(
-                False,
-                setup.masker.text(str(misfit)),
-                history.id,
-                setup.masker.shown(misfit.problems),
-            )
+            answer = {"value": value, "where": where, "comment": setup.masker.text(comment)}
+            answer |= {"how": how} if how else {}
+            missing = _record(engine, setup, journal, question, person, answer)
+        except (Refused, ServiceError, questions.Misfit) as error:
+            problems = error.problems if isinstance(error, questions.Misfit) else {}
+            text = setup.masker.text(str(error))
+            return Verdict(False, text, history.id, setup.masker.shown(problems))
         engine.listener.recorded(journal)
         if missing:
             return Verdict(True, t("verdict.counted", count=missing), history.id)
         engine.listener.ready(history.id)
         label = setup.masker.text(questions.label(question.shown["control"], value))
         return Verdict(True, t("verdict.recorded", answer=label[:200]), history.id)
+
+
+def _record(
+    engine: Engine, setup: Setup, journal: Journal, question: Question, person: Person, answer: Json
+) -> int:
+    """Append it, judging again if anything came first. Gives how many more must say yes."""
+    history, about = journal.history, {"question": question.id, "by": asdict(person)}
+    while True:
+        length = len(history.entries)
+        _check_standing(engine, history, question, person)
+        missing = _missing(setup, history, question, person, answer["value"])
+        entry = {"type": "answer", "at": engine.clock(), **about, **answer, "settles": not missing}
+        with suppress(Conflict):
+            journal.append(entry, length)
+            return missing
 
 
 Standing = Literal["approver", "starter", "other"]
@@ -135,7 +125,7 @@ def refusal(engine: Engine, history: History, question: Question, person: Person
     """Why no answer from this person would count just now, if none would."""
     try:
         _check_standing(engine, history, question, person)
-    except (_Refusal, ServiceError) as error:
+    except (Refused, ServiceError) as error:
         return str(error)
     return None
 
@@ -143,29 +133,29 @@ def refusal(engine: Engine, history: History, question: Question, person: Person
 def _check_standing(engine: Engine, history: History, question: Question, person: Person) -> None:
     if question.state == "settled":
         if not engine.visible(history, person):
-            raise _Refusal(t("verdict.closed"))
+            raise Refused(t("verdict.closed"))
         last = question.answers[-1]
         label = questions.label(question.shown["control"], question.value)
-        raise _Refusal(t("verdict.settled", name=last["by"]["name"], answer=label[:200]))
+        raise Refused(t("verdict.settled", name=last["by"]["name"], answer=label[:200]))
     if question.state == "withdrawn":
-        raise _Refusal(withdrawal(question))
+        raise Refused(withdrawal(question))
     if question.state == "expired" or (
         question.expires is not None and question.expires <= engine.clock()
     ):
         engine.listener.ready(history.id)
         if laptop := history.start.get("laptop"):
-            raise _Refusal(t("laptop.expired_there", run=laptop["run"], host=laptop["host"]))
-        raise _Refusal(t("verdict.expired", run=history.id))
+            raise Refused(t("laptop.expired_there", run=laptop["run"], host=laptop["host"]))
+        raise Refused(t("verdict.expired", run=history.id))
     if history.cancel:
-        raise _Refusal(question.why or t("verdict.cancelled"))
+        raise Refused(question.why or t("verdict.cancelled"))
     if question.handed:
-        raise _Refusal(elsewhere(engine.setup(), question))
+        raise Refused(elsewhere(engine.setup(), question))
     found = standing(engine.setup(), history, question, person)
     if found == "starter":
-        raise _Refusal(t("verdict.own_run"))
+        raise Refused(t("verdict.own_run"))
     if found == "other":
         names = question.policy["approvers"] or owners(engine.setup(), history)
-        raise _Refusal(t("verdict.not_yours", names=series(names)))
+        raise Refused(t("verdict.not_yours", names=series(names)))
 
 
 def elsewhere(setup: Setup, question: Question) -> str:
@@ -194,12 +184,12 @@ def _still_asked(engine: Engine, journal: Journal, question: Question) -> AskUse
     try:
         found = forecast(engine, journal)
     except WorkflowError as error:
-        raise _Refusal(t("verdict.no_code", error=error)) from None
+        raise Refused(t("verdict.no_code", error=error)) from None
     if found.outcome == "raises":
-        raise _Refusal(t("verdict.no_code", error=found.reason))
+        raise Refused(t("verdict.no_code", error=found.reason))
     if found.outcome in ("asks", "ends", "blocks"):
         engine.listener.ready(journal.history.id)
-        raise _Refusal(t("verdict.changed"))
+        raise Refused(t("verdict.changed"))
     task = found.task
     if task and task.identity.fingerprint == question.slot.fingerprint:
         return task.step if isinstance(task.step, AskUser) else None
@@ -234,7 +224,7 @@ def _missing(
     access = setup.access
     earlier = [Person(**answer["by"]) for answer in question.answers]
     if any(access.same(person, other) for other in earlier):
-        raise _Refusal(t("verdict.repeated"))
+        raise Refused(t("verdict.repeated"))
     counted = {
         access.key(p.id) for p in earlier if standing(setup, history, question, p) == "approver"
     }

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from nodbot.cards import Button, Card, Section, Tone, card_from_json
 from nodbot.errors import NodbotError
-from nodbot.i18n import t
+from nodbot.i18n import shortened, t
 from nodbot.people import RELAYED, TERMINAL, Person
 from nodbot.replay import questions
 from nodbot.replay.history import History, Json, Message, Question
@@ -181,13 +181,10 @@ def _header(history: History) -> Line:
     return (*_line(text, [history.starter]), ended)
 
 
-def _brief(text: str) -> str:
-    return text if len(text) <= _LONGEST_ANSWER else text[:_LONGEST_ANSWER] + "…"
-
-
 def _answer_line(question: Question, answer: Json, setup: Setup) -> Line:
     control = question.shown["control"]
-    label = _brief(setup.masker.text(questions.label(control, answer["value"])).replace(_WHO, ""))
+    label = setup.masker.text(questions.label(control, answer["value"])).replace(_WHO, "")
+    label, comment = (shortened(text, _LONGEST_ANSWER) for text in (label, answer["comment"]))
     if questions.affirms(control, answer["value"]):
         text = t("card.approved", who=_WHO, answer=label)
     elif "no" in control and answer["value"] == control["no"]:
@@ -197,7 +194,7 @@ def _answer_line(question: Question, answer: Json, setup: Setup) -> Line:
     line = _line(text, [Person(**answer["by"])])
     if answer.get("how") == RELAYED:
         line = (*line, f" · {manner(answer)}")
-    return (*line, f" · “{_brief(answer['comment'])}”") if answer["comment"] else line
+    return (*line, f" · “{comment}”") if comment else line
 
 
 def _open_line(history: History, question: Question, setup: Setup) -> Line:

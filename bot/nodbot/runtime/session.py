@@ -20,7 +20,7 @@ from nodbot.cards import Card, card_to_json
 from nodbot.context import Context
 from nodbot.definition import AnyWorkflow, Workflow
 from nodbot.errors import NodbotError, NotDone, Overflow, WorkflowError
-from nodbot.i18n import speaking, t
+from nodbot.i18n import shortened, speaking, t
 from nodbot.inputs import File, locate_stored
 from nodbot.people import distinct
 from nodbot.replay.history import Entry, Json
@@ -53,7 +53,6 @@ class Session:
         self.store, self.clock, self.setup = engine.store, engine.clock, engine.setup()
         name, error = self.history.workflow, self.history.start.get("unstartable")
         workflow = stand_in(name, error) if error else self.setup.workflows.for_run(name)
-        self.workflow = workflow
         self.seen = len(self.history.entries)  # the length at which the last decision was made
         self._dry, self._fresh = dry, True
         self._names: dict[str, str] = {}  # steps' names, masked once
@@ -102,10 +101,7 @@ class Session:
         return entry | fields
 
     def _brief(self, text: str, length: int) -> str:
-        text = self.setup.masker.text(
-            text[: length + 1000]
-        )  # cut after masking, or half would show
-        return text if len(text) <= length else text[: length - 1] + "…"
+        return shortened(self.setup.masker.text(text[: length + 1000]), length)
 
     def failure(self, error: BaseException) -> Json:
         plain = isinstance(error, NodbotError) and not isinstance(error, Overflow)

@@ -86,9 +86,8 @@ def _alive(intent: Entry) -> bool:
             elif process.create_time() > attempt["time"] - _SLACK:
                 session = _session(process.pid)
                 orphan = process.ppid() == 1 or _session(process.ppid()) != session
-                if (session and session == attempt["session"] and orphan) or attempt[
-                    "mark"
-                ] in process.environ():
+                left_behind = orphan and session and session == attempt["session"]
+                if left_behind or attempt["mark"] in process.environ():
                     return True
     return False
 

@@ -10,7 +10,7 @@ from nodbot.cards import Tone
 from nodbot.context import Context, Model
 from nodbot.definition import P, T, Workflow
 from nodbot.errors import Refused
-from nodbot.i18n import aside, labelled, sentences, series, speaking, t
+from nodbot.i18n import aside, labelled, sentences, series, shortened, speaking, t
 from nodbot.prompts import Worded as prompt_text
 from nodbot.replay.report import bill
 
@@ -27,6 +27,7 @@ __all__ = [
     "sentences",
     "series",
     "setting",
+    "shortened",
     "speaking",
     "spent",
     "t",

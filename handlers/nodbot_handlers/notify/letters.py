@@ -20,11 +20,12 @@ from typing import Any
 
 from nodbot.bundled import DATA
 from nodbot.cards import Card, card_text, linked
-from nodbot.i18n import t
+from nodbot.i18n import one_line, shortened, t
 from nodbot.runtime.posts import plain
 from nodbot.settings.platforms import Email, mailbox
 from nodbot_handlers.notify.attachments import Attachment, note
-from nodbot_handlers.notify.notices import Notice, encodable
+from nodbot_handlers.notify.notices import Notice
+from nodbot_handlers.outgoing import encodable
 
 LONGEST_SUBJECT = 120
 
@@ -66,9 +67,7 @@ def _subject(notice: Notice, card: Card, otherwise: str) -> Any:
         text, ending = question.shown["text"], f" [{question.id}]"
     else:
         text, ending = card.title or card_text(card).strip().partition("\n")[0], ""
-    text = " ".join("".join(c if c.isprintable() else " " for c in text).split()) or otherwise
-    if len(text) > LONGEST_SUBJECT:
-        text = text[: LONGEST_SUBJECT - 1] + "…"
+    text = shortened(one_line(text) or otherwise, LONGEST_SUBJECT)
     text = ("Re: " if notice.follows else "") + text + ending
     as_is = text.isascii() and "=?" not in text
     return Header(text, "us-ascii" if as_is else "utf-8", header_name="Subject")
