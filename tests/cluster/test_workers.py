@@ -152,6 +152,31 @@ def test_work_that_temporal_never_heard_of_is_found_in_the_index(cluster):
     assert cluster.ended(run.id).end["result"] == worker.pid
 
 
+def test_timers_and_children_need_neither_a_server_nor_a_look_at_the_index(cluster):
+    cluster.workflow("""
+        from nodbot.cluster.engine import ClusterEngine
+
+        ClusterEngine.overdue = lambda self, now: []
+
+        @workflow
+        def child():
+            yield from Effect(do, "child")
+
+        @workflow
+        def nap():
+            yield from Sleep(0.5)
+            yield from Call(hold, "alone")
+            return (yield from Start(child))
+    """)
+    cluster.worker()
+    command = cluster.spawn("nap")
+    cluster.reached("alone")
+    command.kill()
+    cluster.open("alone")
+    assert cluster.ended(cluster.ended(cluster.runs()[0].id).end["result"]).status == "done"
+    assert cluster.deeds == ["child"]
+
+
 def test_a_long_run_starts_afresh_and_only_its_id_reaches_temporal(cluster):
     cluster.workflow("""
         def fail(word: str):
