@@ -50,7 +50,11 @@ def test_a_run_waits_for_its_queue_and_says_so_once(cluster):
 
     typo = cluster("worker", "--queue", "windoes")
     assert (typo.code, "Did you mean windows?" in typo.text) == (2, True)
+    cluster.workflow(WHERE.replace("os.getpid", 'hold, "dump"'))
     windows = cluster.worker("WINDOWS")
+    cluster.reached("dump")
+    assert cluster.store.open(run).history.status == "running"
+    cluster.open("dump")
     assert cluster.ended(run).end["result"] == windows.pid
     assert (cluster("doctor").code, cluster.store.index.due(float("inf"))) == (0, [])
     cluster.settings(cluster=QUEUES.replace("Dump", "dunp"))

@@ -21,6 +21,7 @@ its `position`, `kind`, `name`, `fingerprint` and a short `input`.
     rewind    the code no longer matches: steps from `position` on are set aside
     steady    a replay matched again after a rewind
     wait      nothing to do until `due`, until someone answers, or until its `queue` has a worker
+    taken     such a worker has come
     cancel    someone asked to stop; `retry`, to go on after the end
     end       done, failed, blocked or cancelled
 
@@ -288,6 +289,9 @@ class History:
 
     def _on_wait(self, entry: Entry) -> None:
         self.status, self.due, self._queue = "waiting", entry["due"], entry.get("queue", "")
+
+    def _on_taken(self, entry: Entry) -> None:
+        self._run()
 
     def _on_cancel(self, entry: Entry) -> None:
         self.cancel = entry

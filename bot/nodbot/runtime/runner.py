@@ -23,6 +23,8 @@ LONGEST_CANCEL = 600.0  # how long clean-up waits for an effect that has overrun
 
 def drive(session: Session) -> None:
     history, engine = session.history, session.engine
+    if history.needs_worker:
+        session.record("taken")
     while not history.ended and not engine.stopping.is_set():
         with suppress(Conflict):
             if (due := _turn(session)) is not None:
@@ -99,7 +101,7 @@ def _perform(session: Session, work: Perform) -> float | None:
 
 def _wait(session: Session, until: float) -> None:
     history, due = session.history, None if math.isinf(until) else until
-    if (history.status, history.due) != ("waiting", due) or history.needs_worker:
+    if (history.status, history.due) != ("waiting", due):
         session.decide("wait", due=due)
 
 
