@@ -19,7 +19,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlencode
 
 from nodbot_handlers.wecom import crypto  # which is tested against Tencent's vectors
-from tests.fakes import wecom_cards
+from tests.fakes import wecom_cards, wecom_crypto
 from tests.fakes.http import Response, Server, call
 from tests.fakes.wecom_cards import Invalid
 from tests.support import eventually
@@ -228,7 +228,7 @@ class FakeWeComApp(Server):
 
     def sealed(self, plain, at=None, token=TOKEN, key=AES_KEY, corp=CORP):
         """The query and the body of a callback."""
-        encrypted = crypto.encrypt(plain.encode(), corp, key)
+        encrypted = wecom_crypto.encrypt(plain.encode(), corp, key)
         at, nonce = str(int(time.time()) if at is None else at), str(next(self._numbers))
         query = {"msg_signature": crypto.signature(token, at, nonce, encrypted)}
         body = _xml(ToUserName=corp, AgentID=AGENT, Encrypt=encrypted)

@@ -26,7 +26,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from websockets.exceptions import ConnectionClosed
 from websockets.frames import Frame, Opcode
 from websockets.sync.server import ServerConnection, serve
@@ -34,6 +33,7 @@ from websockets.sync.server import ServerConnection, serve
 from tests.fakes import wecom_cards as cards
 from tests.fakes.http import Response, Server
 from tests.fakes.wecom_cards import Invalid
+from tests.fakes.wecom_crypto import encrypt_media
 from tests.support import eventually
 
 BOT_ID, SECRET, NAME = "aibOpsBot", "r0bot" + "-secret-" + "5c1d9e", "Ops Bot"
@@ -152,11 +152,8 @@ class FakeRobot(Server):
 
     def file(self, name, content):
         """The address and key of a file, as a message would have them."""
-        key, padding = os.urandom(32), 32 - len(content) % 32
-        encryptor = Cipher(algorithms.AES(key), modes.CBC(key[:16])).encryptor()
-        path = self._id("/download/private-")
-        hidden = encryptor.update(content + bytes([padding]) * padding) + encryptor.finalize()
-        self._downloads[path] = (name, hidden, self._now())
+        key, path = os.urandom(32), self._id("/download/private-")
+        self._downloads[path] = (name, encrypt_media(content, key), self._now())
         aeskey = base64.b64encode(key).decode().rstrip("=")
         return {"url": f"{self.url}{path}?sign=s1gned", "aeskey": aeskey}
 

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nodbot_handlers.wecom import crypto
+from tests.fakes.wecom_crypto import encrypt, encrypt_media
 
 TOKEN, CORP = "QDG6eK", "wx5823bf96d3bd56c7"
 KEY = "jWmYm7qr5nMoAUwZRjGtB" + "xmz3KA1tkAj3ykkR6q2B2C"
@@ -27,7 +28,7 @@ def test_the_official_url_check_is_signed_read_and_written_byte_for_byte():
     signed = crypto.signature(TOKEN, "1409659589", "263014780", ECHO)
     assert signed == "5c45ff5e21c57e6ad56bac8758b79b1d9ac89fd3"
     assert crypto.decrypt(ECHO, KEY) == (b"1616140317555161061", CORP)
-    assert crypto.encrypt(b"1616140317555161061", CORP, KEY, b"c41b64491c2468d0") == ECHO
+    assert encrypt(b"1616140317555161061", CORP, KEY, b"c41b64491c2468d0") == ECHO
 
 
 def test_the_official_message_has_more_padding_than_aes_would_give():
@@ -36,7 +37,7 @@ def test_the_official_message_has_more_padding_than_aes_would_give():
     xml, receiver = crypto.decrypt(MESSAGE, KEY)
     assert (len(xml), receiver) == (284, CORP)
     assert b"<Content><![CDATA[hello]]></Content>" in xml
-    assert crypto.encrypt(xml, CORP, KEY, b"0960688932c47ef1") == MESSAGE
+    assert encrypt(xml, CORP, KEY, b"0960688932c47ef1") == MESSAGE
 
 
 @pytest.mark.parametrize("key", [KEY, KEY + "="])
@@ -46,13 +47,13 @@ def test_a_file_is_read_with_a_padded_or_unpadded_key(key):
 
 def test_a_key_may_be_in_the_alphabet_for_urls():
     raw = b"\xfb\xff" * 16
-    data = crypto.encrypt_media(b"hi", base64.b64encode(raw).decode())
+    data = encrypt_media(b"hi", raw)
     assert crypto.decrypt_media(data, base64.urlsafe_b64encode(raw).decode()) == b"hi"
 
 
 @given(st.binary(max_size=100))
 def test_any_message_comes_back(message):
-    assert crypto.decrypt(crypto.encrypt(message, CORP, KEY), KEY) == (message, CORP)
+    assert crypto.decrypt(encrypt(message, CORP, KEY), KEY) == (message, CORP)
 
 
 @pytest.mark.parametrize(
