@@ -23,7 +23,7 @@ from nodbot.models import Models
 from nodbot.network import Network, Note
 from nodbot.runtime import standin
 from nodbot.runtime.engine import Engine
-from nodbot.runtime.outbox import Channel, Outbox
+from nodbot.runtime.outbox import Channel, HasGroups, Outbox
 from nodbot.runtime.setup import Setup
 from nodbot.settings import Settings
 from nodbot.settings.web import MADE_TOKEN, SHARED_TOKEN
@@ -184,7 +184,7 @@ class App:
         self.noted[connection] = (trouble, self.engine.clock() if changed else since)
 
     def _members(self, group: str) -> Set[str]:
-        if channel := self.channel("slack"):
+        if isinstance(channel := self.channel("slack"), HasGroups):
             return channel.members(group)
         raise WorkflowError(t("access.group_needs_slack", name=group))
 

@@ -1,5 +1,8 @@
-"""An answer that is given in conversation, a field at a time. Any other question is one field."""
+"""Any question as a form, most of them with one field, and filling one in by conversation."""
 
+import json
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -11,8 +14,51 @@ from nodbot.replay.history import Json, Question
 _SKIP = ("skip", "跳过", "-")
 
 
+def fields_of(control: Json, label: str) -> list[Json]:
+    """A question that is no form has one field, with this label and no name."""
+    if control["kind"] == "form":
+        return list(control["fields"])
+    return [{"default": None, **control, "name": "", "label": label, "hint": "", "required": True}]
+
+
+def answer_of(given: dict[str, Json]) -> Json:
+    """The answer that these values, by field, stand for."""
+    return given.get("", given)
+
+
+def blamed(fields: Sequence[Json], problem: str) -> int:
+    """The field that one of the judge's problems goes beside: the first, if it names none."""
+    names, name = [field["name"] for field in fields], problem.partition(".")[0]
+    return names.index(name) if name in names else 0
+
+
+def preselected(field: Json) -> list[int]:
+    """The options that its default names."""
+    if (default := field["default"]) is None:
+        return []
+    wanted = [json.dumps(value) for value in (default if field["kind"] == "many" else [default])]
+    return [n for n, option in enumerate(field["options"]) if json.dumps(option["value"]) in wanted]
+
+
+def prefilled(field: Json) -> str:
+    """Its default, as a person would type it."""
+    default = field["default"]
+    if default is None or (isinstance(default, str) and field["kind"] != "json"):
+        return default or ""
+    if field["kind"] == "list" and not any(re.search(r"[,，、;；\n]", str(v)) for v in default):
+        return "\n".join(map(str, default))
+    return json.dumps(default, ensure_ascii=False)
+
+
+def takes_lines(field: Json) -> bool:
+    kind, alone = field["kind"], not field["name"]
+    return kind in ("list", "json") or (kind == "text" and alone) or "\n" in prefilled(field)
+
+
 @dataclass
 class Form:
+    """One that is being filled in, a field at a time."""
+
     LIFETIME: ClassVar[float] = 1800  # after so long, a stray message is not meant for it
 
     question: Question
@@ -27,16 +73,8 @@ class Form:
 
     @property
     def _fields(self) -> dict[str, Json]:
-        control = self.question.shown["control"]
-        if control["kind"] == "form":
-            return {field["name"]: field for field in control["fields"]}
-        whole = {
-            "label": self.question.shown["text"],
-            "hint": "",
-            "required": True,
-            "default": None,
-        }
-        return {"": whole | control}
+        shown = self.question.shown
+        return {field["name"]: field for field in fields_of(shown["control"], shown["text"])}
 
     @property
     def field(self) -> Json:
@@ -44,7 +82,7 @@ class Form:
 
     @property
     def value(self) -> Json:
-        return self.given.get("", self.given)
+        return answer_of(self.given)
 
     def take(self, text: str) -> None:
         """Raises `Misfit`."""

@@ -15,7 +15,7 @@ from nodbot import arguments
 from nodbot.app import App
 from nodbot.cards import Button, Card
 from nodbot.definition import AnyWorkflow
-from nodbot.errors import NodbotError, Refused, ServiceError, UsageError
+from nodbot.errors import NodbotError, Refused, UsageError
 from nodbot.i18n import sentences, series, t
 from nodbot.inputs import File
 from nodbot.replay.history import Json
@@ -172,11 +172,8 @@ def _button(workflow: AnyWorkflow, names: list[str]) -> Button:
 
 
 def _may_give_files(app: App, request: Request, workflow: AnyWorkflow) -> bool:
-    with suppress(ServiceError):  # a group that cannot be looked up admits nobody
-        return arguments.takes_files(workflow) and app.setup().access.may_start(
-            request.person, workflow.name, workflow
-        )
-    return False
+    setup = app.setup()
+    return arguments.takes_files(workflow) and starting.offered(setup, request.person, workflow)
 
 
 def _upload(app: App, file: File) -> Upload:

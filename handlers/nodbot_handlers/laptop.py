@@ -7,7 +7,7 @@ import json
 import re
 import socket
 import threading
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -127,9 +127,6 @@ class _Server:
                 receipt = {"id": to.id, "asked": standing.asked and standing.asked.model_dump()}
         return Progress(receipt, True)
 
-    def members(self, group: str) -> Set[str]:
-        return set()
-
 
 def whereabouts(app: App, history: History, question: Question) -> str:
     """Where the server asks it, once the server has said."""
@@ -156,19 +153,14 @@ def _document(history: History, question: Question) -> Json:
         "workflows": question.handed["workflows"],
         "to": history.start["server"],
     }
-    return map_texts(document, _whole)
-
-
-def _whole(text: str) -> str:
-    """Without the lone surrogates that stand for bytes of another encoding."""
-    return text.encode(errors="replace").decode()
+    return map_texts(document, outgoing.encodable)
 
 
 def _form(app: App, history: History, question: Question) -> list[tuple[str, tuple[str, bytes]]]:
     document = {
         "host": re.sub(r"[^\w.-]", "_", socket.gethostname())[:64] or "_",
         "run": history.id,
-        "command": _whole(history.start["command"]),
+        "command": outgoing.encodable(history.start["command"]),
         "question": _document(history, question),
     }
     contents = [json.dumps(document, ensure_ascii=False).encode()]

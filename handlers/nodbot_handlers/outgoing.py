@@ -60,6 +60,11 @@ def numbered(labels: list[str]) -> list[str]:
     return [f"{number}. {label}" for number, label in enumerate(labels, 1)]
 
 
+def encodable(text: str) -> str:
+    """Without the lone surrogates that stand for bytes which were no text."""
+    return text.encode(errors="replace").decode()
+
+
 def size(text: str) -> int:
     return len(text.encode(errors="replace"))
 

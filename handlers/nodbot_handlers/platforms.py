@@ -27,7 +27,7 @@ KINDS = {
     "wecom-webhook": "notify",
     "webhook": "notify",
     "email": "notify",
-    WEB: "web.pages",
+    WEB: "web.pages.transcript",
     SERVER: "laptop",
 }
 

@@ -5,13 +5,12 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterator
-from contextlib import suppress
 
 from nodbot import arguments
 from nodbot.cards import Card, Section
 from nodbot.definition import AnyWorkflow, command_name
 from nodbot.durations import spell
-from nodbot.errors import ServiceError, UsageError
+from nodbot.errors import UsageError
 from nodbot.i18n import aside, labelled, phrase, series, suggestion, t
 from nodbot.people import Conversation, Person
 from nodbot.replay import questions
@@ -21,6 +20,7 @@ from nodbot.runtime import posts
 from nodbot.runtime.engine import Engine
 from nodbot.runtime.judge import elsewhere, withdrawal
 from nodbot.runtime.setup import Setup
+from nodbot_handlers import starting
 
 STATUSES = ("running", "waiting", *ENDED)
 MOST_RUNS, MOST_STEPS = 15, 60
@@ -37,10 +37,7 @@ _MARKS = {
 def overview(setup: Setup, person: Person) -> Card:
     allowed, closed = [], []
     for workflow in setup.workflows.commands():
-        may = False
-        with suppress(ServiceError):
-            may = setup.access.may_start(person, workflow.name, workflow)
-        if may:
+        if starting.offered(setup, person, workflow):
             allowed.append(f"{arguments.usage(workflow)}\n    {workflow.summary}".rstrip())
         else:
             closed.append(workflow.name)
@@ -112,7 +109,7 @@ def runs(
     ]
     if mine:
         rows = [
-            [q.id, q.title, h.start["command"][:40], _age(now, q.asked)] for h, q in mine[:limit]
+            [q.id, q.title, h.start["command"][:40], ago(now - q.asked)] for h, q in mine[:limit]
         ]
         sections.append(
             Section(
@@ -125,7 +122,7 @@ def runs(
     if not recent:
         return Card(text=t("reply.no_runs"))
     rows = [
-        [h.id, status_word(h.status), h.start["command"][:40], h.starter.name, _age(now, h.started)]
+        [h.id, status_word(h.status), h.start["command"][:40], h.starter.name, ago(now - h.started)]
         for h in recent[:limit]
     ]
     sections.append(Section(t("reply.recent"), code=_columns(rows)))
@@ -139,8 +136,8 @@ def _may_be_stranded(history: History, now: float) -> bool:
     return history.status == "running" or (history.due is not None and history.due < now - 1)
 
 
-def _age(now: float, then: float) -> str:
-    return t("reply.ago", time=re.sub(r"\.\d", "", spell(max(1, now - then))))
+def ago(seconds: float) -> str:
+    return t("reply.ago", time=re.sub(r"\.\d", "", spell(max(1, seconds))))
 
 
 def _columns(rows: list[list[str]]) -> str:

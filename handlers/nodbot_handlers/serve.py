@@ -116,9 +116,10 @@ def _is_called(app: App) -> bool:
 
 def _routes(app: App, router: Router, found: Iterable[ModuleType]) -> "list[BaseRoute]":
     from nodbot_handlers.mcp import route as mcp
-    from nodbot_handlers.web import api, forges, login, metrics, pages, relay
+    from nodbot_handlers.web import api, forges, login, metrics, relay
+    from nodbot_handlers.web.pages import site
 
-    parts = [*found, login, api, mcp, metrics, relay, forges, pages]
+    parts = [*found, login, api, mcp, metrics, relay, forges, site]
     return [route for p in parts if hasattr(p, "routes") for route in p.routes(app, router)]
 
 

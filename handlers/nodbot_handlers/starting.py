@@ -7,10 +7,11 @@ from contextlib import suppress
 from nodbot import arguments
 from nodbot.app import App
 from nodbot.definition import AnyWorkflow
-from nodbot.errors import UsageError, WorkflowError
+from nodbot.errors import ServiceError, UsageError, WorkflowError
 from nodbot.i18n import suggestion, t
-from nodbot.people import MCP, TERMINAL, Conversation
+from nodbot.people import MCP, TERMINAL, Conversation, Person
 from nodbot.replay.history import Json
+from nodbot.runtime.setup import Setup
 from nodbot.store import Journal, Missing
 from nodbot_handlers.requests import Request
 
@@ -37,6 +38,13 @@ def take_places(words: Sequence[str]) -> tuple[list[str], list[str]]:
 
 def names_in(text: str) -> list[str]:
     return [name.strip() for name in _COMMA.split(text) if name.strip()]
+
+
+def offered(setup: Setup, person: Person, workflow: AnyWorkflow) -> bool:
+    """Whether they may start it. A group that cannot be looked up hides only its own workflows."""
+    with suppress(ServiceError):
+        return setup.access.may_start(person, workflow.name, workflow)
+    return False
 
 
 def start(

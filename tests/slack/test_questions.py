@@ -151,6 +151,14 @@ def test_form_is_prefilled_and_shows_errors_beside_its_fields(bot, slack, monkey
     )
 
 
+def test_an_option_that_means_none_is_not_chosen_for_lack_of_a_default(bot, slack):
+    bot(FORM + "class Pick(BaseModel):\n    zone: Literal['a', None]\n" + asking("Pick"))
+    slack.command("/go")
+    slack.click("Answer…")
+    element = slack.modal()["Zone"]["element"]
+    assert (len(element["options"]), "initial_option" in element) == (2, False)
+
+
 def test_problem_found_after_the_modal_has_closed_is_sent_as_a_reply(bot, slack, monkeypatch):
     bot(asking("int"))
     slack.command("/go")

@@ -90,7 +90,8 @@ def run(web, tab, text, **more):
 
 
 def test_a_command_that_only_delivers_loads_no_web_library():
-    code = "import sys, nodbot_handlers.web.pages; print({'starlette', 'jinja2'} & {*sys.modules})"
+    module = f"nodbot_handlers.{platforms.KINDS['web']}"
+    code = f"import sys, {module}; print({{'starlette', 'jinja2'}} & {{*sys.modules}})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Set
 from dataclasses import asdict, replace
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from nodbot import log
 from nodbot.errors import ServiceError
@@ -40,6 +40,9 @@ class Channel(Protocol):
         the message landed, as a `Conversation` typed there would have them.
         """
 
+
+@runtime_checkable
+class HasGroups(Protocol):
     def members(self, group: str) -> Set[str]:
         """The ids of one of the platform's own user groups, such as {"slack:U0123"}.
 

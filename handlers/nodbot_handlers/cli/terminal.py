@@ -3,7 +3,7 @@
 import itertools
 import os
 import time
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -325,6 +325,3 @@ class Terminal(Listener):
                     self.screen.line(line, "dim")
             shown.update(lines)
         return Progress({"id": to.id}, True)
-
-    def members(self, group: str) -> Set[str]:
-        return set()

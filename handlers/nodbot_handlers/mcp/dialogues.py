@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from nodbot.app import App
 from nodbot.i18n import speaking, t
 from nodbot.replay.history import Json, Question
+from nodbot_handlers import forms
 from nodbot_handlers.cli.output import printable
 from nodbot_handlers.mcp import replying
 from nodbot_handlers.mcp.desk import Turn
@@ -60,10 +61,8 @@ def value(question: Question, language: str, content: Json) -> Json:
 
 
 def _fields(question: Question) -> list[Json]:
-    control = question.shown["control"]
-    if control["kind"] == "form":
-        return list(control["fields"])
-    return [{**control, "name": VALUE, "label": question.title, "required": True}]
+    fields = forms.fields_of(question.shown["control"], question.title)
+    return [field | {"name": field["name"] or VALUE} for field in fields]
 
 
 def _options(field: Json) -> dict[str, Json]:

@@ -1,15 +1,14 @@
 """The tools that a host is offered."""
 
-from contextlib import suppress
 from typing import NamedTuple
 
 from nodbot import arguments
 from nodbot.definition import AnyWorkflow
-from nodbot.errors import NodbotError
 from nodbot.i18n import t
 from nodbot.people import Person
 from nodbot.replay.history import Json
 from nodbot.runtime.setup import Setup
+from nodbot_handlers import starting
 
 FOR_RUNS = CONTINUE, STATUS, CANCEL = "continue_run", "run_status", "cancel_run"
 # Some hosts send whatever has no type as a string.
@@ -23,11 +22,7 @@ class Tool(NamedTuple):
 
 
 def listed(setup: Setup, person: Person) -> list[Tool]:
-    found = []
-    for workflow in setup.workflows.commands():
-        with suppress(NodbotError):  # a group that cannot be looked up hides only its workflows
-            if setup.access.may_start(person, workflow.name, workflow):
-                found.append(_starter(workflow))
+    found = [_starter(w) for w in setup.workflows.commands() if starting.offered(setup, person, w)]
     run = {"run_id": {"type": "string"}}
     reply = {
         "step": {"type": "integer", "description": t("mcp.about_step")},

@@ -106,13 +106,15 @@ class WeComGroup(Notifier[GroupWebhook]):
 
     def _take_turn(self, settings: GroupWebhook) -> None:
         """The count is on disk, because terminal commands send beside the server."""
-        store, now = self.app.store, self.app.engine.clock()
-        mark = f"nodbot:webhook:{digest(settings.key)}"
-        with store.lock("bot", "webhooks"):
-            recent = [at for at in store.memory.get(mark, []) if abs(now - at) < WINDOW]
+        now = self.app.engine.clock()
+
+        def counted(sent: list[float] | None) -> list[float]:
+            recent = [at for at in sent or () if abs(now - at) < WINDOW]
             if len(recent) >= MOST:
                 raise Later(t("notify.too_often"), min(recent) + WINDOW - now)
-            store.memory.set(mark, [*recent, now], WINDOW)
+            return [*recent, now]
+
+        self.app.store.memory.update(f"nodbot:webhook:{digest(settings.key)}", counted, WINDOW)
 
 
 def _steps(notice: Notice, notes: list[str]) -> list[str | Source]:

@@ -18,7 +18,6 @@ from typing import Generic, Literal, TypeVar, cast
 
 from nodbot.app import App
 from nodbot.cards import Card, card_text, card_to_json
-from nodbot.errors import WorkflowError
 from nodbot.i18n import series, t
 from nodbot.network import Network
 from nodbot.people import Conversation, Person
@@ -28,7 +27,7 @@ from nodbot.runtime.outbox import Later, Progress, Undelivered
 from nodbot.runtime.posts import Post, plain
 from nodbot.runtime.setup import Setup
 from nodbot.settings.fields import Table
-from nodbot_handlers.outgoing import digest
+from nodbot_handlers.outgoing import digest, encodable
 from nodbot_handlers.replies import how_to_answer
 
 S = TypeVar("S", bound=Table)
@@ -67,14 +66,10 @@ class Notifier(ABC, Generic[S]):
     def __init__(self, app: App) -> None:
         self.app = app
         self._resting: dict[str, tuple[S, float, Undelivered]] = {}  # by name: settings, until, why
-        self._network = (app.settings, Network(app.settings.network))
 
     @property
     def network(self) -> Network:
-        """Kept until the settings change, because loading the authorities is slow."""
-        if self._network[0] is not (settings := self.app.settings):
-            self._network = (settings, Network(settings.network))
-        return self._network[1]
+        return self.app.setup().tools.network
 
     @abstractmethod
     def deliver(self, notice: Notice, settings: S, left: Json) -> Json:
@@ -83,9 +78,6 @@ class Notifier(ABC, Generic[S]):
     @abstractmethod
     def check(self, name: str, settings: S) -> str:
         """For `doctor`. It posts nothing."""
-
-    def members(self, group: str) -> Set[str]:
-        raise WorkflowError(t("access.group_needs_slack", name=group))
 
     def send(self, post: Post, to: Conversation, receipt: Json, anchor: Json) -> Progress:
         if post.kind == "header" or post.passing:  # there is no thread, and nothing can be edited
@@ -141,11 +133,6 @@ class Notifier(ABC, Generic[S]):
 
     def report(self, notice: Notice, text: str) -> None:
         self.app.report(self.app.masker.text(f"channels.{notice.channel}: {text}"))
-
-
-def encodable(text: str) -> str:
-    """A file name or a diff may hold bytes that were no text."""
-    return text.encode(errors="replace").decode()
 
 
 def _current(post: Post, to: Conversation, receipt: Json) -> Json:

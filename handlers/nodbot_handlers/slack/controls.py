@@ -3,8 +3,6 @@
 A control carries only the question's id and an option's number. The values stay in the journal.
 """
 
-import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from nodbot.cards import Button
@@ -12,6 +10,7 @@ from nodbot.i18n import sentences, t
 from nodbot.replay import questions
 from nodbot.replay.history import Json, Question
 from nodbot.runtime.posts import Asked
+from nodbot_handlers import forms
 from nodbot_handlers.outgoing import numbered, option_labels
 from nodbot_handlers.slack import blocks
 from nodbot_handlers.slack.blocks import Piece, plain
@@ -93,8 +92,8 @@ def modal(question: Question, metadata: str) -> Json:
     control = question.shown["control"]
     inputs = [_input(str(number), field) for number, field in enumerate(_fields(control))]
     if control["kind"] == "choice":
-        comment = {"kind": "text", "label": t("slack.comment"), "lines": True}
-        inputs.append(_input(_COMMENT, comment))
+        [comment] = forms.fields_of({"kind": "text"}, t("slack.comment"))
+        inputs.append(_input(_COMMENT, comment | {"required": False}))
     return {
         "type": "modal",
         "callback_id": ANSWER,
@@ -107,21 +106,16 @@ def modal(question: Question, metadata: str) -> Json:
 
 
 def _fields(control: Json) -> list[Json]:
-    """Any question is a form, most of them with one field."""
-    if control["kind"] == "form":
-        return list(control["fields"])
-    label, lines = t("slack.your_answer"), control["kind"] == "text"
-    return [{**control, "name": "", "label": label, "required": True, "lines": lines}]
+    return forms.fields_of(control, t("slack.your_answer"))
 
 
 def _input(id: str, field: Json) -> Json:
-    kind, hints = field["kind"], [field.get("hint", "")]
+    kind, hints = field["kind"], [field["hint"]]
     if "options" in field:
         element = _picker(field)
     else:
-        default = _typed(field)
-        lines = field.get("lines") or kind in ("list", "json") or "\n" in default
-        element = {"type": "plain_text_input", "multiline": lines}
+        default = forms.prefilled(field)
+        element = {"type": "plain_text_input", "multiline": forms.takes_lines(field)}
         if blocks.shorten(default, LONGEST_INPUT) != default:
             hints.append(t("slack.long_default", limit=LONGEST_INPUT))
         elif default:
@@ -129,7 +123,7 @@ def _input(id: str, field: Json) -> Json:
         hints += [t("slack.list_hint")] if kind == "list" else []
         hints += [t("slack.json_hint")] if kind == "json" else []
     # Emptied, a prefilled box would stand for its default, which is not what the person saw.
-    needed = field.get("required") or (kind != "list" and "initial_value" in element)
+    needed = field["required"] or (kind != "list" and "initial_value" in element)
     block = {
         "type": "input",
         "block_id": id,
@@ -142,9 +136,8 @@ def _input(id: str, field: Json) -> Json:
 
 
 def _picker(field: Json) -> Json:
-    options, many, default = _options(field), field["kind"] == "many", field.get("default")
-    wanted = [json.dumps(value) for value in ((default or []) if many else [default])]
-    picked = [o for o in options if json.dumps(chosen(field, o["value"])) in wanted]
+    options, many = _options(field), field["kind"] == "many"
+    picked = [options[number] for number in forms.preselected(field)]
     if many:
         kind = "checkboxes" if len(options) <= MOST_BOXES else "multi_static_select"
     else:
@@ -155,16 +148,6 @@ def _picker(field: Json) -> Json:
     return element
 
 
-def _typed(field: Json) -> str:
-    """A field's default, as a person would type it."""
-    default = field.get("default")
-    if default is None or (isinstance(default, str) and field["kind"] != "json"):
-        return default or ""
-    if field["kind"] == "list" and not any(re.search(r"[,，、;；\n]", str(v)) for v in default):
-        return "\n".join(map(str, default))
-    return json.dumps(default, ensure_ascii=False)
-
-
 def submitted(control: Json, state: Json) -> tuple[Json, str]:
     """The answer in a modal's `state.values`, and the comment."""
     given = {
@@ -172,7 +155,7 @@ def submitted(control: Json, state: Json) -> tuple[Json, str]:
         for number, field in enumerate(_fields(control))
     }
     comment = state.get(_COMMENT, {}).get("value", {}).get("value") or ""
-    return given if control["kind"] == "form" else given[""], comment.strip()
+    return forms.answer_of(given), comment.strip()
 
 
 def _value(field: Json, state: Json) -> Json:
@@ -184,10 +167,9 @@ def _value(field: Json, state: Json) -> Json:
 
 
 def errors(control: Json, problems: Mapping[str, str]) -> dict[str, str]:
-    """Problems by `block_id`. One that belongs to no field goes beside the first."""
-    ids = {field["name"]: str(number) for number, field in enumerate(_fields(control))}
+    """Problems by `block_id`."""
     found: dict[str, str] = {}
     for name, problem in problems.items():
-        id = ids.get(name.partition(".")[0], "0")
+        id = str(forms.blamed(_fields(control), name))
         found[id] = blocks.shorten(f"{found.get(id, '')} {problem}".strip(), 500)
     return found

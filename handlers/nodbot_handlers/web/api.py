@@ -28,12 +28,12 @@ from nodbot.runtime.judge import standing
 from nodbot.settings.fields import Names
 from nodbot_handlers import starting, words
 from nodbot_handlers.answering import find_question
+from nodbot_handlers.replies import STATUSES
 from nodbot_handlers.requests import Request
 from nodbot_handlers.router import Router
 from nodbot_handlers.web.guard import Guarded, Rejection, Visit
 
 PAGE, LARGEST_PAGE = 100, 1000
-STATUSES = ("running", "waiting", "done", "failed", "blocked", "cancelled")
 
 
 class _Fields(BaseModel):

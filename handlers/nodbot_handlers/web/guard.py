@@ -28,6 +28,7 @@ from nodbot.runtime.execution import in_thread
 from nodbot_handlers import signing_in
 from nodbot_handlers.web import strangers
 from nodbot_handlers.web.hooks import THREADS, Rejection
+from nodbot_handlers.web.pages.rendering import render
 from nodbot_handlers.web.visits import Visit, with_body
 
 __all__ = ["Guarded", "Rejection", "Visit"]
@@ -69,9 +70,8 @@ class Door(Route):
     def _error(self, request: Request, status: int, text: str) -> Response:
         if request.scope["path"].startswith(_FOR_PROGRAMS):
             return JSONResponse({"error": text}, status)
-        from nodbot_handlers.web import pages
-
-        return pages.error_page(self.bot, getattr(request.state, "visit", None), status, text)
+        visit = getattr(request.state, "visit", None)
+        return render(self.bot, visit, "error.html", status, text=text)
 
     async def off_loop(self, work: Callable[[], T]) -> T:
         async with self._threads:

@@ -13,8 +13,9 @@ from nodbot.i18n import t
 from nodbot.people import Person
 from nodbot_handlers import signing_in
 from nodbot_handlers.router import Router
-from nodbot_handlers.web import hooks, pages
+from nodbot_handlers.web import hooks
 from nodbot_handlers.web.guard import Door, Guarded, Visit, cookie_name
+from nodbot_handlers.web.pages.rendering import render
 from nodbot_handlers.web.visits import form_of
 
 # Browsers read "//" and "/\" as the start of another site, and drop tabs and line ends first.
@@ -51,8 +52,9 @@ class _Login(Door):
     def _page(self, back: str, code: str = "", problem: str = "") -> Response:
         if not (person := signing_in.invited(self.bot, code)) and code:
             problem = t("web.dead_link")
-        values = {"invited": person, "code": code, "next": back, "problem": problem}
-        return pages.render(self.bot, None, "login.html", **values)
+        return render(
+            self.bot, None, "login.html", invited=person, code=code, next=back, problem=problem
+        )
 
     def _sign_in(self, request: Request, person: Person, back: str) -> Response:
         app, name = self.bot, cookie_name(self.bot)

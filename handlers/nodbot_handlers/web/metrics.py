@@ -12,12 +12,13 @@ from starlette.routing import Route
 from nodbot.app import App
 from nodbot.errors import StoreError
 from nodbot.people import TERMINAL
+from nodbot.replay.history import ENDED
 from nodbot.runtime.metering import day_limits
 from nodbot_handlers import health
 from nodbot_handlers.router import Router
 from nodbot_handlers.web.guard import Guarded, Visit
 
-ENDINGS, TOKENS = ("done", "failed", "blocked", "cancelled"), ("input", "output")
+TOKENS = ("input", "output")
 SETTLES = 3600.0  # by then a figure has surely reached the index
 Sample = tuple[str, Mapping[str, str], float]  # the end of its name, its labels and its value
 Totals = Counter[tuple[str, str, str]]  # by kind, workflow, and "count" or "sum"
@@ -51,7 +52,7 @@ class _Metrics:
         yield _family(
             "runs_ended_total", "counter", "Times that a run has ended.",
             [("", {"workflow": w, "status": s}, totals[s, w, "count"])
-             for w in names for s in ENDINGS],
+             for w in names for s in ENDED],
         )  # fmt: skip
         yield _family(
             "tokens_total", "counter", "Tokens that models have read and written.",
@@ -97,7 +98,7 @@ class _Metrics:
 
     def _between(self, start: float, end: float) -> Totals:
         found: dict[tuple[str, str, str], float] = {}
-        for kind in (*ENDINGS, *TOKENS, "cost", "waited"):
+        for kind in (*ENDED, *TOKENS, "cost", "waited"):
             for workflow, (count, total) in self._app.store.index.totals(kind, start, end).items():
                 found |= {(kind, workflow, "count"): count, (kind, workflow, "sum"): total}
         return Counter(found)

@@ -12,7 +12,7 @@ Nothing that is sent can be edited, so a receipt only says what has gone out:
 import copy
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING
 
 from nodbot.app import App
 from nodbot.cards import Card
-from nodbot.errors import NodbotError, WorkflowError
+from nodbot.errors import NodbotError
 from nodbot.i18n import phrase, t
 from nodbot.people import Conversation, Person
 from nodbot.replay.history import Json
@@ -54,9 +54,6 @@ class WeComChannel:
         self._in_hand: Counter[tuple[str, str]] = Counter()
         self._told: dict[tuple[str, str, str], None] = {}
         self._kept: dict[str, set[str]] = {}  # chat: the runs that could not deliver there
-
-    def members(self, group: str) -> Set[str]:
-        raise WorkflowError(t("access.group_needs_slack", name=group))
 
     def send(self, post: Post, to: Conversation, receipt: Json, anchor: Json) -> Progress:
         if post.passing:

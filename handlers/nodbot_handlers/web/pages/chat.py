@@ -2,14 +2,13 @@
 
 import itertools
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import NamedTuple
 
 from nodbot.app import built_in_workflows
 from nodbot.cards import card_from_json
-from nodbot.errors import ServiceError
 from nodbot.i18n import t
 from nodbot.replay.history import History, Json
+from nodbot_handlers import starting
 from nodbot_handlers.web.pages import cards
 from nodbot_handlers.web.pages.acting import DEMO
 from nodbot_handlers.web.pages.looking import Look, Page
@@ -82,8 +81,7 @@ def _offers(look: Look) -> Iterator[Offer]:
     own = [w for w in library.commands() if not built_in_workflows().get(w.name)]
     offers = [Offer(DEMO, t("page.offer_demo"))] if look.person.operator else []
     for workflow in filter(None, [library.get(_EXAMPLE), *own, *map(library.get, _BUILT_IN)]):
-        with suppress(ServiceError):
-            if look.setup.access.may_start(look.person, workflow.name, workflow):
-                offers.append(Offer(workflow.name, workflow.summary, workflow.name == _EXAMPLE))
+        if starting.offered(look.setup, look.person, workflow):
+            offers.append(Offer(workflow.name, workflow.summary, workflow.name == _EXAMPLE))
     yield from offers[: MOST_OFFERS - 1]
     yield Offer("help", t("page.offer_help"))

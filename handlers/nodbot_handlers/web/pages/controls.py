@@ -1,10 +1,8 @@
 """A question's control as an HTML form, and that form as an answer.
 
-Any question is a form, most of them with one field. An option is sent as its number.
+An option is sent as its number.
 """
 
-import json
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -12,6 +10,7 @@ from starlette.datastructures import QueryParams
 
 from nodbot.i18n import clauses, sentences, t
 from nodbot.replay.history import Json
+from nodbot_handlers import forms
 from nodbot_handlers.outgoing import option_labels
 
 MOST_BUTTONS = 6
@@ -31,11 +30,8 @@ class Field:
 
 def fields(control: Json, sent: QueryParams | None, problems: Mapping[str, str]) -> list[Field]:
     """With `sent`, they hold what was typed. A problem of no one field goes beside the first."""
-    found, names = [], [field["name"] for field in _fields(control)]
-    owners = {
-        key: name if (name := key.partition(".")[0]) in names else names[0] for key in problems
-    }
-    for number, field in enumerate(_fields(control)):
+    found, asked = [], _fields(control)
+    for number, field in enumerate(asked):
         default, kind = _default(field), field["kind"]
         hint = {"list": t("page.list_hint"), "json": t("page.json_hint")}.get(kind, "")
         # Emptied, a filled box would stand for its default, which is not what the person saw.
@@ -44,12 +40,12 @@ def fields(control: Json, sent: QueryParams | None, problems: Mapping[str, str])
             Field(
                 name=f"f{number}",
                 label=field["label"],
-                kind=_widget(field, default),
+                kind=_widget(field),
                 hint=sentences([field["hint"], hint]).strip(),
                 required=required and kind not in ("many", "list"),  # none is an answer too
                 options=option_labels(field),
                 values=default if sent is None else sent.getlist(f"f{number}"),
-                problem=clauses(v for k, v in problems.items() if owners[k] == field["name"]),
+                problem=clauses(v for k, v in problems.items() if forms.blamed(asked, k) == number),
             )
         )
     return found
@@ -60,7 +56,7 @@ def answer(control: Json, sent: QueryParams) -> Json:
         field["name"]: _value(field, sent.getlist(f"f{number}"))
         for number, field in enumerate(_fields(control))
     }
-    return given if control["kind"] == "form" else given[""]
+    return forms.answer_of(given)
 
 
 def typed(text: str) -> str:
@@ -68,34 +64,22 @@ def typed(text: str) -> str:
 
 
 def _fields(control: Json) -> list[Json]:
-    if control["kind"] == "form":
-        return list(control["fields"])
-    return [{**control, "name": "", "label": t("page.your_answer"), "hint": "", "required": True}]
+    return forms.fields_of(control, t("page.your_answer"))
 
 
-def _widget(field: Json, default: list[str]) -> str:
-    kind, alone = field["kind"], not field["name"]
-    if kind == "choice":
-        return "buttons" if alone and len(field["options"]) <= MOST_BUTTONS else "select"
-    if kind == "many":
+def _widget(field: Json) -> str:
+    if field["kind"] == "choice":
+        few = not field["name"] and len(field["options"]) <= MOST_BUTTONS
+        return "buttons" if few else "select"
+    if field["kind"] == "many":
         return "boxes"
-    long = kind in ("list", "json") or (kind == "text" and alone) or "\n" in "".join(default)
-    return "lines" if long else "line"
+    return "lines" if forms.takes_lines(field) else "line"
 
 
 def _default(field: Json) -> list[str]:
-    default, kind = field.get("default"), field["kind"]
-    if default is None:
-        return []
     if "options" in field:
-        wanted = [json.dumps(value) for value in (default if kind == "many" else [default])]
-        options = enumerate(field["options"])
-        return [str(number) for number, o in options if json.dumps(o["value"]) in wanted]
-    if isinstance(default, str) and kind != "json":
-        return [default]
-    if kind == "list" and not any(re.search(r"[,，、;；\n]", str(item)) for item in default):
-        return ["\n".join(map(str, default))]
-    return [json.dumps(default, ensure_ascii=False)]
+        return [str(number) for number in forms.preselected(field)]
+    return [forms.prefilled(field)]
 
 
 def _value(field: Json, sent: list[str]) -> Json:

@@ -18,8 +18,8 @@ from nodbot.app import App
 from nodbot.errors import NodbotError
 from nodbot.people import Person
 from nodbot.replay.history import Json
-from nodbot_handlers.web.guard import Visit
 from nodbot_handlers.web.pages.transcript import Transcript, conversation
+from nodbot_handlers.web.visits import Visit
 
 LOOK_EVERY, READ_EVERY, HEARTBEAT = 0.3, 5.0, 15.0
 _PROCESS = secrets.token_hex(4)  # an index counts its versions anew in each

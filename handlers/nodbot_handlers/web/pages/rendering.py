@@ -1,7 +1,6 @@
 """Jinja, and what every page is given."""
 
 import hashlib
-import re
 import secrets
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -15,13 +14,13 @@ from starlette.responses import HTMLResponse, Response
 from nodbot.app import App
 from nodbot.bundled import DATA
 from nodbot.cards import linked
-from nodbot.durations import spell
 from nodbot.errors import NodbotError
 from nodbot.i18n import phrase, t
 from nodbot.replay.report import money, status_word
 from nodbot.zones import zone_named
-from nodbot_handlers.web.guard import Visit
+from nodbot_handlers import replies
 from nodbot_handlers.web.pages import live, text
+from nodbot_handlers.web.visits import Visit
 
 STATIC = {"app.css": "text/css", "app.js": "text/javascript", "icon.svg": "image/svg+xml"}
 
@@ -42,10 +41,16 @@ def _finish(value: object) -> object:
 
 
 def _place(kind: str) -> str:
-    own = {"web": t("page.web"), "api": "API", "schedule": t("page.schedule"), "hook": "Webhook"}
-    own["mcp"] = "MCP"
-    names = {"slack": "Slack", "wecom": t("page.wecom"), "terminal": t("page.terminal")}
-    return (own | names).get(kind) or phrase(kind)
+    return {
+        "api": "API",
+        "hook": "Webhook",
+        "mcp": "MCP",
+        "schedule": t("page.schedule"),
+        "slack": "Slack",
+        "terminal": t("page.terminal"),
+        "web": t("page.web"),
+        "wecom": t("page.wecom"),
+    }.get(kind) or phrase(kind)
 
 
 @cache
@@ -88,9 +93,8 @@ class Clock:
         return moment.strftime("%H:%M" if today else "%Y-%m-%d %H:%M")
 
     def ago(self, timestamp: float) -> str:
-        if (seconds := self.now - timestamp) < 60:
-            return t("page.just_now")
-        return t("reply.ago", time=re.sub(r"\.\d", "", spell(seconds)))
+        seconds = self.now - timestamp
+        return t("page.just_now") if seconds < 60 else replies.ago(seconds)
 
 
 def render(

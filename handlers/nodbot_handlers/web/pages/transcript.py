@@ -6,11 +6,10 @@ read from the journal whenever it is shown, so it is never copied and never out 
 
 import json
 import re
-from collections.abc import Callable, Set
+from collections.abc import Callable
 
 from nodbot.app import App
-from nodbot.errors import StoreError, WorkflowError
-from nodbot.i18n import t
+from nodbot.errors import StoreError
 from nodbot.masking import MASK, map_texts
 from nodbot.people import WEB, Conversation, Person
 from nodbot.replay.history import Json
@@ -70,6 +69,10 @@ class Transcript:
         Transcript.changes += 1
 
 
+def channel(app: App, kind: str) -> "WebChannel":
+    return WebChannel(app)
+
+
 class WebChannel:
     def __init__(self, app: App) -> None:
         self._app = app
@@ -84,6 +87,3 @@ class WebChannel:
         except StoreError as error:
             raise Undelivered(str(error)) from None
         return Progress({"id": to.id}, True)
-
-    def members(self, group: str) -> Set[str]:
-        raise WorkflowError(t("access.group_needs_slack", name=group))
