@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from nodbot import AskUser, Call, Context, Expired, Flow, Say, workflow
-from nodbot.tools import Refused, personal, series, t
+from nodbot.tools import Refused, RunId, personal, series, t
 from nodbot.tools.approvals import by_agent
 from nodbot.tools.marks import HANDLE, Shown, find_findings, record_marks
 
@@ -24,7 +24,7 @@ class Marked:
 @personal
 @workflow(open=True)
 def mark(
-    ctx: Context, run: str, verdict: Literal["useful", "wrong", "有用", "误报"], *findings: str
+    ctx: Context, run: RunId, verdict: Literal["useful", "wrong", "有用", "误报"], *findings: str
 ) -> Flow[Marked | None]:
     """Mark a review's findings as useful or wrong, for the Quality page.
 
@@ -32,7 +32,7 @@ def mark(
     such as a3f9. Without them, you are asked which. A later mark replaces your earlier one.
     """
     useful = verdict in ("useful", "有用")
-    shown = yield from Call(find_findings, ctx, run)
+    shown = yield from Call(find_findings, ctx, run.id)
     named = [_named(shown, word) for word in _handles(findings)]
     offered = [one for one in shown if any(one in found for found in named)]
     offered = offered or [one for one in shown if one.current] or shown

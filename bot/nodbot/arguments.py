@@ -17,7 +17,7 @@ from nodbot.context import Context
 from nodbot.definition import AnyWorkflow, Parameter
 from nodbot.errors import Refused, UsageError, WorkflowError
 from nodbot.i18n import labelled, series, suggestion, t
-from nodbot.inputs import File, Folder, Resolvable, Scope
+from nodbot.inputs import File, Folder, Resolvable, RunId, Scope
 from nodbot.replay import questions, values
 from nodbot.replay.history import Json
 from nodbot.steps import Flow
@@ -274,7 +274,7 @@ def _is_file(p: Parameter) -> bool:
 
 def _needs_word(p: Parameter) -> bool:
     """A repository, say, has a default of its own."""
-    has_default = _resolver(p.type) not in (None, File, Folder)
+    has_default = _resolver(p.type) not in (None, File, Folder, RunId)
     return p.required and not has_default and not _is_switch(p)
 
 

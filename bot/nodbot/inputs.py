@@ -90,6 +90,22 @@ class Repo:
         return scope.repo(text)
 
 
+@dataclass(frozen=True)
+class RunId:
+    """A run that the person may see. For the built-in workflows."""
+
+    id: str
+
+    @classmethod
+    def resolve(cls, text: str, scope: Scope) -> RunId:
+        if not (text and scope.find_run):
+            raise UsageError(t("usage.missing", name="RUN"))
+        try:
+            return cls(scope.find_run(text.strip().lower()))
+        except Refused as error:
+            raise UsageError(str(error)) from None
+
+
 @dataclass
 class Scope:
     """What one person may name from one conversation. Only the operator may name any path."""
@@ -100,6 +116,7 @@ class Scope:
     channel_repo: str | None = None
     uploads: list[File] = field(default_factory=list)
     adopt: Callable[[File], File] | None = None  # for a path that other machines may not have
+    find_run: Callable[[str], str] | None = None  # gives its id, or raises `Refused`
 
     def repo(self, text: str = "") -> Repo:
         """The repository so named. With no name: the checkout at hand, or the default."""

@@ -17,7 +17,7 @@ def as_agent(bot):
 
 @pytest.mark.parametrize("name", ["post", "auto", "approve-mr", "merge"])
 def test_nothing_is_written_to_the_forge_until_a_person_says_so(bot, forge, mr, name):
-    shown = bot.review(WATCH).id if name == "post" else ""
+    shown = bot.review(WATCH).id if name == "post" else None
     bot.set(post="auto")
     with as_agent(bot):
         run = (

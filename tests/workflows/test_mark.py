@@ -114,12 +114,17 @@ def test_a_mistake_marks_nothing_and_says_what_to_type(team):
     assert "has no findings to mark" in team.start("mark", clean, "wrong").error
     with pytest.raises(UsageError, match="useful, wrong"):
         team.start("mark", shown, "good")
+    with pytest.raises(UsageError, match="no run nothing"):
+        team.start("mark", "nothing", "wrong")
+    with pytest.raises(UsageError, match="RUN is missing"):
+        team.start("mark")
     assert counts(team) == {}
 
 
 def test_only_those_who_may_see_the_review_and_start_one_may_mark(team):
     own, shared = team.start(shows, "rule").id, team.start(shows, "rule both", by="mei").id
-    assert "no run" in team.start("mark", own, "wrong", by="ann").error
+    with pytest.raises(UsageError, match=f"no run {own}"):
+        team.start("mark", own, "wrong", by="ann")
     waiting = team.start("mark", shared, "wrong", by="ann")
     with pytest.raises(Refused):  # its question has the findings' titles
         team._engine.open(waiting.id, team._person("mei"))

@@ -45,8 +45,9 @@ def test_the_button_posts_what_its_card_showed_and_only_at_that_head(bot, forge,
 def test_post_takes_only_a_review_of_the_same_merge_request(bot, forge):
     forge.open_mr(iid=7)
     other = bot.start("review", "7", by=WATCH)
-    for run in (other.id, "nothing"):
-        assert "is none" in bot.review(post=run).error
+    assert "is none" in bot.review(post=other.id).error
+    with pytest.raises(UsageError, match="no run nothing"):
+        bot.review(post="nothing")
 
 
 def test_a_head_is_reviewed_once_and_a_closed_request_not_at_all(bot, mr):

@@ -1,7 +1,7 @@
 """Review a change: rules and a model read it, and a person decides whether that is posted."""
 
 from nodbot import Call, Context, Flow, Say, workflow
-from nodbot.tools import Refused, t
+from nodbot.tools import Refused, RunId, t
 from nodbot.tools.approvals import by_agent, guarded
 from nodbot.tools.reviews.fetching import fetch_mr, find_offer
 from nodbot.tools.reviews.ledger import mark_reviewed, record_review
@@ -16,7 +16,12 @@ from .results import Result, result, updated
 
 @workflow(open=True)
 def review(
-    ctx: Context, target: Target, *, fresh: bool = False, post: str = "", choose: bool = False
+    ctx: Context,
+    target: Target,
+    *,
+    fresh: bool = False,
+    post: RunId | None = None,
+    choose: bool = False,
 ) -> Flow[Result | None]:
     """Review a merge request, and post the findings to it once you approve.
 
@@ -30,7 +35,7 @@ def review(
             raise Refused(t("review.needs_mr"))
         return (yield from _local(ctx, target, fresh))
     if post:
-        return (yield from _post_what_was_shown(ctx, target, post, choose))
+        return (yield from _post_what_was_shown(ctx, target, post.id, choose))
     return (yield from _merge_request(ctx, target, fresh, choose))
 
 

@@ -41,7 +41,9 @@ class Engine(Looking):
     def scope(self, person: Person, conversation: Conversation, cwd: Path | None = None) -> Scope:
         setup = self.setup()
         person = setup.access.operator() if person.unattended else person
-        return Scope(setup.settings, person, cwd, setup.access.channel_repo(conversation))
+        scope = Scope(setup.settings, person, cwd, setup.access.channel_repo(conversation))
+        scope.find_run = lambda id: self.open(id, person).history.id
+        return scope
 
     def start(
         self,

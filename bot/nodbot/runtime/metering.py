@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, time, timedelta
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from nodbot.errors import StoreError
 from nodbot.models.costs import Amount, Tab
@@ -18,6 +17,7 @@ from nodbot.replay.history import tokens
 from nodbot.runtime.session import Session
 from nodbot.settings.schema import Settings
 from nodbot.store import Store
+from nodbot.zones import zone_named
 
 _turn = threading.Condition()
 _under_way: list[tuple["Meter", Amount]] = []  # in this process, so worth waiting for
@@ -43,7 +43,7 @@ def day_limits(store: Store, settings: Settings, now: float) -> dict[str, tuple[
 
 def _day(now: float, timezone: str | None) -> tuple[float, float]:
     """When it began and when it ends."""
-    zone = ZoneInfo(timezone) if timezone else None
+    zone = zone_named(timezone)
     day = datetime.fromtimestamp(now, zone).date()
     start, end = (datetime.combine(d, time(), zone) for d in (day, day + timedelta(1)))
     return start.timestamp(), end.timestamp()

@@ -3,9 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from typing import Literal
-from zoneinfo import ZoneInfo
 
 from nodbot.cards import Button, Card, Section, Tone, card_from_json
 from nodbot.errors import NodbotError
@@ -17,6 +15,7 @@ from nodbot.replay.report import manner, status_word, whole_bill
 from nodbot.runtime.judge import elsewhere, owners, withdrawal
 from nodbot.runtime.setup import Setup
 from nodbot.settings.schema import EVERYONE
+from nodbot.zones import local_time
 
 # Plain text with people in it. A channel shows a person as a mention where it can.
 Line = tuple[str | Person, ...]
@@ -61,7 +60,7 @@ def plain(line: Line) -> str:
 
 
 def clock_time(timestamp: float, zone: str | None) -> str:
-    moment = datetime.fromtimestamp(timestamp, UTC).astimezone(ZoneInfo(zone) if zone else None)
+    moment = local_time(timestamp, zone)
     return moment.strftime("%Y-%m-%d %H:%M %Z")
 
 

@@ -11,12 +11,14 @@ from nodbot.context import Context, Model
 from nodbot.definition import P, T, Workflow
 from nodbot.errors import Refused
 from nodbot.i18n import aside, labelled, sentences, series, shortened, speaking, t
+from nodbot.inputs import RunId
 from nodbot.prompts import Worded as prompt_text
 from nodbot.replay.report import bill
 
 __all__ = [
     "Model",
     "Refused",
+    "RunId",
     "Tone",
     "answerers",
     "aside",

@@ -53,7 +53,7 @@ def remember(ctx: Context, findings: Sequence[Finding], subject: str = "") -> No
 
 
 def find_findings(ctx: Context, run: str) -> list[Shown]:
-    history = ctx._session.engine.open(run.strip().lower(), ctx.starter).history
+    history = ctx._session.engine.open(run, ctx.starter).history
     _admit(ctx)
     if found := _load(ctx, history):
         return found

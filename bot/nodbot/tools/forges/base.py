@@ -142,10 +142,6 @@ class Rejected(ServiceError, NotDone):
 class Busy(Rejected):
     """Nothing has changed, and the same request may work later: in `wait` seconds, if known."""
 
-    def __init__(self, message: str, wait: float | None = None) -> None:
-        super().__init__(message)
-        self.wait = wait
-
 
 class Moved(Rejected):
     """The merge request is no longer at the head that was named, or has another target."""

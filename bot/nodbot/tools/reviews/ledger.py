@@ -142,14 +142,14 @@ def dismiss(ctx: Context, key: str, ids: list[str]) -> None:
 
 def recorded_by(ctx: Context, run: str, key: str) -> tuple[Review, object]:
     """The review that a run has shown, from its own journal, with that run's result."""
-    history = _history(ctx, run.strip().lower())
+    history = _history(ctx, run)
     if history and history.workflow == "review" and history.status == "done":
         for slot in reversed(list(history.steps())):
             if slot.name == "record_review" and slot.status == "done" and history.end["result"]:
                 review: Review = values.decode(slot.value, Recorded).review
                 if review.key == key:
                     return review, history.end["result"]
-    raise Refused(t("review.no_such_review", run=run[:40]))
+    raise Refused(t("review.no_such_review", run=run))
 
 
 def _claim(ctx: Context, key: str) -> bool:
