@@ -1,4 +1,7 @@
-"""TOML. `tomllib` judges it, and a scan finds where its values stand, which no library tells."""
+"""TOML. `tomllib` judges it, and a scan finds where its values stand.
+
+docs/architecture.md says why this is not `tomlkit`.
+"""
 
 import math
 import re
