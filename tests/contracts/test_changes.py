@@ -238,6 +238,15 @@ def test_so_is_one_that_was_typed(office, key, typed, meant):
     assert (run.result["new"], type(run.result["new"])) == (meant, type(meant))
 
 
+def test_a_version_is_not_rounded_because_the_old_one_was_bare(office):
+    office.write("ci.yml", "python: 3.9\n")
+    run = office.start("change-setting", "ci.yml", "python", "3.10")
+    assert """text is written '"3.10"'""" in run.error
+    for typed, meant in (('"3.10"', "3.10"), ("3.11", 3.11), ("1e3", 1000)):
+        run = office.start("change-setting", "ci.yml", "python", typed, dry_run=True)
+        assert run.result["new"] == meant
+
+
 def test_a_number_that_may_be_text_is_not_guessed_at(office):
     run = office.contract(EXAMPLE.replace("visible", "icon").replace("false", "1.10"))
     assert "1.10 could be text or the number 1.1. Put it in quotes" in run.error

@@ -375,6 +375,28 @@ def test_a_password_is_changed_and_is_nowhere_else(office):
     assert OLD.encode() not in office.stored() and NEW.encode() not in office.stored()
 
 
+@pytest.mark.parametrize(
+    ("text", "key", "value"),
+    [
+        ("dependencies: {jsonwebtoken: ^9.0.0}", "dependencies.jsonwebtoken", "^9.0.2"),
+        ("existingSecret: db", "existingSecret", "db-2"),
+        ("imagePullSecrets: []", "imagePullSecrets[0]", {"name": "registry"}),
+        ("secrets: {db: {file: a.txt}}", "secrets.db.file", "b.txt"),
+        ("permissions: {id-token: write}", "permissions.id-token", "none"),
+    ],
+)
+def test_a_key_may_speak_of_secrets_and_hold_none(office, text, key, value):
+    office.write("app.yaml", text)
+    run = approved(office.start("change-setting", "app.yaml", key, value))
+    assert run.result["new"] == value and "masked" not in str(run.result)
+
+
+def test_a_value_that_is_masked_only_when_it_is_read_still_reads_back(office):
+    path = office.write("app.yaml", "token: abc")
+    run = approved(office.start("change-setting", "app.yaml", "token", "12345"))
+    assert (run.status, path.read_text()) == ("done", 'token: "12345"')
+
+
 def test_secrets_inside_values_reach_no_journal_or_model(office, finder):
     office.set(secrets={"deploy": NEW})
     office.menu.write_text(

@@ -9,8 +9,10 @@ from nodbot_handlers.requests import Upload
 from tests.contracts.support import EXAMPLE, HIDDEN, MENU, RESOURCES, TEMPLATE
 from tests.contracts.test_rules import FINDER
 from tests.fakes.admin import TOKEN, Admin
+from tests.fakes.slack import LEAD, FakeSlack
 from tests.fakes.wecom_robot import FakeRobot
 from tests.mcp.hosts import InMemory
+from tests.slack import hosting as slack
 from tests.support import eventually
 from tests.test_router import Chat
 from tests.web import hosting as web
@@ -127,6 +129,41 @@ def test_where_messages_cannot_be_edited_the_card_comes_only_when_the_run_rests(
             robot.stop()
     cards = [message.text for message in fake.messages if "preview-diff" in (message.text or "")]
     assert (["▶ confirm" in card for card in cards], menu.read_text()) == ([True, False], HIDDEN)
+
+
+def test_on_slack_a_lead_is_asked_again_about_a_value_that_moved(site, monkeypatch):
+    monkeypatch.setenv("NODBOT_STATE", str(site.state))
+    (menu := site.root / "menu.yaml").write_text(MENU)
+    policy = '\n[approvals.change-setting]\napprovers = "leads"'
+    with FakeSlack() as fake:
+        bot = slack.Bot(site, fake)
+        try:
+            bot("", settings=slack.PEOPLE + PLACES + policy)
+            fake.mention("change-setting site/menu.yaml admin.title “R&amp;D”")
+            fake.wait_for('from "Admin" to "R&D"?')
+            assert "is for leads" in fake.click("Yes").reply
+            menu.write_text(MENU.replace("Admin", "Staff"))
+            fake.click("Yes", LEAD)
+            fake.wait_for('from "Staff" to "R&D"?')
+            fake.click("Yes", LEAD)
+            assert fake.wait_for("tag (skipped)").buttons == ["Revert"]
+        finally:
+            bot.stop()
+    assert (len(fake.find("preview-diff")), menu.read_text()) == (1, MENU.replace("Admin", '"R&D"'))
+
+
+def test_only_the_operator_names_the_bot_s_own_files(site, monkeypatch):
+    monkeypatch.setenv("NODBOT_STATE", str(site.state))
+    site.settings('[folders]\nsite = "."\n[access]\nchange-setting = "everyone"')
+    (site.flows / "own.yaml").write_text(TEMPLATE)
+    (site.flows / "menu.yaml").write_text(MENU)
+    chat = Chat(site)
+    assert chat.result("change-setting site/flows/menu.yaml a 1 --dry-run")["new"] == 1
+    journal = next(site.state.rglob("*.json")).relative_to(site.root)
+    for name in ("nodbot.toml", "flows/own.yaml", journal):
+        reply = chat.type(f"change-setting site/{name} a 1")
+        assert "only the operator" in card_text(reply.card)
+    assert site("run", "change-setting", str(site.config), "language", "zh", "--dry-run").code == 0
 
 
 def test_a_template_is_a_route_of_the_api(site, monkeypatch):

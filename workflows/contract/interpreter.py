@@ -135,7 +135,7 @@ class Job:
         if old.equals(new):
             raise Over("unchanged", t("contract.same"))
         if self.contract.dry_run or not self.steps[self.role.modify :]:
-            yield from Say(showing.preview(board, "", self.to_come()))
+            yield from Say(showing.preview(board, self.to_come()))
         if self.contract.dry_run:
             raise Over("previewed", t("contract.dry_run"))
         return {"old": old.value, "new": new.value}
@@ -149,10 +149,9 @@ class Job:
 
     def confirm(self, step: ConfirmStep) -> Flow[Any]:
         own, board = step.confirm, self.board
-        question, details = map(expressions.as_text, self.fill([own.question, own.details]))
         agreed = yield from AskUser(
-            question or board.question,
-            details=showing.preview(board, details, self.to_come()),
+            expressions.as_text(self.fill(own.question)) or board.question,
+            details=showing.preview(board, self.to_come()),
             approvers=own.approvers,
             quorum=own.quorum,
             allow_starter=own.allow_starter,

@@ -98,7 +98,7 @@ def question(query: Use, old: State, new: State) -> str:
     return t("contract.ask_add", **names) if new.value else t("contract.ask_remove", **names)
 
 
-def preview(board: Board, details: str, to_come: list[str]) -> Card:
+def preview(board: Board, to_come: list[str]) -> Card:
     assert board.old and board.new
     undo, warnings = board.contract.undo, [t("contract.asked_again")] * board.moved
     if undo and not board.old.equals(undo.new):
@@ -108,7 +108,6 @@ def preview(board: Board, details: str, to_come: list[str]) -> Card:
     if len({_sort(s.value) for s in (board.old, board.new) if s.value is not None}) > 1:
         warnings.append(t("contract.other_type"))
     sections = [Section(text=warning, tone="warning") for warning in warnings]
-    sections += [Section(text=details)] * bool(details)
     sections += [Section(t("contract.to_come"), code="\n".join(to_come))] * bool(to_come)
     fields = {t("contract.target"): board.target}
     text = t("contract.reverts", run=undo.run) if undo else ""

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from platformdirs import user_data_path
 from pydantic import SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 
@@ -25,7 +26,13 @@ _VARIABLE = re.compile(r"\$(\$?)\{\s*(\w+)\s*\}")
 def load(path: Path) -> Settings:
     """Read and check the settings. Only the file in the default place may be missing."""
     found = _load(path)
+    found._file = path
     return found.model_copy(update={"prompts": found.prompts or path.with_name("prompts")})
+
+
+def state_folder(found: Settings) -> Path:
+    given = os.environ.get("NODBOT_STATE") or found.state
+    return Path(given or user_data_path("nodbot", appauthor=False)).expanduser().absolute()
 
 
 def _load(path: Path) -> Settings:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -121,6 +122,7 @@ class Settings(Table):
     secrets: dict[str, SecretStr] = {}
     network: Section[NetworkSettings] = Field(default_factory=NetworkSettings)
     cluster: Section[ClusterSettings | None] = None
+    _file: Path | None = None  # where they were read from
 
     @field_validator("timezone")
     @classmethod

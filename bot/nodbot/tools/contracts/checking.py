@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from nodbot.definition import FLAGS
 from nodbot.errors import NodbotError
-from nodbot.i18n import labelled, t
+from nodbot.i18n import labelled, suggestion, t
 from nodbot.settings import Settings
 from nodbot.tools.contracts import actions, expressions
 from nodbot.tools.contracts.format import (
@@ -127,7 +127,6 @@ def _written(step: AnyStep) -> Iterator[tuple[Place, Any]]:
         yield ["diff", "new"], step.diff.new
     elif isinstance(step, ConfirmStep):
         yield ["confirm", "question"], step.confirm.question
-        yield ["confirm", "details"], step.confirm.details
     else:
         yield from ((["with", name], value) for name, value in step.with_.items())
 
@@ -146,6 +145,8 @@ def _of_name(parts: Sequence[str], known: Any) -> Iterator[str]:
     for depth, part in enumerate(parts):
         if re.fullmatch(r"__\w+__", part) or (known is not None and part not in known):
             hint = nearest(part, known) if known else ""
+            if not depth and part in known["params"]:
+                hint = suggestion(f"params.{part}", [f"params.{part}"])
             yield t("contract.no_value", name=".".join(parts[: depth + 1])[:80], hint=hint)
             return
         known = known and known[part]

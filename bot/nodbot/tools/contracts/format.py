@@ -114,11 +114,13 @@ class Shape(BaseModel):
         tidy: dict[str | None, Any] = {}
         for key, value in data.items():
             if fold(key) not in known:
+                # To raise here would hide every other mistake. Pydantic reports it with this value.
                 hint = nearest(key, list(known.values()))
-                raise _wrong(t("contract.unknown_key", name=key[:60], hint=hint), key)
-            if known[fold(key)] in tidy:
+                tidy[key] = t("contract.unknown_key", name=key[:60], hint=hint)
+            elif known[fold(key)] in tidy:
                 raise _wrong(t("contract.key_twice", name=key), key)
-            tidy[known[fold(key)]] = value
+            else:
+                tidy[known[fold(key)]] = value
         return tidy
 
 
@@ -187,7 +189,6 @@ class Diff(Shape):
 
 class Confirm(Shape):
     question: str = ""
-    details: str = ""
     approvers: Names = Field(default=[], description="People or groups. By default, the starter.")
     quorum: int = Field(default=1, ge=1)
     allow_starter: bool = True

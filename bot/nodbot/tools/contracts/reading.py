@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from nodbot.errors import UsageError
-from nodbot.i18n import labelled, phrase, series, t
+from nodbot.i18n import labelled, phrase, sentences, series, t
 from nodbot.replay import questions
 from nodbot.tools.contracts.expressions import as_text
 from nodbot.tools.contracts.format import KINDS, Param, Shape, fold
@@ -89,6 +89,8 @@ def _explain(error: ErrorDetails) -> Mistake:
     name, kind = next((p for p in reversed(place) if isinstance(p, str)), ""), error["type"]
     if kind == "contract" and (key := error["ctx"]["key"]):
         return Mistake([*place, key], error["msg"])
+    if kind == "extra_forbidden":
+        return Mistake(place, error["input"])
     if kind == "missing":
         return Mistake(place, t("contract.missing_key", name=name))
     if kind == "union_tag_not_found":
@@ -147,6 +149,9 @@ def like(old: Any, new: Any, spelling: str) -> Any:
         return _SWITCHES.get(spelling.casefold(), new)
     if isinstance(old, str) and (is_number(new) or old.casefold() in ("true", "false")):
         return None if new is None else spelling
-    if is_number(new) and not is_number(old) and as_text(new) != spelling:
-        raise Misfit(t("contract.unclear", text=spelling, number=new))
+    # A version is often written bare, so an old 3.9 does not make 3.10 a number.
+    doubtful = not is_number(old) or re.fullmatch(r"\d+\.\d+", spelling)
+    if is_number(new) and doubtful and as_text(new) != spelling:
+        unsure = t("contract.unclear", text=spelling, number=new)
+        raise Misfit(sentences([unsure, t("contract.quote_twice", text=spelling)]))
     return new

@@ -24,6 +24,10 @@ _SECRET = rf"{_PASSWORD}|secret|token|credential|密钥|(?:api|access|secret|pri
 _END = r"(?:\[\d+\]|[\"'\]])*$"
 _IS_PASSWORD = re.compile(rf"(?:{_PASSWORD}){_END}", re.I)
 _TELLS = re.compile(rf"(?:{_SECRET})s?{_END}|(?:{_SECRET})s[./\[]", re.I)
+# Helm's and Compose's ways to say where a secret is.
+_POINTS = re.compile(rf"(?:existing_?secret|pull_?secrets|\.(?:name|file|path)){_END}", re.I)
+# The version of a package such as jsonwebtoken, or what a workflow's id-token may do.
+_ORDINARY = re.compile(r"[~^<>=v ]*\d{1,4}(?:\.(?:\d{1,4}|[x*])){1,2}|read|write|none")
 _REFERENCE = re.compile(r"\$\{[\w.-]+\}|\$[A-Z_]+|\{\{.*\}\}|")
 
 
@@ -44,7 +48,7 @@ def seal(value: Any, key: str, masker: Masker, mark: Callable[[Any], str]) -> An
         return mark(value)
     if not isinstance(value, str) or MARK.fullmatch(value):
         return value
-    if _TELLS.search(key) and not _REFERENCE.fullmatch(value):
+    if _told_by(key, value):
         return mark(value)
     pieces, done = [], 0
     for start, end, _ in sorted(masker.find(value)):
@@ -52,6 +56,12 @@ def seal(value: Any, key: str, masker: Masker, mark: Callable[[Any], str]) -> An
             pieces += [value[done:start], mark(value[max(start, done) : end])]
             done = end
     return "".join([*pieces, value[done:]])
+
+
+def _told_by(key: str, value: str) -> bool:
+    if not _TELLS.search(key) or _REFERENCE.fullmatch(value):
+        return False
+    return bool(_IS_PASSWORD.search(key)) or not (_POINTS.search(key) or _ORDINARY.fullmatch(value))
 
 
 def marks(value: Any) -> set[str]:

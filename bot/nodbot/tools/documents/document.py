@@ -1,6 +1,7 @@
 """Reading and changing one key. No edit is trusted until its result has been parsed again."""
 
 import codecs
+import re
 from functools import reduce
 from operator import getitem
 from pathlib import PurePath
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 from nodbot.i18n import series, suggestion, t
 from nodbot.textfiles import decode
 from nodbot.tools.documents import jsons, keys, tomls, yaml_edits
-from nodbot.tools.documents.nodes import LARGEST, DocumentError, Node, same
+from nodbot.tools.documents.nodes import LARGEST, STREAM, DocumentError, Node, same
 
 Item = str | int | None
 _FORMATS = {
@@ -62,7 +63,7 @@ class Document:
     def get(self, key: str, item: Item = None) -> State:
         if item is not None:
             return State(True, any(str(one) == str(item) for one in self.items(key)))
-        route = keys.route(self.data, key)
+        route = self._route(key)
         if route and not keys.holds(reduce(getitem, route[:-1], self.data), route[-1]):
             return State(False)
         return State(True, reduce(getitem, route, self.data))
@@ -73,7 +74,7 @@ class Document:
             return []
         if isinstance(found, list) and all(type(one) in (str, int) for one in found):
             return found
-        *above, last = keys.route(self.data, key) or [""]
+        *above, last = self._route(key) or [""]
         parent = reduce(getitem, above, self.data)
         hint = suggestion(str(last), parent) if isinstance(parent, dict) and not exists else ""
         raise DocumentError(t("documents.not_list", name=key or t("documents.top"), hint=hint))
@@ -83,15 +84,20 @@ class Document:
             raise DocumentError(t("documents.item_value"))
         if self.get(key, item).equals(new):
             return self
-        route = keys.route(self.data, key)
+        route = self._route(key)
         if item is not None:
             return self._with_item(route, self.items(key), item, new.value)
-        if not route:
+        if not route or (self._root.style == STREAM and len(route) == 1):
             raise DocumentError(t("documents.whole"))
         parent = reduce(getitem, route[:-1], self.data)
         if not new.exists and isinstance(parent, list) and route[-1] != len(parent) - 1:
             raise DocumentError(t("documents.shifts", name=key))
         return self._edit(route, new)
+
+    def _route(self, key: str) -> keys.Route:
+        if self._root.style == STREAM and not re.match(r"\s*(?:\.?\[?\s*\d|$)", key):
+            raise DocumentError(t("documents.which", count=len(self.data), key=key[:80]))
+        return keys.route(self.data, key)
 
     def _with_item(self, route: keys.Route, items: list[Any], item: Item, held: bool) -> "Document":
         if held:

@@ -22,6 +22,8 @@ def route(data: Any, key: str) -> Route:
     for part in parts:
         name = _name(data, part)
         above, last = spell(found) or t("documents.top"), len(found) == len(parts) - 1
+        if data is None:  # as Helm's values have it before their first key
+            raise DocumentError(t("documents.empty", name=above, key=part[:80]))
         if name is None:
             raise DocumentError(t("documents.no_keys", name=above, key=part[:80]))
         found.append(name)

@@ -10,6 +10,7 @@ from nodbot.i18n import t
 LARGEST = 2**20  # bytes
 DEEPEST = 50
 MOST_VALUES = 200_000  # with aliases written out
+STREAM = "---"  # the style of the list of a YAML file's documents
 
 
 class DocumentError(UsageError):

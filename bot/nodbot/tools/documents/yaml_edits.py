@@ -1,14 +1,16 @@
 """Writes YAML in the style of what it replaces, so that readers of 1.1 and 1.2 agree about it."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
-from nodbot.tools.documents import splicing
+from nodbot.tools.documents import splicing, yamls
 from nodbot.tools.documents.nodes import Node
 from nodbot.tools.documents.splicing import line_end, line_start, put, skip, starts_line
-from nodbot.tools.documents.yamls import TRUTHS, parse, resolve
+from nodbot.tools.documents.yamls import TRUTHS, resolve
 
-__all__ = ["add", "parse", "remove", "replace"]
+# It is slow, and one change reads the same two texts seven times. Nothing alters a parsed node.
+parse = lru_cache(maxsize=2)(yamls.parse)
 
 _PLAIN = re.compile(r"(?:[^\W\d_]|/)(?:[\w./@+()=-]|[ :](?=[\w/(]))*")
 _RESERVED = {"y", "n", "null", *(word for pair in TRUTHS for word in pair)}

@@ -8,7 +8,15 @@ from typing import Any
 
 from nodbot.i18n import phrase, t
 from nodbot.textfiles import decode
-from nodbot.tools.documents.nodes import DEEPEST, LARGEST, MOST_VALUES, DocumentError, Node, misread
+from nodbot.tools.documents.nodes import (
+    DEEPEST,
+    LARGEST,
+    MOST_VALUES,
+    STREAM,
+    DocumentError,
+    Node,
+    misread,
+)
 from nodbot.tools.documents.splicing import BLANKS, GAP, skip, starts_line
 
 _CORE = "tag:yaml.org,2002:"
@@ -102,15 +110,18 @@ class _Builder:
         self.count = self.deepest = 0
 
     def document(self) -> Node:
-        root = Node(None, 1, "")
+        """Several documents, as Kubernetes has them, are a list."""
+        found: list[Node] = []
         for event in self.events:
             if type(event).__name__ == "DocumentStartEvent":
                 node = self.node(next(self.events), 0)
                 if node.text != "" or node.style:  # not a stray ---
-                    if root.end:
+                    if found and self.contract:
                         raise DocumentError(t("documents.several"), event.start_mark.line + 1)
-                    root = node
-        return root
+                    found.append(node)
+        if len(found) > 1:
+            return Node(found, 1, style=STREAM)
+        return found[0] if found else Node(None, 1, "")
 
     def node(self, event: Any, depth: int) -> Node:
         kind, start = type(event).__name__, event.start_mark

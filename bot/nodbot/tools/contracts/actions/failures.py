@@ -53,7 +53,7 @@ class Exited(Exception):
 
 
 BLOCKS = (Tripped.__name__, WrongTool.__name__)
-_OURS = {own.__name__ for own in (Failure, *Failure.__subclasses__(), Unanswered, Exited)}
+_OURS = {"Failure", "Unanswered", "Exited", *(own.__name__ for own in Failure.__subclasses__())}
 _KINDS = {
     "Unreachable": "network",
     "Unanswered": "network",

@@ -8,7 +8,9 @@ from nodbot.context import Context
 from nodbot.errors import Refused, UsageError
 from nodbot.i18n import series, t
 from nodbot.inputs import Scope
+from nodbot.settings import Settings, state_folder
 from nodbot.tools.contracts.actions.failures import named_failures
+from nodbot.tools.contracts.commands import is_template
 
 # As Windows and macOS would also take it.
 _GIT = re.compile(r"(?:\.git|git~\d+)[. ]*(?::.*)?", re.IGNORECASE)
@@ -46,7 +48,22 @@ def locate(scope: Scope, text: str) -> Path:
         raise UsageError(t("input.bad_path", path=repr(text[:80]))) from None
     if any(_GIT.fullmatch(part) for part in (*path.parts, *real.parts)):
         raise Refused(t("actions.in_git", name=text))
+    if not operator and _is_ours(settings, real):
+        raise Refused(t("actions.own_file", name=text))
     return real
+
+
+def _is_ours(settings: Settings, path: Path) -> bool:
+    """Whoever can change the settings, a journal or a template can allow themselves anything."""
+    if _inside(path, settings._file, state_folder(settings)):
+        return True
+    return _inside(path, *settings.workflows) and is_template(path)
+
+
+def _inside(path: Path, *places: Path | None) -> bool:
+    """By identity, since many file systems ignore case."""
+    existing = [place for place in places if place and place.exists()]
+    return any(p.samefile(place) for p in (path, *path.parents) if p.exists() for place in existing)
 
 
 def within(ctx: Context, text: str) -> Path:
