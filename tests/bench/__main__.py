@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from tests.bench import contracts, large_diff, runs_page
+from tests.bench import contracts, large_diff, large_log, runs_page
 from tests.bench.contenders import Floor, LangGraph, Nodbot
 
 ROUNDS, STEPS, ANSWERS, LONG = 30, 100, 5, 10_000
@@ -96,15 +96,32 @@ def large_contracts(folder):
         yield Row("  ten times as large / usual", large / usual, at_most=12)
 
 
+def logs(folder):
+    """Drain3 is slower the more templates there are, so a log with few is its best case."""
+    path = folder / "service.log"
+    for rare, target in ((0, None), (large_log.RARE, 1 / 5)):
+        large_log.write(path, rare)
+        ours, theirs = (large_log.measure(read, path) for read in (large_log.mine, large_log.drain))
+        yield Row(
+            f"Lines a second, in 200 MB with {ours.templates} templates", ours.rate, "{:,.0f}"
+        )
+        yield Row("  Drain3's", theirs.rate, "{:,.0f}")
+        yield Row("  time / Drain3's", theirs.rate / ours.rate, "{:.3f}", at_most=target)
+    longer = large_log.measure(large_log.mine, path, 10)
+    yield Row("Peak memory, for 200 MB", ours.memory / 1e6, "{:.0f} MB")
+    yield Row("  for 2 GB", longer.memory / 1e6, "{:.0f} MB")
+    yield Row("  2 GB / 200 MB", longer.memory / ours.memory, at_most=1.25)
+
+
 def main():
-    if not importlib.util.find_spec("langgraph"):
-        sys.exit("The benchmark needs LangGraph: pip install -e '.[dev,bench]'")
+    if not all(map(importlib.util.find_spec, ("langgraph", "drain3"))):
+        sys.exit("The benchmark needs LangGraph and Drain3: pip install -e '.[dev,bench]'")
     os.environ.pop("NODBOT_STATE", None)
     os.environ.update(GIT_CONFIG_GLOBAL=os.devnull, GIT_CONFIG_NOSYSTEM="1")
     missed = False
     # In the checkout, because the system's temporary folder may be memory, where a sync is free.
     with tempfile.TemporaryDirectory(prefix=".bench-", dir=Path(__file__).parents[2]) as folder:
-        for part in (beside_langgraph, long_run, whole_diff, many_runs, large_contracts):
+        for part in (beside_langgraph, long_run, whole_diff, many_runs, large_contracts, logs):
             for row in part(Path(folder)):
                 print(row, flush=True)
                 missed |= row.missed

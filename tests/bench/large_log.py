@@ -12,6 +12,7 @@ from time import process_time
 from typing import NamedTuple
 
 SIZE = 200_000_000
+RARE = 250  # messages, beside the twelve common ones
 PREFIX = 100_000  # lines, for Drain3
 NOUNS = ["order", "cart", "invoice", "coupon", "refund", "parcel", "account", "review", "stock"]
 # How often, the level, and the message.
@@ -29,13 +30,23 @@ MESSAGES = [
     (1, "ERROR", "Could not write {file}: No space left on device"),
     (0.3, "ERROR", "Request {uuid} failed\n{trace}"),
 ]
-_VERBS = ["Loaded", "Checked", "Queued", "Archived", "Indexed", "Priced", "Locked", "Copied"]
-_ENDS = ["for tenant {n} in {ms} ms", "with id {uuid}", "from {file}", "on behalf of {name}"]
-MESSAGES += [
-    (0.08, "INFO", f"{verb} the {noun} {_ENDS[(i + j) % 4]} at stage {_VERBS[j % 8].lower()}")
-    for i, verb in enumerate(_VERBS)
-    for j, noun in enumerate(NOUNS)
-]
+STEPS = ["Load", "Check", "Queue", "Archive", "Index", "Price", "Lock", "Copy"]
+WORDS = """after batch before begin buffer channel client cluster commit config current daily disk
+empty entry expired flush group handler header idle job leader lease limit local manager member
+merge missing next node offline online owner page peer pending policy primary query quota range
+ready region remote replica reply report route rule schema segment server shard snapshot socket
+state sync target task update version volume watcher window worker zone"""
+VALUES = ["{n}", "{small}", "{ms} ms", "{uuid}", "{file}", "{ip}", "id={hex}", "for {name}"]
+
+
+def rare_messages(count):
+    """Real logs have a long tail: the samples of Loghub have up to 341 templates in 2,000 lines."""
+    rng = random.Random(1)
+    for rank in range(count):
+        words = rng.sample(WORDS.split(), rng.randint(4, 12))
+        for value in rng.sample(VALUES, rng.randint(0, 3)):
+            words.insert(rng.randint(2, len(words)), value)
+        yield 8 / (rank + 10), rng.choice(["INFO", "INFO", "DEBUG", "WARN"]), " ".join(words)
 
 
 def fields(rng):
@@ -48,7 +59,7 @@ def fields(rng):
         noun = pick(NOUNS)
         frames = (
             f"\tat com.shop.{noun}.{step}Service.run({step}Service.java:{40 + len(step)})"
-            for step in _VERBS * 2
+            for step in STEPS * 2
         )
         return "\n".join([f"java.lang.IllegalStateException: no {noun} {bits(20)}", *frames])
 
@@ -74,18 +85,18 @@ def fields(rng):
     }
 
 
-def records(seed=0):
+def records(rare=RARE):
     """Without end, about ten a second."""
-    rng = random.Random(seed)
+    rng, messages = random.Random(0), [*MESSAGES, *rare_messages(rare)]
     fill, at = fields(rng), 1_750_000_000.0
-    weights = list(accumulate(weight for weight, _, _ in MESSAGES))
+    weights = list(accumulate(weight for weight, _, _ in messages))
     kinds = [
         (
             level,
             NOUNS[i % 9],
             [(text, fill.get(name, str)) for text, name, *_ in Formatter().parse(m)],
         )
-        for i, (_, level, m) in enumerate(MESSAGES)
+        for i, (_, level, m) in enumerate(messages)
     ]
     while True:
         for level, logger, parts in rng.choices(kinds, cum_weights=weights, k=1000):
@@ -96,10 +107,10 @@ def records(seed=0):
             yield f"{time} {level:<5} [{thread}] com.shop.{logger}.Service - {message}\n"
 
 
-def write(path, size=SIZE):
-    lines = records()
+def write(path, rare=RARE):
+    lines = records(rare)
     with path.open("wb") as file:
-        while file.tell() < size:
+        while file.tell() < SIZE:
             file.write("".join(islice(lines, 1000)).encode())
 
 

@@ -37,6 +37,8 @@ class Patterns:
                 if is_han(word) and is_han("".join(words[at + 1 : at + 2])):
                     paths.append((node[ANY], at + 2))  # a Chinese name has no fixed length
                 paths.append((node[ANY], at + 1))
+            if word[0] == ":" and VALUE in node:
+                paths.append((node[VALUE], at + 1))
             if word in node:
                 paths.append((node[word], at + 1))
         return None
@@ -81,16 +83,24 @@ def _groups(rows: list[Words]) -> Iterator[tuple[Words, list[Words]]]:
             for row in rows:
                 parts[tuple(row[i] if is_telling(row[i]) else ANY for i in varying)].append(row)
             if len(parts) == 1:
-                yield tuple(ANY if i in varying else w for i, w in enumerate(rows[0])), rows
+                yield _pattern(rows[0], varying), rows
                 continue
         pending += parts.values()
+
+
+def _pattern(words: Words, varying: list[int]) -> Words:
+    """What is joined by a colon to a word that varies, as in "name:tag", is a value too."""
+    return tuple(
+        ANY if i in varying else VALUE if i - 1 in varying and word[0] == ":" else word
+        for i, word in enumerate(words)
+    )
 
 
 def _is_variable(column: set[str]) -> bool:
     if ANY in column:
         return True
-    verbs = sum(word.endswith(("ed", "ing")) for word in column)
-    return len(column) + (VALUE in column) >= (MANY if verbs * 2 >= len(column) else FEW)
+    states = sum(w.endswith(("ed", "ing")) or (w.isupper() and len(w) > 4) for w in column)
+    return len(column) + (VALUE in column) >= (MANY if states * 2 >= len(column) else FEW)
 
 
 def _has_enough_in_common(columns: list[set[str]], varying: list[int]) -> bool:

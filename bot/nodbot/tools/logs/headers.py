@@ -22,17 +22,26 @@ _SEVERITIES: tuple[Level, ...] = ("fatal",) * 3 + ("error", "warning", "info", "
 _TENS: tuple[Level, ...] = ("debug", "debug", "debug", "info", "warning", "error", "fatal")
 
 # The names of fields, in order of preference.
-_MESSAGE = ("message", "msg", "@message", "@mt", "@m", "messagetemplate", "renderedmessage")
-_MESSAGE += ("short_message", "textpayload", "body", "log", "event", "text", "error", "err")
-_LEVEL = ("level", "levelname", "severity", "severitytext", "severity_text", "loglevel", "lvl")
-_LEVEL += ("log.level", "log_level", "level_name", "error_severity", "@l", "@level", "priority")
-_TIME = ("@timestamp", "timestamp", "time", "ts", "@t", "asctime", "datetime", "t", "$date")
-_TIME += ("__realtime_timestamp", "time_local", "time_iso8601", "timemillis", "created", "date")
+_MESSAGE = (
+    "message", "msg", "@message", "@mt", "@m", "messagetemplate", "renderedmessage",
+    "short_message", "textpayload", "body", "log", "event", "text", "error", "err",
+)  # fmt: skip
+_LEVEL = (
+    "level", "levelname", "severity", "severitytext", "severity_text", "loglevel", "lvl",
+    "log.level", "log_level", "level_name", "error_severity", "@l", "@level", "priority",
+)  # fmt: skip
+_TIME = (
+    "@timestamp", "timestamp", "time", "ts", "@t", "asctime", "datetime", "t", "$date",
+    "__realtime_timestamp", "time_local", "time_iso8601", "timemillis", "created", "date",
+)  # fmt: skip
 _KNOWN = {"msg", "message", *_LEVEL, *_TIME}
 
 _BRACKETS = rb"\[(?:[^][]|\[[^][]{0,100}+\]){0,200}+\]"
-_FIELD = re.compile(rb"[]\s|:,#-]{0,40}+(%s|[^][\s|:]{1,100}+)" % _BRACKETS)
-_NAMED = re.compile(r"(?:[\w -]{1,40}[:/.])?([^\W\d]{1,13})\d?")
+_FIELD = re.compile(
+    r"(?:[]\s|:,#-]|】){0,40}+(%s|【.{1,60}?】|(?:(?!：|【)[^][\s|:]){1,100}+)".encode() % _BRACKETS
+)
+_NAMED = re.compile(r"(?:[\w -]{1,40}[:/.])??([^\W\d]{1,13})\d?(?:(?<=[A-Z]{4})/[\w-]+)?")
+_AFTER_LEVEL = (b":", b"\t", b"|", b"  ", b" |", "：".encode())
 _PROSE = re.compile(rb"(?<!\S)[A-Za-z][a-z]*+,?(?!\S)(?! {0,40}\|)|[\x80-\xff]{6,}+")
 _SYSLOG = re.compile(
     rb" (?:[\w./@-]{1,100} )?(?:[^\s:[]{1,100}\[\d+\]|kernel): ?| std(?:out|err) [FP](?: |$)"
@@ -53,13 +62,13 @@ _CONTEXT = re.compile(
     re.X,
 )
 _LOGGER = re.compile(
-    rb"""(?<=:)[\w.]{1,100}+(?=:\S)
+    rb""":[\w.]{1,100}+(?=:\S)
     |[]:]?[ \t]*+(?:[|:-]++[ \t]++)?
       (?:[\w$/-]++(?:[.:][\w$<>-]++)++(?<!Exception)(?<!Error)(?=:[ ]|:$|[ ]\[|\t|[ ]++:[ ])
-        |[\w$.:<>-]{1,100}+(?=[ ]++-[ ]))""",
+        |(?![A-Z][a-z]*+[ ])[\w$.:<>-]{1,100}+(?=[ ]++-[ ]))""",
     re.X,
 )
-_RULE = re.compile(rb"[]:,]?(?:[ \t]*+(?:[|:-]++(?=\s|$)|\|))?[ ]?")
+_RULE = re.compile(r"(?:[]:,]|】|：)?(?:[ \t]*+(?:[|:-]++(?=\s|$)|\|)){0,2}[ ]?".encode())
 _PAIR = re.compile(r'(?<!\S)([\w.@-]{1,60}+)=(?:"((?:[^"\\]|\\.)*+)"?|(\S*+))')
 _LOGFMT = re.compile(rb'[\w.@-]{1,60}+=(?:"[^"]{0,2000}+"|\S*+) [\w.@-]{1,60}+=')
 
@@ -143,7 +152,7 @@ def _is_header(before: bytes) -> bool:
         return not before.strip()
     words = _PROSE.findall(re.sub(_BRACKETS, b"", before))
     words = [word for word in words if word.decode(errors="replace").lower() not in LEVEL_OF]
-    return len(words) <= (0 if before[:1].isalpha() or before[0] > 127 else 2) + (before[-1] == 91)
+    return len(words) <= (0 if before[:1].isalpha() or before[0] > 127 else 3) + (before[-1] == 91)
 
 
 def _wrapper(raw: bytes, stamp: re.Match[bytes]) -> int:
@@ -167,7 +176,7 @@ def _level(raw: bytes, start: int) -> tuple[Level, int]:
         bare = text.strip("[]<>()【】 ")
         named = _NAMED.fullmatch(bare)
         if named and (level := LEVEL_OF.get(named[1].lower())):
-            name, marked = named[1], raw[at : at + 2].startswith((b":", b"\t", b"|", b"  ", b" |"))
+            name, marked = named[1], raw.startswith(_AFTER_LEVEL, at)
             if (
                 (bare != text and (len(name) > 1 or name == bare.upper()))
                 or (name.isupper() and len(name) > 2 and (start or marked or not words))
@@ -236,6 +245,7 @@ def _structured(raw: bytes, fields: dict[str, Any], depth: int) -> Line:
         rest = (name for name in fields if name not in rank + time)
         return Line(" ".join(f"{name}=0" for name in rest), level, stamp, True, pin, stack)
     message = message.lstrip("\r\n").partition("\n")[0].rstrip()
+    stack = stack and f"{message}\n{stack}"
     if depth < 2 and (not rank or "MESSAGE" in fields):
         inner = parse(message.encode(errors="replace"), depth + 1)
         return _wrapped(inner, Line("", level, stamp, True, pin, stack))

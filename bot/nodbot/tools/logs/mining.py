@@ -1,9 +1,4 @@
-"""Reads streams of log lines once, in bounded memory.
-
-miner = Miner(zone=zone, now=now, known=remembered, mask=masker.text)
-miner.feed("app.log", blocks)
-summary, remembered = miner.summary(), miner.known()
-"""
+"""Reads streams of log lines once, in bounded memory. docs/log-mining.md says how."""
 
 import math
 import re
@@ -20,9 +15,9 @@ from nodbot.i18n import t
 from nodbot.masking import mask_shapes
 from nodbot.tools.logs import reading, records, templates, words
 from nodbot.tools.logs.summary import LEVELS, Example, Level, Summary, Template, Trace
-from nodbot.tools.logs.templates import NEVER, UNDATED, Shape, Tally, Templates
+from nodbot.tools.logs.templates import NEVER, Shape, Tally, Templates
 from nodbot.tools.logs.timeline import Bins
-from nodbot.tools.logs.times import Calendar
+from nodbot.tools.logs.times import UNDATED, Calendar
 
 COMMONEST, WORST = 200, 50  # that a summary lists
 LONGEST = 500  # characters of a template or an example
@@ -37,7 +32,7 @@ class _Group(NamedTuple):
     tallies: list[Tally]  # the worst first
 
     @property
-    def count(self) -> int:
+    def size(self) -> int:
         return sum(tally.count for tally in self.tallies)
 
     @property
@@ -46,7 +41,7 @@ class _Group(NamedTuple):
         return max(shape.known for shape in self.shapes) < 1 + self.tallies[0].is_error
 
     def rank(self) -> tuple[int, int, str]:
-        return -_gravity(self.tallies[0]), -self.count, self.id
+        return -_gravity(self.tallies[0]), -self.size, self.id
 
 
 def _gravity(tally: Tally) -> int:
@@ -92,7 +87,7 @@ class Miner:
         groups, reader, ids = self._groups(), self._reader, self._templates.ids()
         timeline, strays = self._bins.timeline(lambda number: ids[self._templates.final(number)])
         bursting = {burst.template for burst in timeline.bursts} if timeline else set()
-        common = sorted(groups, key=lambda group: (-group.count, group.id))
+        common = sorted(groups, key=lambda group: (-group.size, group.id))
         common = [group for i, group in enumerate(common) if i < COMMONEST or group.id in bursting]
         errors = [
             group._replace(tallies=[tally for tally in group.tallies if tally.is_error])
@@ -196,7 +191,9 @@ class Miner:
                 Trace(
                     id,
                     stack.language,
-                    *(_fit(text) for text in (stack.exception, stack.message, stack.cause)),
+                    _fit(stack.exception),
+                    _fit(stack.message),
+                    _fit(stack.cause),
                     frames=[_fit(frame) for frame in stack.frames],
                     count=tally.count,
                     first=self._time(tally.first),

@@ -1,56 +1,26 @@
 """The one pass over a log's lines."""
 
-import re
 from array import array
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import IO, NamedTuple
 
 from nodbot.tools.logs import headers, traces, words
 from nodbot.tools.logs.records import Entry, Gathering, Kind, chunks
-from nodbot.tools.logs.shortcuts import NO_SHORTCUT, Shortcuts, outlines
+from nodbot.tools.logs.shortcuts import Shortcuts
 from nodbot.tools.logs.summary import Example
-from nodbot.tools.logs.templates import BLANK, NEVER, UNDATED, Tally, Templates, id_of
+from nodbot.tools.logs.templates import BLANK, NEVER, Tally, Templates, id_of
 from nodbot.tools.logs.timeline import Bins
-from nodbot.tools.logs.times import Calendar
+from nodbot.tools.logs.times import UNDATED, Calendar, Clock, Place
 
 TRACES = 500
 EXAMPLE = 2000  # bytes; it is masked before it is cut shorter
-_KINDS, _BATCH = 30_000, 50_000
+_KINDS_SIZE, _STACKS, _BATCH = 400_000, 20_000, 100_000
 _SLOWLY = 2500, 300  # lines before the first round of generalising, and between later ones
-_SECONDS = {b"%02d" % second: second for second in range(100)}
 _OPENERS = ("frame", "file", "traceback", "thrown", "panic", "goroutine", "call", "source")
 _SEQUELS = ("frame", "file", "goroutine", "call")  # what threw these is on the line before
-
-
-class _Clock:
-    """The time of the latest line that had one. A line that begins with `same` has it too."""
-
-    def __init__(self, calendar: Calendar) -> None:
-        self._calendar = calendar
-        self.time, self.same = UNDATED, b"\n"
-        self._minute, self._base = b"\n", 0
-
-    def set(self, stamp: re.Match[bytes] | None) -> None:
-        if stamp and (base := self._calendar.minute(stamp)) is not None:
-            minute, second = stamp.group("minute", "second")
-            self.time, self._base = base + int(second or 0), base
-            self._minute = minute if second else b"\n"
-            self.same = stamp.string[: stamp.end("second")] if second in _SECONDS else b"\n"
-
-    def read(
-        self, line: bytes, clock: re.Pattern[bytes], span: tuple[int, int]
-    ) -> tuple[int, bytes]:
-        at = line.find(self._minute, 0, span[1] + 8)
-        end = at + len(self._minute) + 2
-        if at >= 0 and (second := _SECONDS.get(line[end - 2 : end])) is not None:
-            self.time, self.same = self._base + second, line[:end]
-        else:
-            stamp = clock.match(line, span[0])
-            self.set(stamp if stamp and stamp.end("minute") == span[1] else clock.search(line))
-        return self.time, self.same
 
 
 class Seen(NamedTuple):
@@ -72,74 +42,65 @@ class Reader:
         self.cuts: Counter[str] = Counter()
         self.lines = self._flushed = self.outside = self.undated = 0
         self._templates, self._calendar, self._bins = templates, calendar, bins
-        self._window, self._mask, self._spool = window, mask, labels
+        self._since, self._until, self._mask, self._spool = window.start, window.stop, mask, labels
         self._kinds: dict[tuple[object, ...], Kind] = {}
         self._stacks: dict[int, str] = {}  # by a hash of their lines
         self._shortcuts = Shortcuts()
         self._labels = array("I")
-        self._slow, self._learning = 0, False
+        self._kinds_size, self._slow, self._learning = 0, 0, False
         self._stream, self._name = 0, ""
         self._last: Entry | None = None  # the record that a line may continue
         self._gathering: Gathering | None = None
 
     def feed(self, name: str, blocks: Iterable[bytes], first_line: int) -> int:
         self._stream, self._name, self._last = self._stream + 1, name, None
-        clock, before = _Clock(self._calendar), self.lines
-        try:
-            for chunk in chunks(blocks, self.cuts):
-                self._read(chunk, first_line + self.lines - before, clock)
-                if self._slow >= _SLOWLY[self._learning] + len(self._templates.shapes) // 2:
-                    self.generalise()
-                    self._slow, self._learning = 0, True
-                elif self.lines > self._flushed + _BATCH:
-                    self._flush()
-        finally:  # what was read counts, even if the stream then broke
-            self._close()
+        clock, before = Clock(self._calendar), self.lines
+        for chunk in chunks(blocks, self.cuts):
+            self._read(chunk, first_line + self.lines - before, clock)
+            if self._slow >= _SLOWLY[self._learning] + len(self._templates.shapes) // 2:
+                self.generalise()
+                self._slow, self._learning = 0, True
+            elif self.lines > self._flushed + _BATCH:
+                self._flush()
+        self._close()
         return self.lines - before
 
-    def _read(self, chunk: bytes, first: int, clock: _Clock) -> None:
-        """Nearly every line of a large log goes no further than the first `continue`."""
+    def _read(self, chunk: bytes, first: int, clock: Clock) -> None:
+        """Nearly every line of a large log goes no further than the `continue`."""
         lines = chunk.split(b"\n")
         self.lines += len(lines)
-        shortcut_for = self._shortcuts.ready.get
-        quick: list[Kind] = []  # the lines since the last that needed more than counting
-        done, time, same = 0, clock.time, clock.same
-        length, easy = len(same), False
-        for line, outline in zip(lines, outlines(chunk), strict=True):
-            matches, kinds = shortcut_for(outline, NO_SHORTCUT)
-            if match := matches(line):
-                kind = kinds[match.lastindex]
-                if line[:length] != same and kind.clock:
-                    time, same = clock.read(line, kind.clock, kind.span)
-                    length, easy = len(same), easy and time in self._window
+        kinds = self._shortcuts.kinds(chunk, lines) if self._learning else [None] * len(lines)
+        done, time, same, length, easy = 0, clock.time, b"\n", 1, False
+        for i, kind in enumerate(kinds):
+            if kind:
+                if lines[i][:length] != same and kind.place:
+                    time, length = clock.read(lines[i], kind.place)
+                    same = lines[i][:length] or b"\n"  # whatever begins so has the same time
+                    easy = easy and self._since <= time < self._until
                 if easy and (times := kind.times) is not None:
                     times.append(time)
-                    quick.append(kind)
                     continue
             else:
-                kind = self._study(line, clock)
-                time, same = clock.time, clock.same
-                length = len(same)
-                if self._learning:
-                    self._shortcuts.learn(outline, line, kind)
-            if quick:
-                done += len(quick)
-                self._note(quick, lines[done - 1], first + done - 1)
-            self._place((kind, line, first + done, time))
-            done += 1
-            easy = not self._gathering and (time == UNDATED or time in self._window)
-        if quick:
-            self._note(quick, lines[-1], first + len(lines) - 1)
+                kind = self._study(lines[i], clock)
+                time, same = clock.time, b"\n"
+            if done < i:
+                self._catch_up(kinds[done:i], lines[i - 1], first + i - 1)
+            self._place((kind, lines[i], first + i, time))
+            done, easy = i + 1, not self._gathering and self._within(time)
+        if done < len(lines):
+            self._catch_up(kinds[done:], lines[-1], first + len(lines) - 1)
 
-    def _note(self, quick: list[Kind], line: bytes, number: int) -> None:
-        """Catches up with the lines that were only counted, given the last of them."""
-        assert quick[-1].times
-        self._last = quick[-1], line, number, quick[-1].times[-1]
+    def _within(self, time: int) -> bool:
+        return time == UNDATED or self._since <= time < self._until
+
+    def _catch_up(self, kinds: Sequence[Kind | None], line: bytes, number: int) -> None:
+        """With lines that were only counted, given the last of them."""
+        assert kinds[-1] and kinds[-1].times
+        self._last = kinds[-1], line, number, kinds[-1].times[-1]
         if self._spool:
-            self._labels.extend([kind.tally.number for kind in quick if kind.tally])
-        quick.clear()
+            self._labels.extend([kind.tally.number for kind in kinds if kind and kind.tally])
 
-    def _study(self, raw: bytes, clock: _Clock) -> Kind:
+    def _study(self, raw: bytes, clock: Clock) -> Kind:
         self._slow += 1
         line = headers.parse(raw)
         clock.set(line.stamp)
@@ -152,16 +113,21 @@ class Reader:
         elif (masked := self._mask(message[: 2 * words.LONGEST])) != message:
             said, gaps = words.split(masked) if said else (said, gaps)
         indented = message[:1].isspace() or message.startswith("#011")
+        role = "" if role == "call" and line.level else role  # an event's name, such as "cart.paid"
         role = role or ("indented" if indented and not line.headed else "")
         stack = traces.read(line.stack) if line.stack else None
         pattern = line.stamp.re if line.stamp else None
         facts = (line.level, role, line.headed, indented, traces.is_named(message), line.pin)
         key = (said, facts, pattern, stack and stack.name)
         if not (kind := self._kinds.get(key)):
-            if len(self._kinds) >= _KINDS:
-                self._kinds.clear()
-            span = (line.stamp.start(), line.stamp.end("minute")) if line.stamp else (0, 0)
-            kind = self._kinds[key] = Kind(said, gaps, *facts, pattern, span, stack and stack.name)
+            self._kinds_size += 10 + len(said) + len(message) // 50
+            if self._kinds_size > _KINDS_SIZE:
+                self._kinds, self._kinds_size = {}, 0
+                self._shortcuts.keep(lambda _: False)
+            place = line.stamp and Place.of(line.stamp)
+            kind = self._kinds[key] = Kind(said, gaps, *facts, place, stack and stack.name)
+        if self._learning:
+            self._shortcuts.learn(raw, message.encode(errors="replace"), kind)
         return kind
 
     def _place(self, entry: Entry) -> None:
@@ -196,7 +162,7 @@ class Reader:
         kind, line, number, time = self._last = entry
         tally = self._tally(kind)
         self._labels.append(tally.number)
-        if time != UNDATED and time not in self._window:
+        if not self._within(time):
             self.outside += 1
             return
         tally.times.append(time)
@@ -215,6 +181,8 @@ class Reader:
         if not gathered:
             return
         if gathered.framed:
+            if self._last and self._last[0].headed:
+                gathered.adopt()
             self._whole_trace(gathered)
         for entry in gathered.doubtful if gathered.framed else gathered.sure + gathered.doubtful:
             self._single(entry)
@@ -239,12 +207,12 @@ class Reader:
                 self._exemplify(tally, entries[0][2], line[:EXAMPLE].decode(errors="replace"))
         self._labels.extend(array("I", [tally.number]) * count)
         self._last, (_, _, number, time) = None, entries[0]
-        if time != UNDATED and time not in self._window:
+        if not self._within(time):
             return
         same = hash(tuple([e[0].words or e[1] for e in entries]))
         said = shown = ""
         if same not in self._stacks:
-            if len(self._stacks) >= _KINDS:
+            if len(self._stacks) >= _STACKS:
                 self._stacks.clear()
             lines = [(e[0].headed, e[1][:EXAMPLE]) for e in entries]
             shown = b"\n".join(line for _, line in lines).decode(errors="replace")

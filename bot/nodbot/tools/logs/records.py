@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 from nodbot.tools.logs.summary import Level
 from nodbot.tools.logs.templates import Tally
+from nodbot.tools.logs.times import Place
 from nodbot.tools.logs.traces import Role
 from nodbot.tools.logs.words import Words
 
 LONGEST_LINE = 1 << 16
 ENDS = 200  # the lines that are kept of each end of a trace
-_DOUBTFUL = 30  # lines that may turn out to be part of an exception's message
+_DOUBTFUL = 30, 6  # lines of an exception's message, with no header and with one
 _ESCAPES = re.compile(
     rb"(?:\x1b|\\u001[bB]|#033)\[[0-?]{0,40}+[@-~]|\x1b\][^\a\x1b\n]{0,300}+(?:\a|\x1b\\)|\x1b\(B"
 )
@@ -20,7 +21,7 @@ _ESCAPES = re.compile(
 
 @dataclass(slots=True, eq=False)
 class Kind:
-    """All that lines of one kind have in common. `clock` finds their time, usually at `span`."""
+    """All that lines of one kind have in common. `place` is where the first had its time."""
 
     words: Words
     gaps: Words
@@ -30,8 +31,7 @@ class Kind:
     indented: bool
     named: bool
     pin: bytes
-    clock: re.Pattern[bytes] | None
-    span: tuple[int, int]
+    place: Place | None
     stack: str | None  # the name of a trace that the line holds in a field
     tally: Tally | None = None
     times: list[int] | None = None  # its tally's, once adding to them is all that there is to do
@@ -104,26 +104,35 @@ class Gathering:
         self._prefixed &= kind.headed
         return belongs is not False
 
+    def adopt(self) -> None:
+        """In a log that has headers, what follows Python's exception is the rest of its message."""
+        if self.opener.role == "traceback" and not self._prefixed:
+            while self.doubtful and not self.doubtful[0][0].role:
+                self.sure.append(self.doubtful.pop(0))
+
     def _belongs(self, kind: Kind) -> bool | None:
         """None if it is too early to say."""
-        role = kind.role
+        role, doubtful = kind.role, self.doubtful
+        broken = bool(doubtful) and self.framed and any(not e[0].role for e in doubtful)
         if role in ("frame", "file"):
-            broken = self.doubtful and any(not entry[0].role for entry in self.doubtful)
-            if broken and self.framed and self._last != "link":
+            if broken and self._last != "link":
                 return False
             self.framed, self._unnamed = True, role == "file"
             return True
         if role == "traceback":
-            return self._last == "link" or (kind.indented and self.framed and not self.doubtful)
-        if role == "goroutine":
+            return self._last == "link" or (kind.indented and self.framed and not doubtful)
+        if role in ("goroutine", "end") and self.framed:
+            return not broken and (self._go or role == "end")
+        if role == "goroutine" or (self._last == "call" and not self.framed):
             return self._go
-        if self.framed and (role == "link" or (kind.indented and not self.doubtful)):
+        if self.framed and (role == "link" or (kind.indented and not doubtful)):
             self._unnamed &= role != "thrown"
             return True
-        if self._unnamed and kind.named and not self.doubtful:
+        if self._unnamed and kind.named and not doubtful:
             self._unnamed = False
             return True
         if role in ("thrown", "panic", "source") and not kind.indented:
             return role == "thrown" and self._last == "source"
-        ordinary = kind.headed and not role and not kind.indented
-        return False if ordinary or len(self.doubtful) >= _DOUBTFUL else None
+        if kind.headed and kind.level and not (role or kind.indented):
+            return False
+        return None if len(doubtful) < _DOUBTFUL[kind.headed] else False

@@ -1,13 +1,15 @@
-"""Makes a large log fast to read: lines that were read the slow way teach a regex to know their like.
+"""Makes a large log fast to read: lines that were read slowly teach a regex to know their like.
 
 Lines are sorted by their outline, which is their punctuation alone, so all lines of one outline
-fall into the same pieces. A piece starts out literal but for its numbers, and is widened only when
-two lines of one kind differ there.
+fall into the same pieces: a word, a mark, a word, and so on. A word of a message starts out literal
+but for its numbers, and is widened only when two lines of one kind differ there. No regex accepts
+a level or a word of failure that it has not been shown.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import repeat
 from string import ascii_letters, digits
 from typing import Any
 
@@ -15,79 +17,87 @@ from nodbot.tools.logs.headers import LEVEL_OF
 from nodbot.tools.logs.records import Kind
 from nodbot.tools.logs.words import FAILURES, VERBS
 
+_Matcher = tuple[Callable[[bytes], Any], list[Kind]]  # and the kind of each of its groups
+_NO_MATCHER: _Matcher = (lambda _: None), []
+
 _OUTLINES, _KINDS, _PIECES, _ALL_PIECES = 20_000, 150, 500, 400_000
+_TWINS = 6_000_000  # bytes
+_ZEROS = bytes.maketrans(digits.encode(), b"0" * 10)
 _DELETED = (ascii_letters + digits + "_./-").encode() + bytes(range(0x80, 0xC0))
 _WIDE = bytes.maketrans(bytes(range(0xC0, 0x100)), b"\xff" * 0x40)
-_PIECE = re.compile(rb"([^\w./\x80-\xbf-][\x80-\xbf]*)")
+_MARK = re.compile(rb"([^\w./\x80-\xbf-][\x80-\xbf]*)")
 _DIGITS = re.compile(rb"\d+")
-_TIME = re.compile(rb"(?:%s){2}(?=%s[^:])" % (re.escape(rb"\d[^:]*+:"), re.escape(rb"\d[^")))
-
-_TELLING = sorted([*FAILURES.split("|"), *(rf"{word}\b" for word in (*VERBS, *LEVEL_OF))])
 
 
 def _none_of(words: list[str]) -> bytes:
     """By their first letters, which `re` tries far more quickly than words of either case."""
     rests: dict[str, list[str]] = {}
-    for word in words:
+    for word in filter(str.isascii, words):
         rests.setdefault(word[0].lower(), []).append(word[1:])
-    ways = (f"[{first}{first.upper()}](?i:{'|'.join(rest)})" for first, rest in rests.items())
-    return f"(?!{'|'.join(ways)})".encode()
+    ways = (
+        f"{a}(?i:{'|'.join(rest)})"
+        for first, rest in rests.items()
+        for a in {*first, *first.upper()}
+    )
+    return f"(?!{'|'.join(sorted(ways))})".encode()
 
 
-_WORD = _none_of([word for word in _TELLING if word.isascii()])
-_CHARACTER = f"(?!{'|'.join(w for w in FAILURES.split('|') if not w.isascii())})".encode()
-# How a piece may begin, the narrowest first. The outline vouches for the rest of it.
-_NUMBER = rb"\d"
-_BEGINNINGS = (_NUMBER, rb"/", rb"[A-Za-z_-]*+[\d/]", rb"[A-Za-z_-]*+(?:[\d/]|\.\w)", _WORD)
-_FOR_PIECES = [re.compile(beginning) for beginning in _BEGINNINGS]
-_FOR_CHARACTERS = [re.compile(_CHARACTER + rb"[\xc0-\xff][\x80-\xbf]*+")]
-
-
-NO_SHORTCUT: tuple[Callable[[bytes], Any], list[Kind]] = (lambda _: None), []
-
-
-def outlines(chunk: bytes) -> list[bytes]:
-    return chunk.translate(_WIDE, _DELETED).split(b"\n")
+_TELLING = [*FAILURES.split("|"), *(rf"{word}\b" for word in VERBS)]
+_CHINESE = "|".join(word for word in (*FAILURES.split("|"), *LEVEL_OF) if not word.isascii())
+_LEVEL = re.compile(rf"(?i:(?<![a-z])(?:{'|'.join(LEVEL_OF)})(?![a-z]))|^[\x80-\xff]".encode())
+# How a word may begin, the narrowest first. The outline vouches for the rest of it.
+_VALUES = (rb"\d", rb"/", rb"[A-Za-z_-]*+[\d/]", rb"[A-Za-z_-]*+[\d/.](?<!\.(?!\w))")
+_IN_MESSAGE, _IN_HEADER = (
+    [re.compile(beginning) for beginning in (*_VALUES, _none_of(words))]
+    for words in (_TELLING, _TELLING + [rf"{word}\b" for word in LEVEL_OF])
+)
+_CHARACTER = [re.compile(rf"(?!{_CHINESE})[\xc0-\xff][\x80-\xbf]*+".encode())]
 
 
 @dataclass(slots=True)
 class _Lesson:
-    """For each piece: a sample, and the classes that fit all that it has been, if it has varied."""
+    """`header` counts its pieces. `wider` has what fits all that a piece was, if it has varied."""
 
-    samples: list[bytes]
-    classes: dict[int, list[re.Pattern[bytes]]] = field(default_factory=dict)
+    pieces: list[bytes]
+    header: int
+    wider: dict[int, list[re.Pattern[bytes]]] = field(default_factory=dict)
 
     def widen(self, pieces: list[bytes]) -> None:
-        for i, (sample, piece) in enumerate(zip(self.samples, pieces, strict=True)):
-            if sample != piece and (i in self.classes or _letters(sample) != _letters(piece)):
-                fitting = self.classes.get(i) or _fitting(sample, i)
-                if fitting := [c for c in fitting if c.match(piece)]:
-                    self.classes[i] = fitting
+        for i, (old, new) in enumerate(zip(self.pieces, pieces, strict=True)):
+            if old != new and (i in self.wider or _DIGITS.sub(b"0", old) != _DIGITS.sub(b"0", new)):
+                ways = _IN_HEADER if i < self.header or _LEVEL.search(old) else _IN_MESSAGE
+                ways = _CHARACTER if i % 2 else ways
+                fitting = self.wider.get(i) or [way for way in ways if way.match(old)]
+                if fitting := [way for way in fitting if way.match(new)]:
+                    self.wider[i] = fitting
 
-    def steps(self, pin: bytes) -> list[bytes]:
+    def steps(self, kind: Kind) -> Iterator[bytes]:
         """`re` skips to one given byte many times faster than it checks a class of them."""
-        steps = []
-        for i, sample in enumerate(self.samples):
-            fitting = self.classes.get(i)
-            if not fitting and sample[:1].isdigit() and sample != pin:
-                fitting = _FOR_PIECES
-            if not fitting:
-                steps.append(_DIGITS.sub(rb"\\d++", re.escape(sample)) if sample != pin else sample)
-            elif i % 2:
-                steps.append(fitting[0].pattern)
-            else:
-                after = b"".join(self.samples[i + 1 : i + 2])[:1] or b"\n"
-                stop = rb"\xc0-\xff" if i + 1 in self.classes else re.escape(after)
-                steps.append(fitting[0].pattern + b"[^%s]*+" % stop)
-        return [step for step in steps if step]
+        passed = b""  # the marks after words that play no part
+        for i in range(0, len(self.pieces), 2):
+            word, mark = self.pieces[i], b"".join(self.pieces[i + 1 : i + 2])
+            number = word[:1].isdigit() and word != kind.pin
+            unread = number or (kind.level and not kind.pin and not _LEVEL.search(word))
+            if i + 1 < self.header and unread and mark.isascii():
+                passed += mark
+                continue
+            yield from _skips(passed)
+            passed = b""
+            if fitting := self.wider.get(i, _IN_MESSAGE if number else None):
+                stop = rb"\xc0-\xff" if i + 1 in self.wider else re.escape(mark[:1] or b"\n")
+                yield fitting[0].pattern + b"[^%s]*+" % stop
+            elif word:
+                yield word if word == kind.pin else _DIGITS.sub(rb"\\d++", re.escape(word))
+            if mark:
+                yield self.wider[i + 1][0].pattern if i + 1 in self.wider else re.escape(mark)
+        yield from _skips(passed)
 
 
-def _letters(piece: bytes) -> bytes:
-    return _DIGITS.sub(b"0", piece)
-
-
-def _fitting(sample: bytes, place: int) -> list[re.Pattern[bytes]]:
-    return [c for c in (_FOR_CHARACTERS if place % 2 else _FOR_PIECES) if c.match(sample)]
+def _skips(marks: bytes) -> Iterator[bytes]:
+    while marks:
+        at = max(map(marks.index, marks))
+        yield b"[^%s]*+%s" % ((re.escape(marks[at : at + 1]),) * 2)
+        marks = marks[at + 1 :]
 
 
 @dataclass(slots=True)
@@ -98,14 +108,47 @@ class _Outline:
 
 
 class Shortcuts:
-    """`ready` has, for an outline, a matcher, and the kind that each of its groups stands for."""
-
     def __init__(self) -> None:
-        self.ready: dict[bytes, tuple[Callable[[bytes], Any], list[Kind]]] = {}
+        self._ready: dict[bytes, _Matcher] = {}
         self._outlines: dict[bytes, _Outline] = {}
-        self._size = 0
+        self._twins: dict[bytes, Kind] = {}  # by their text, with every digit a zero
+        self._size = self._twins_size = 0
+        self._patience = 20  # chunks for which twins are tried though they are rare, or else rest
 
-    def learn(self, outline: bytes, line: bytes, kind: Kind) -> None:
+    def kinds(self, chunk: bytes, lines: list[bytes]) -> list[Kind | None]:
+        """The kind of each line, if it is known. Looking for twins is quickest, where it works."""
+        if self._patience <= 0:
+            self._patience = self._patience - 1 if self._patience > -1000 else 10
+            return self._matched(chunk, lines)
+        keys = chunk.translate(_ZEROS).split(b"\n")
+        kinds = list(map(self._twins.get, keys))
+        if missing := [i for i, kind in enumerate(kinds) if not kind]:
+            rest = [lines[i] for i in missing]
+            for i, kind in zip(missing, self._matched(b"\n".join(rest), rest), strict=True):
+                kinds[i] = kind
+                self._add_twin(keys[i], kind)
+        self._patience = min(self._patience + (1 if len(missing) < len(lines) / 3 else -1), 20)
+        return kinds
+
+    def _matched(self, chunk: bytes, lines: list[bytes]) -> list[Kind | None]:
+        outlines = chunk.translate(_WIDE, _DELETED).split(b"\n")
+        matchers = map(self._ready.get, outlines, repeat(_NO_MATCHER))
+        return [
+            kinds[match.lastindex] if (match := matches(line)) else None
+            for line, (matches, kinds) in zip(lines, matchers, strict=True)
+        ]
+
+    def _add_twin(self, key: bytes, kind: Kind | None) -> None:
+        if kind and not kind.pin:
+            if self._twins_size > _TWINS:
+                self._twins, self._twins_size = {}, 0
+            self._twins[key] = kind
+            self._twins_size += len(key) + 100
+
+    def learn(self, line: bytes, message: bytes, kind: Kind) -> None:
+        if self._patience > 0:
+            self._add_twin(line.translate(_ZEROS), kind)
+        outline = line.translate(_WIDE, _DELETED)
         if 2 * len(outline) > _PIECES or len(line) > 10 * _PIECES:
             return
         if self._size > _ALL_PIECES or len(self._outlines) > _OUTLINES:
@@ -113,33 +156,38 @@ class Shortcuts:
         if not (known := self._outlines.get(outline)):
             self._outlines[outline] = _Outline()  # many are never seen again
             return
-        if len(pieces := _PIECE.split(line)) != 2 * len(outline) + 1:
-            return  # it is not UTF-8
+        if len(pieces := _MARK.split(line)) != 2 * len(outline) + 1 or not _is_whole(line):
+            return
         if kind in known.lessons:
             known.lessons[kind].widen(pieces)
         elif len(known.lessons) < _KINDS:
-            known.lessons[kind] = _Lesson(pieces)
+            header = (
+                len(pieces) - len(_MARK.split(message)) if message and line.endswith(message) else 0
+            )
+            known.lessons[kind] = _Lesson(pieces, header)
             self._size += len(pieces) + len(line) // 20
         known.misses += 1
-        # Compiling a lesson costs as much as reading ten lines slowly, and may not help.
-        if known.misses >= 8 * len(known.lessons) << known.compiled // 2:
+        # Compiling a lesson costs as much as reading several lines slowly, and may not help.
+        if known.misses >= 5 * len(known.lessons) << known.compiled // 3:
             known.misses, known.compiled = 0, known.compiled + 1
-            self._compile(outline, known.lessons)
+            rows = [(list(lesson.steps(kind)), kind) for kind, lesson in known.lessons.items()]
+            kinds = [kind]  # groups count from 1
+            self._ready[outline] = re.compile(_tree(rows, 0, kinds)).fullmatch, kinds
 
     def keep(self, wanted: Callable[[Kind], bool]) -> None:
+        self._twins = {key: kind for key, kind in self._twins.items() if wanted(kind)}
         for outline, known in list(self._outlines.items()):
             if not (lessons := {k: v for k, v in known.lessons.items() if wanted(k)}):
                 del self._outlines[outline]
             if len(lessons) < len(known.lessons):
                 known.lessons, known.compiled = lessons, 0
-                self.ready.pop(outline, None)
-        kept = (v.samples for known in self._outlines.values() for v in known.lessons.values())
-        self._size = sum(len(samples) + sum(map(len, samples)) // 20 for samples in kept)
+                self._ready.pop(outline, None)
+        kept = (v.pieces for known in self._outlines.values() for v in known.lessons.values())
+        self._size = sum(len(pieces) + sum(map(len, pieces)) // 20 for pieces in kept)
 
-    def _compile(self, outline: bytes, lessons: dict[Kind, _Lesson]) -> None:
-        rows = [(lesson.steps(kind.pin), kind) for kind, lesson in lessons.items()]
-        kinds = [rows[0][1]]  # groups count from 1
-        self.ready[outline] = re.compile(_tree(rows, 0, kinds)).fullmatch, kinds
+
+def _is_whole(line: bytes) -> bool:
+    return line.isascii() or line.decode(errors="ignore").encode() == line
 
 
 def _tree(rows: list[tuple[list[bytes], Kind]], at: int, kinds: list[Kind]) -> bytes:
@@ -157,4 +205,4 @@ def _tree(rows: list[tuple[list[bytes], Kind]], at: int, kinds: list[Kind]) -> b
         else:
             kinds.append(branches[step][0][1])
             ways.append(b"()")
-    return _TIME.sub(b"", b"".join(first[start:at])) + b"(?:%s)" % b"|".join(ways)
+    return b"".join(first[start:at]) + (b"(?:%s)" % b"|".join(ways) if ways[1:] else ways[0])

@@ -63,7 +63,7 @@ class Burst:
     count: int
     usual: int
     errors: bool
-    template: str  # an id, which is in one of the summary's lists
+    template: str  # an id in the summary's `templates`, or "other"
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 
 from nodbot.tools.logs import grouping
 from nodbot.tools.logs.summary import Example, Level
-from nodbot.tools.logs.words import Words, is_failure, plain
+from nodbot.tools.logs.times import UNDATED
+from nodbot.tools.logs.words import VALUE, Words, is_failure, plain
 
 MOST = 10_000  # at one time; a fifth more for errors, so that noise cannot crowd them out
 _EVER = 2_000_000
 _WORDS = 400_000
 BLANK, OTHER = 0, 1  # the numbers of blank lines, and of those for which there was no room
-UNDATED, NEVER = -1, 1 << 60
+NEVER = 1 << 60
 
 
 def id_of(name: str) -> str:
@@ -66,12 +67,12 @@ class Shape:
 
 
 def _fails(words: Words) -> bool:
-    """Unless it says "no errors", or counts or sets them, as in "0 failed" and "timeout=5"."""
+    """Unless it says "no errors", or counts or sets them, as in "0 errors" or "timeout=5"."""
     return any(
         is_failure(word)
         and before not in ("no", "No", "without")
-        and not (word in ("errors", "failed", "failures") and before == "<*>" and after == "")
-        and not (word.lower() in ("errors", "failures", "timeout") and "<*>" in (before, after))
+        and not (word == "failed" and before == VALUE and {"passed", "succeeded"} & {*words})
+        and not (word.lower() in ("errors", "failures", "timeout") and VALUE in (before, after))
         for before, word, after in zip(("", *words), words, (*words[1:], ""), strict=False)
     )
 

@@ -9,7 +9,7 @@ from statistics import median
 from nodbot.tools.logs.summary import Burst, Timeline
 
 BARS, BURSTS = 120, 10
-_BINS, _CELLS = 2000, 60_000
+_BINS, _CELLS = 1000, 60_000
 _DAY = 86400
 # Each divides the next.
 _WIDTHS = [1, 5, 10, 30, 60, 300, 600, 1800, 3600, 10800, 21600, 43200, _DAY, 7 * _DAY]
@@ -40,17 +40,18 @@ class Bins:
             counter.update(counts)
         self._cells += len(share)
         while len(self._records) > _BINS:
-            wider = _WIDTHS[_WIDTHS.index(self._width) + 1]
-            self._records, self._errors = (
-                self._at(c, wider) for c in (self._records, self._errors)
-            )
-            self._shares.update({key: self._at(c, wider) for key, c in self._shares.items()})
-            self._width, self._cells = wider, sum(map(len, self._shares.values()))
+            self._widen()
         if self._cells > _CELLS:
             least = median(count for share in self._shares.values() for count in share.values())
             kept = ((k, {i: n for i, n in c.items() if n > least}) for k, c in self._shares.items())
             self._shares = defaultdict(Counter, {key: Counter(c) for key, c in kept if c})
             self._cells = sum(map(len, self._shares.values()))
+
+    def _widen(self) -> None:
+        wider = _WIDTHS[_WIDTHS.index(self._width) + 1]
+        self._records, self._errors = (self._at(c, wider) for c in (self._records, self._errors))
+        self._shares.update({key: self._at(c, wider) for key, c in self._shares.items()})
+        self._width, self._cells = wider, sum(map(len, self._shares.values()))
 
     def _at(self, counts: Counter[int], width: int) -> Counter[int]:
         wide, factor = Counter[int](), width // self._width
@@ -75,10 +76,11 @@ class Bins:
                     if not any(span.start < s.stop and s.start < span.stop for s, *_ in found):
                         found.append((span, count, usual, of_errors))
         worst = sorted(found, key=lambda burst: (not burst[3], burst[2] - burst[1]))[:BURSTS]
-        bursts = [
-            Burst(self._time(s.start), self._time(s.stop), *rest, self._leader(s, rest[2], name))
-            for s, *rest in sorted(worst, key=lambda burst: burst[0].start)
-        ]
+        bursts = []
+        for span, count, usual, of_errors in sorted(worst, key=lambda burst: burst[0].start):
+            start, end = self._time(span.start), self._time(span.stop)
+            leader = self._leader(span, of_errors, name)
+            bursts.append(Burst(start, end, count, usual, of_errors, leader))
         timeline = Timeline(self._time(bars.start * width), width, records, errors, bursts)
         return timeline, self._records.total() - sum(records)
 
@@ -94,7 +96,7 @@ class Bins:
         return datetime.fromtimestamp(max(seconds - self._shift, _DAY), self._zone)
 
     def _bursts(self, width: int, of_errors: bool) -> Iterator[tuple[range, int, int]]:
-        """Empty bins say nothing of what is usual, or each run of an hourly job would be a burst."""
+        """Empty bins do not count as usual, or each run of an hourly job would be a burst."""
         records = self._at(self._records, width)
         if len(records) < 5:
             return

@@ -1,12 +1,16 @@
 """Finds the time in a line, and reads it to the second.
 
-Every pattern has the groups `minute`, `second` and `tail` (a zone, a year, AM or PM), so that the
-calendar is consulted once a minute and not once a line. For an epoch, a "minute" is 100 seconds.
+Every pattern has the groups `minute` (all up to the seconds), `minutes`, `second` and `tail` (a
+zone, a year, AM or PM), so that the calendar is consulted once an hour and not once a line. For
+an epoch, an "hour" has 100 "minutes" of 100 seconds.
 """
 
 import re
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone, tzinfo
+from functools import cache
+from typing import Self
 
 MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
@@ -14,6 +18,8 @@ _HOURS_EAST = {"Z": 0, "UTC": 0, "GMT": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST"
 _HOURS_EAST |= {"HKT": 8, "SGT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11}
 _HOURS_EAST |= {"EDT": -4, "EST": -5, "CDT": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8}
 ZONES = (*_HOURS_EAST, "CST", "IST", "BST")  # each of the last three names several zones
+UNDATED = -1
+_HOURS = 20_000  # that are remembered
 REACH = 200  # a time that begins later in a line is part of its message
 
 _MONTH = rf"(?i:{'|'.join(MONTHS)})[a-z]{{0,6}}"
@@ -23,7 +29,7 @@ _CLOCK = rf"""(?P<minute>
     (?P<weekday>(?:{"|".join(DAYS)})[a-z]{{0,6}},?[ ])?
     (?:(?P<date>(?P<full>(?:19|20)\d\d[-/.]\d\d?[-/.]\d\d?)
         |(?:\d{{4}}年)?\d\d?月\d\d?日
-        |(?P<named>{_MONTH}[ -]{{1,2}}\d\d?(?:,?[ -]\d{{4}})?
+        |(?P<named>{_MONTH}[ -]{{1,2}}\d\d?(?:,?[ -]\d{{4}}|-\d\d(?=[ ]))?
             |\d\d?[-/ ]{_MONTH}(?:[-/ ]\d{{4}}|[-/]\d\d)?)
         |\d\d?[-/.]\d\d?(?:[-/.](?:\d{{4}}|\d\d))?
         |(?P<glog>[IWEF])\d{{4}}(?:\d{{4}})?|(?:20)?\d\d[01]\d[0-3]\d)
@@ -35,7 +41,8 @@ _CLOCK = rf"""(?P<minute>
 _COMPACT = rf"""(?P<minute>(?P<date>(?:20)?\d\d[01]\d[0-3]\d)(?:[ T_-]|(?<=20\d{{6}}))
     (?P<hour>[012]\d)(?P<minutes>[0-5]\d))(?P<second>[0-5]\d)(?:[.,]?\d{{3,9}})?(?!\d)
     (?P<tail>{_ZONE})"""
-_EPOCH = r"(?P<minute>[12]\d{7})(?P<second>\d\d)(?:\.\d{1,9}|(?:\d{3}){0,3})(?![\w.])(?P<tail>)"
+_EPOCH = r"""(?P<minute>[12]\d{5}(?P<minutes>\d\d))(?P<second>\d\d)
+    (?:\.\d{1,9}|(?:\d{3}){0,3})(?![\w.])(?P<tail>)"""
 
 FORMS = (_CLOCK, _COMPACT, _EPOCH)
 CLOCK, COMPACT, EPOCH = (
@@ -51,30 +58,31 @@ class Calendar:
         self._now = now.astimezone(zone)
         self._latest = now.timestamp() + 2 * 86400  # clocks and zones may be wrong
         self._day_first = False
-        self._minutes: dict[tuple[bytes, ...], int | None] = {}
+        self._hours: dict[bytes, int | None] = {}
 
     def minute(self, stamp: re.Match[bytes]) -> int | None:
         """When the stamp's minute began, in seconds since 1970. None if there is no such time."""
-        key = stamp.group("minute", "tail")
-        if key not in self._minutes:
-            if len(self._minutes) >= 20_000:
-                self._minutes.clear()
+        key = stamp.string[stamp.start("minute") : stamp.start("minutes")] + stamp["tail"]
+        if key not in self._hours:
+            if len(self._hours) >= _HOURS:
+                self._hours.clear()
             parts = {name: part.decode() for name, part in stamp.groupdict(b"").items()}
-            self._minutes[key] = self._read(parts)
-        return self._minutes[key]
+            self._hours[key] = self._hour(parts)
+        hour = self._hours[key]
+        return hour and hour + int(stamp["minutes"]) * _length(stamp)
 
-    def _read(self, parts: dict[str, str]) -> int | None:
+    def _hour(self, parts: dict[str, str]) -> int | None:
         if "hour" not in parts:
-            epoch = int(parts["minute"]) * 100
+            epoch = int(parts["minute"][:6]) * 10_000
             return epoch if epoch <= self._latest + 366 * 86400 else None  # or else it is an id
         hour, zone = int(parts["hour"]), self._zone_of(parts)
         if half := parts.get("before") or parts.get("after"):
             hour = hour % 12 + 12 * (half in ("PM", "下午"))
-        latest = self._latest if parts["date"] else self._now.timestamp() + 3600
+        latest = self._latest if parts["date"] else self._now.timestamp() + 600
         found = None
         for day in self._days(parts["date"], parts.get("year", "")):
             with suppress(ValueError):
-                time = int(datetime(*day, hour, int(parts["minutes"]), tzinfo=zone).timestamp())
+                time = int(datetime(*day, hour, tzinfo=zone).timestamp())
                 if time <= latest:
                     return time if time > 0 else None
                 found = found or time
@@ -110,5 +118,69 @@ class Calendar:
             if not days and max(first, second) > 12:
                 self._day_first = first > 12
             both = [(last, first, second), (last, second, first)]
-            days += both[::-1] if self._day_first or "." in date else both
+            days += both[::-1] if self._day_first or "/" not in date else both
         return days
+
+
+def _length(stamp: re.Match[bytes]) -> int:
+    return 60 if "hour" in stamp.re.groupindex else 100
+
+
+@cache
+def _within_an_hour(mark: bytes, length: int) -> dict[bytes, int]:
+    return {b"%02d%s%02d" % (s // length, mark, s % length): s for s in range(length**2)}
+
+
+@dataclass(slots=True)
+class Place:
+    """Where a line had its time: all up to the minutes, the minutes and seconds, and the tail."""
+
+    pattern: re.Pattern[bytes]
+    hour: slice
+    rest: slice
+    tail: slice
+
+    @classmethod
+    def of(cls, stamp: re.Match[bytes]) -> Self:
+        start, middle = stamp.start("minute"), stamp.start("minutes")
+        rest = slice(middle, max(middle, stamp.end("second")))
+        return cls(stamp.re, slice(start, middle), rest, slice(*stamp.span("tail")))
+
+
+class Clock:
+    """The `time` of the latest line in a stream that had one."""
+
+    def __init__(self, calendar: Calendar) -> None:
+        self._calendar = calendar
+        self.time = UNDATED
+        self._hours: dict[bytes, tuple[int, dict[bytes, int]]] = {}
+        self._latest: tuple[bytes, int, dict[bytes, int]] = b"\n", 0, {}
+
+    def set(self, stamp: re.Match[bytes] | None) -> None:
+        if not stamp or (minute := self._calendar.minute(stamp)) is None:
+            return
+        self.time = minute + int(stamp["second"] or 0)
+        line, (start, end) = stamp.string, stamp.span("minutes")
+        seconds = _within_an_hour(line[end : stamp.end("minute")], _length(stamp))
+        if (passed := seconds.get(line[start : stamp.end("second")])) is not None:
+            if len(self._hours) >= _HOURS:
+                self._hours.clear()
+            hour = line[stamp.start("minute") : start]
+            self._hours[hour + stamp["tail"]] = self.time - passed, seconds
+            self._latest = hour, self.time - passed, seconds
+
+    def read(self, line: bytes, place: Place) -> tuple[int, int]:
+        """For a line of a known kind: the time, and where in the line it ends, if that is known."""
+        known = self._hours.get(line[place.hour] + line[place.tail])
+        if known and (passed := known[1].get(line[place.rest])) is not None:
+            self.time = known[0] + passed
+            return self.time, place.rest.stop
+        hour, began, seconds = self._latest
+        shift = line.find(hour, 0, place.hour.stop + 8) + len(hour) - place.hour.stop
+        end = place.rest.stop + shift
+        passed = seconds.get(line[place.hour.stop + shift : end])
+        if shift and passed is not None and line.endswith(hour, 0, place.hour.stop + shift):
+            self.time = began + passed
+            return self.time, end
+        self.set(place.pattern.search(line))
+        return self.time, 0

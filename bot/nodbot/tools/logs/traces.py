@@ -10,7 +10,7 @@ FRAMES = 8  # that are kept
 NAMING = 5  # the frames that tell two traces apart
 Role = Literal[
     "", "blank", "indented", "frame", "file", "link", "traceback", "thrown", "panic", "goroutine",
-    "call", "source",
+    "call", "source", "end",
 ]  # fmt: skip
 
 _TYPE = r"(?<![\w.$])(?=[\w.$]{0,200}?(?:Exception|Error|Throwable)\b)[\w.$]++"
@@ -27,19 +27,21 @@ _FRAMES: dict[Language, str] = {
 _FRAME = {language: re.compile(pattern) for language, pattern in _FRAMES.items()}
 _ROLES = re.compile(
     rf"""(?P<traceback>(?:Exception[ ]Group[ ])?Traceback[ ]\(most[ ]recent[ ]call[ ]last\):)
-    |(?P<link>Caused[ ]by:|Suppressed:|\.\.\.[ ]?\d*[ ]?(?:more|common|additional|lines|frames)
+    |(?P<link>Caused[ ]by:|Suppressed:
         |During[ ]handling[ ]of[ ]the[ ]above|The[ ]above[ ]exception[ ]was|--->|---[ ](?:End|内部)
-        |\[cause\]:|\[signal[ ]|exit[ ]status[ ]\d|Node\.js[ ]v\d|\}}$)
+        |\[cause\]:)
+    |(?P<end>\[signal[ ]|exit[ ]status[ ]\d|Node\.js[ ]v\d|\}}$
+        |\.\.\.[ ]?\d*[ ]?(?:more|common|additional|lines|frames))
     |(?P<goroutine>goroutine[ ]\d+[ ][^[]{{0,80}}\[|runtime[ ]stack:)
     |(?P<panic>panic:[ ]|fatal[ ]error:[ ])
     |(?P<thrown>Exception[ ]in[ ]thread[ ]"|Unhandled[ ][eE]xception[.:]
-        |(?:Uncaught[ ])?{_TYPE}(?:[ ]\[\w+\]|[ ]\(0x\w+\))?(?::|$))
+        |(?:Uncaught[ ])?{_TYPE}(?:[ ]\[\w+\]|[ ]\(\w+\))?(?::|$))
     |(?P<source>(?:node:[\w/]+|\S{{1,300}}\.[cm]?[jt]s):\d+$)
     |(?P<call>created[ ]by[ ]\S+\.|panic\(|[a-z][\w/-]*+\.[\w./*()\[\]-]++(?:$|[{{, ].*\)$))""",
     re.X,
 )
-_NAMED = re.compile(r"([A-Za-z_][\w.$<>]*+)(?: \[\w+\]| \(0x\w+\))?(?:: ?(.*)|$)")
-_THROWN = re.compile(rf"({_TYPE})(?: \[\w+\]| \(0x\w+\))?(?:: ?(.*)|$)")
+_NAMED = re.compile(r"([A-Za-z_][\w.$<>]*+)(?: \[\w+\]| \(\w+\))?(?:: ?(.*)|$)")
+_THROWN = re.compile(rf"({_TYPE})(?: \[\w+\]| \(\w+\))?(?:: ?(.*)|$)")
 _PANIC = re.compile(r"(panic|fatal error)(?: serving \S+)?: (.*)")
 _LEAD = re.compile(r'Exception in thread "[^"]*+" |Unhandled [eE]xception[.:] |Uncaught ')
 
@@ -77,7 +79,7 @@ def is_named(message: str) -> bool:
     return bool(_NAMED.match(message.lstrip()))
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=16)
 def read(text: str) -> Stack | None:
     """What a trace says, or None if it has no frame."""
     lines = [_bare(line) for line in text.split("\n")]
@@ -87,6 +89,8 @@ def read(text: str) -> Stack | None:
     sections = _python(text.split("\n")) if language == "python" else _others(lines, language)
     (exception, message, frames), (root, reason, root_frames) = sections[0], sections[-1]
     frames = frames or root_frames
+    if not exception and role_of(lines[0]) in ("", "thrown"):
+        message = lines[0]
     if language == "go":  # the runtime's own frames are the same for every panic
         frames = [f for f in frames if not f[0].startswith(("runtime", "panic"))] or frames
     names = [name or place for name, place in frames[:NAMING] + root_frames[:1]]
@@ -105,7 +109,7 @@ class _Section(NamedTuple):
 
 
 def _python(lines: list[str]) -> list[_Section]:
-    """An exception follows its frames, as far indented as their "Traceback". The last is outermost."""
+    """An exception follows its frames, less indented than they are. The last is outermost."""
     sections, frames, indent = [], list[tuple[str, str]](), -1
     for line in lines:
         bare = _bare(line)

@@ -17,24 +17,29 @@ FAILURES = (
     "error|fail|fatal|panic|crash|denied|refused|timeout|timed|cannot|unable|abort|segfault"
     f"|corrupt|unreachable|killed|{_FAILURES_ZH}"
 )
-_FAILURE = re.compile(rf"(?i:{FAILURES})(?:s|e[ds]|ures?|ing)?|[\w.$]*[a-zA-Z](?:Error|Exception)")
+_FAILURE = re.compile(
+    rf"(?i:(?:{FAILURES})(?:s|e[ds]|ures?|ing)?)|[\w.$]*[a-zA-Z.](?:Error|Exception)"
+)
 VERBS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "not", "no")
 
 _HAN = "\u3040-\u30ff\u3400-\u9fff"
 _LETTERS = rf"(?:[^\W{_HAN}]++|\$)++"
 _WORD = re.compile(
-    rf"""(?P<value>(?:[a-z]{{2,10}}+://|[A-Za-z]:\\|(?<![\w/*<])[~.]{{0,2}}/(?=[\w.~]))
+    rf"""(?=[\w$/~.<'"“]|(?<==))(?:[A-Za-z]{{5,}}+(?=[ ])|(?P<value>(?:[a-z]{{2,10}}+://|[A-Za-z]:\\|(?<![\w/*<])[~.]{{0,2}}/(?=[\w.~]))
             [^\s,;()\[\]{{}}<>"'{_HAN}，。；]*+
         |(?:[\da-fA-F]{{1,4}}+::?){{2,8}}+[\da-fA-F]{{1,4}}\b|<\*>|(?<=\w=)(?![^\s,;]))
-    |{_LETTERS}(?:[-.@/\\'+]{_LETTERS})*+
+    |{_LETTERS}(?:(?:[-.@/\\']|[+~]{{1,2}}){_LETTERS})*+
     |{_FAILURES_ZH}|成功|[{_HAN}]
     |(?P<quoted>(?<!\w)(?:'[^\s']{{1,200}}+'|"[^\s"]{{1,200}}+")(?!\w)|“[^”]{{1,60}}+”
-        |(?<==)(?:'[^']{{0,200}}+'|"[^"]{{0,200}}+"))""",
+        |(?<==)(?:'[^']{{0,200}}+'|"[^"]{{0,200}}+")))""",
     re.X,
 )
-_VARIES = re.compile(r"\d|[@\\]|/.+/|^[a-fA-F]{8,}$|^(?:[A-Za-z]?[a-z]{1,2}[A-Z]{1,3}){5}")
-_CODE = re.compile(r"\.[a-z]+[A-Z]\w*$")
-_CONSTANTS = {"null", "nil", "None", "NULL"}
+_VARIES = re.compile(
+    r"[^\d@\\]*+.|[^/]*+/[^/]*+/|[a-fA-F]{8,}$|(?:[A-Za-z]?[a-z]{1,2}[A-Z]{1,3}){5}"
+)
+_CODE = re.compile(r"\.(?:[a-z]++[A-Z]|[A-Z]++_)\w*+$")
+_CATEGORY = re.compile(r"(\w++\.[\w.]++)\[\d+\]")  # all that .NET puts on a record's first line
+_CONSTANTS = {"null", "nil", "None", "none", "undefined", "NULL"}
 _UNITS = "b kb mb gb tb kib mib gib byte bytes ns us µs ms s sec secs second seconds millis"
 _UNITS += " milliseconds min mins minute minutes h hour hours day days am pm"
 _AFTER_A_NUMBER = {*_UNITS.split(), *map(str.lower, ZONES)}
@@ -58,6 +63,8 @@ def split(message: str) -> tuple[Words, Words]:
     """The words, and the gaps around them, of which there is one more. Values in a row are one."""
     if len(message) > LONGEST:
         message = (message[:LONGEST].rpartition(" ")[0] or message[:LONGEST]) + " …"
+    if category := _CATEGORY.fullmatch(message):
+        return (category[1], VALUE), ("", "[", "]")
     words: list[str] = []
     gaps: list[str] = []
     at, carried, follows = 0, "", False
@@ -67,6 +74,8 @@ def split(message: str) -> tuple[Words, Words]:
             word, gap, at = VALUE, gap + word[0], at - 1
         elif match.lastgroup or _is_value(word, gap, message[at : at + 5], follows):
             word, at = VALUE, at - (word[-1:] in (":", "."))
+        elif gap == ":" and words and not is_telling(word) and not is_han(word):
+            word, gap = (VALUE, gap) if follows else (gap + word, "")  # as in "name:tag"
         if follows and word == VALUE:
             carried += gap + VALUE if gap.strip(" .:,-/") else ""
         elif len(words) == MOST:
@@ -75,21 +84,22 @@ def split(message: str) -> tuple[Words, Words]:
             words.append(word)
             gaps.append(carried + gap)
             carried, follows = "", word == VALUE
+            for size in (2, 4) if follows else ():  # the items of a list
+                if len(words) >= 2 * size and words[-size:] == words[-2 * size : -size]:
+                    del words[-size:], gaps[-size:]
     return tuple(words), (*gaps, carried + message[at:])
 
 
 def _is_value(word: str, gap: str, after: str, follows: bool) -> bool:
     if gap.endswith(("=", " = ")) and after[:1] != "=" and not is_han(word):
         return not is_telling(word)
-    if word in _CONSTANTS or (follows and gap in " " and word.lower() in _AFTER_A_NUMBER):
+    if follows and gap in " " and word.lower() in _AFTER_A_NUMBER:
         return True
     if word in _DATE_WORDS:
         return follows or bool(re.match(rf",? +(?:\d|{'|'.join(MONTHS)})", after))
-    if word.isalpha() and len(word) < 8:
-        return False
-    if "." in word and not _VARIES.search(word):
-        return not (after[:1] == "(" or _CODE.search(word) or is_failure(word))
-    return bool(_VARIES.search(word)) and not is_failure(word)
+    if word[0].isdecimal() or (word in _CONSTANTS and gap != " ") or _VARIES.match(word):
+        return word[0].isdecimal() or not is_failure(word)
+    return "." in word and not (after[:1] == "(" or _CODE.search(word) or is_failure(word))
 
 
 def plain(words: Words) -> Words:
@@ -101,4 +111,4 @@ def plain(words: Words) -> Words:
 def text(words: Words, gaps: Sequence[str]) -> str:
     gaps = gaps or [" "] * (len(words) + 1)
     pieces = (gap + (VALUE if w == ANY else w) for gap, w in zip(gaps, (*words, ""), strict=True))
-    return re.sub(r"<\*>(?: ?<\*>)+", VALUE, " ".join("".join(pieces).split()))
+    return re.sub(r"<\*>(?:[ :]?<\*>)+", VALUE, " ".join("".join(pieces).split()))
