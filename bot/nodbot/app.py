@@ -1,6 +1,5 @@
 """The one place that wires the parts together."""
 
-import os
 import secrets
 import threading
 import time
@@ -11,7 +10,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import platformdirs
 from pydantic import SecretStr
 
 from nodbot import bundled, loader, settings
@@ -25,7 +23,7 @@ from nodbot.runtime import standin
 from nodbot.runtime.engine import Engine
 from nodbot.runtime.outbox import Channel, HasGroups, Outbox
 from nodbot.runtime.setup import Setup
-from nodbot.settings import Settings
+from nodbot.settings import Settings, state_folder
 from nodbot.settings.web import MADE_TOKEN, SHARED_TOKEN
 from nodbot.store import LocalStore, Store, disk
 from nodbot.tools.box import Toolbox
@@ -42,15 +40,6 @@ ChannelMaker = Callable[["App"], Channel | None]
 def built_in_workflows() -> loader.Library:
     hidden = loader.Library({standin.WORKFLOW.name: standin.WORKFLOW})
     return hidden.over(loader.load([bundled.WORKFLOWS]))
-
-
-def state_folder(found: Settings) -> Path:
-    given = os.environ.get("NODBOT_STATE") or found.state
-    return (
-        Path(given or platformdirs.user_data_path("nodbot", appauthor=False))
-        .expanduser()
-        .absolute()
-    )
 
 
 def _with_made_token(found: Settings, state: Path) -> Settings:

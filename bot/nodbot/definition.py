@@ -24,11 +24,6 @@ COMMANDS = frozenset({
     "cancel-run", "continue-run", "run-status",  # tools of the MCP server
 })  # fmt: skip
 FLAGS = frozenset({"config", "help", "json", "to"})
-KEPT = "kept_contract"  # the one argument of a run that a contract's template started
-
-
-class Kept(str):
-    """The name of such a run's workflow. The run has its template, and needs no file."""
 
 
 @dataclass(frozen=True)

@@ -21,9 +21,10 @@ from types import ModuleType
 from typing import Any
 
 from nodbot import bundled
-from nodbot.definition import AnyWorkflow, Kept, Workflow, command_name
+from nodbot.definition import AnyWorkflow, Workflow, command_name
 from nodbot.errors import NodbotError, UsageError, WorkflowError
 from nodbot.i18n import suggestion, t
+from nodbot.replay.history import History
 from nodbot.textfiles import decode
 from nodbot.tools.contracts import commands
 
@@ -65,9 +66,13 @@ class Library:
         hint = suggestion(name, [*(w.name for w in self.commands()), *also])
         raise UsageError(t("usage.unknown_command", name=word[:60], hint=hint))
 
+    def for_history(self, history: History) -> AnyWorkflow:
+        """A run that a contract's template started has kept it, and needs no file."""
+        if commands.KEPT in history.start["args"]:
+            return commands.keeper(history.workflow)
+        return self.for_run(history.workflow)
+
     def for_run(self, name: str) -> AnyWorkflow:
-        if isinstance(name, Kept):
-            return commands.keeper(name)
         name = command_name(name)
         if found := self.get(name):
             return found

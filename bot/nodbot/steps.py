@@ -91,10 +91,10 @@ class Retry:
     attempts: int = 1
     delay: float = 1.0
     on: ExceptionTypes = Exception
-    by_type: Callable[[str], int] | None = None  # a contract's attempts, by the failure's type
 
     def most(self, type: str, least: int = 1) -> int:
-        return self.by_type(type) if self.by_type else max(self.attempts, least)
+        """Attempts in all. In a contract, that depends on the failure's `type`."""
+        return max(self.attempts, least)
 
     def pause(self, failures: int, error: BaseException | None = None) -> float:
         """Seconds to wait after so many failures: doubling, up to ten minutes.

@@ -3,9 +3,10 @@ import re
 import pytest
 
 from nodbot import settings
-from nodbot.app import App, state_folder
+from nodbot.app import App
 from nodbot.bundled import DATA
 from nodbot.errors import SettingsError
+from nodbot.settings import state_folder
 
 
 @pytest.fixture

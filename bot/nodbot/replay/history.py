@@ -36,7 +36,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from nodbot.definition import KEPT, Kept
 from nodbot.people import API, HOOK, MCP, SCHEDULE, TERMINAL, Conversation, Person
 
 FORMAT = 1
@@ -267,7 +266,7 @@ class History:
     def _on_start(self, entry: Entry) -> None:
         self.start = entry
         self.id: str = entry["id"]
-        self.workflow: str = (Kept if KEPT in entry["args"] else str)(entry["workflow"])
+        self.workflow: str = entry["workflow"]
         self.language: str = entry["language"]
         self.started: float = entry["at"]
         self.starter = Person(**entry["starter"])

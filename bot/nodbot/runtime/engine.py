@@ -194,7 +194,7 @@ class Engine(Looking):
                     t("run.effect_since", run=history.id, effect=effect.name, command=command)
                 )
             setup = self.setup()
-            workflow = setup.workflows.for_run(history.workflow)
+            workflow = setup.workflows.for_history(history)
             if not history.start["parent"]:
                 setup.access.require_start(person, workflow)
             position, keep = history.end.get("redo", history.reach), history.end.get("keep", [])

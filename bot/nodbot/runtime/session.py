@@ -52,7 +52,9 @@ class Session:
         self.engine, self.journal, self.history = engine, journal, journal.history
         self.store, self.clock, self.setup = engine.store, engine.clock, engine.setup()
         name, error = self.history.workflow, self.history.start.get("unstartable")
-        workflow = stand_in(name, error) if error else self.setup.workflows.for_run(name)
+        workflow = (
+            stand_in(name, error) if error else self.setup.workflows.for_history(self.history)
+        )
         self.seen = len(self.history.entries)  # the length at which the last decision was made
         self._dry, self._fresh = dry, True
         self._names: dict[str, str] = {}  # steps' names, masked once

@@ -14,7 +14,7 @@ def run(options: Options) -> int:
         if not found.cluster:
             raise SettingsError(t("postgres.no_cluster", path=config))
         screen = Screen(options.prefix, stderr=options.json)
-        screen.line(t("postgres.copying", path=app.state_folder(found)), "dim")
+        screen.line(t("postgres.copying", path=settings.state_folder(found)), "dim")
         done = app.migrate(found, options.complain)
         counts = {
             f"{kind}s": {"copied": done.counts[kind, "copied"], "kept": done.counts[kind, "kept"]}

@@ -146,7 +146,7 @@ class Desk:
             if waited >= limit or not (unsure or self._busy(history, waited, limit - waited)):
                 return
             try:
-                self.app.setup().workflows.for_run(history.workflow)
+                self.app.setup().workflows.for_history(history)
             except WorkflowError as error:
                 if not history.cancel:
                     turn.problems.append(str(error))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from nodbot import bundled
 from nodbot.context import Context
-from nodbot.definition import KEPT, AnyWorkflow, Parameter, Workflow, command_name
+from nodbot.definition import AnyWorkflow, Parameter, Workflow, command_name
 from nodbot.errors import UsageError, WorkflowError
 from nodbot.i18n import labelled, phrase, t
 from nodbot.inputs import Scope
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from nodbot.tools.contracts.format import Param, Template
     from nodbot.tools.contracts.reading import Source
 
+KEPT = "kept_contract"  # the one argument of a run that a template started
 _TYPES = {"integer": int, "number": int | float, "boolean": bool, "any": Any}
 _KEY = re.compile(
     r"^[\"']?(steps|params|(?:allowed|forbidden).?tools|retry.?policy|template)[\"' \t]*[:：]",
@@ -48,7 +49,7 @@ def _named(name: str) -> Any:
 
         return (yield from _runbook().carry_out(ctx, Contract.model_validate(kept_contract)))
 
-    interpret.__name__ = str(name)
+    interpret.__name__ = name
     return interpret
 
 
