@@ -71,6 +71,11 @@ def test_files_of_a_run_that_was_never_recorded_go_after_an_hour(app, monkeypatc
     assert app.store.memory.get("nodbot:expected") == {}
 
 
+def test_held_file_goes_though_nobody_sends_another(app, monkeypatch):
+    assert send(app, "", "held.bin") is None
+    assert (stored(app, monkeypatch, 1), stored(app, monkeypatch, 61)) == (["held.bin"], [])
+
+
 def test_files_of_a_damaged_journal_stay_for_whoever_restores_it(app, monkeypatch):
     journal = app.store.root / "runs" / f"{send(app, 'keep', 'kept.bin')}.json"
     journal.write_bytes(journal.read_bytes().replace(b'"type"', b"damage"))

@@ -25,5 +25,5 @@ def private_folder() -> Iterator[Path]:
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
             )
-            stack.enter_context(watcher)
+            stack.callback(stack.enter_context(watcher).kill)
         yield path

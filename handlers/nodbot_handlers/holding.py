@@ -100,6 +100,7 @@ def _hold(app: App, person: str, name: str, upload: Upload) -> File:
             raise Refused(t("held.no_room", minutes=MINUTES))
         return held
 
+    app.store.expect_run(owner)  # none will come, so it goes even if nobody sends another
     try:
         file = files.save(owner, name, upload.fetch())
         size, until = files.locate(file.location).stat().st_size, app.engine.clock() + MINUTES * 60

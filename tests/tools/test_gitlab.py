@@ -275,6 +275,12 @@ def test_a_merge_that_cannot_be_made_says_why(gitlab, forge):
     assert mr.state == "merged"
 
 
+def test_an_approval_that_a_merge_overtook_does_not_blame_the_token(gitlab, forge):
+    gitlab.before("WRITE", "", gitlab.open_mr().merge)
+    with pytest.raises(Rejected, match="!123 is merged already"):
+        forge.approve(forge.fetch("web/shop", 123).mr)
+
+
 def test_a_push_at_the_last_moment_is_neither_approved_nor_merged(gitlab, forge):
     mr = gitlab.open_mr()
     for act in (forge.approve, forge.merge):

@@ -8,11 +8,12 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryFile
 from typing import IO
 
 from nodbot.errors import ServiceError
 from nodbot.i18n import t
+from nodbot.temporary import private_folder
 from nodbot.textfiles import decode
 
 UNCONFIGURED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
@@ -86,8 +87,7 @@ def empty_tree(repo: Path) -> str:
 
 def compare(old: bytes, new: bytes) -> bytes:
     """The diff between two contents, as git would make it in any repository."""
-    with TemporaryDirectory(prefix="nodbot-") as name:
-        folder = Path(name)
+    with private_folder() as folder:
         (folder / "old").write_bytes(old)
         (folder / "new").write_bytes(new)
         try:

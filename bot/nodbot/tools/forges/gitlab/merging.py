@@ -15,10 +15,13 @@ def approve(api: GitLabApi, mr: MergeRequest) -> None:
     try:
         api.write("POST", f"{mr_path(mr)}/approve", {"sha": mr.head})
     except Declined as error:
-        _unmoved(api, mr)
+        found = _unmoved(api, mr)
         if error.reply.status not in (304, 401, 403) or lacks_scope(error.reply):
             raise
         if not approved(api, mr):  # a second approval is refused, with 304 or 401
+            if _is_merged(found):
+                target = f"{api.sign}{mr.number}"
+                raise Rejected(t("review.merged_already", target=target)) from None
             raise Rejected(t("gitlab.no_approval", number=mr.number, name=api.name)) from None
 
 
