@@ -144,8 +144,9 @@ class Slack(Chat, slack.FakeSlack):
 
     def forms(self):
         """The modals that have opened: whose, and for which question."""
-        for user, view in list(self.modals.items()):
-            yield self.users[user], json.loads(view["private_metadata"])[0]
+        with self._lock:  # or another could open in its place while it is filled in
+            for user, view in list(self.modals.items()):
+                yield self.users[user], json.loads(view["private_metadata"])[0]
 
     def fill(self, person, answer):
         user = self.ids[person]

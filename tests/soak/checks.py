@@ -68,6 +68,9 @@ def _doubles_in_git(world, name, checkout):
     log = [row.split() for row in checkout.git("log", "--format=%H %T").splitlines()]
     yield from (f"{name} has tree {id} in two commits" for id in _repeated(t for _, t in log))
     told = {short for chat in world.chats for short in re.findall(r"Committed (\w+)", chat.told)}
+    for run in world.journals.runs.values():  # these have said that they do not know
+        unsure = (step for step in run.steps() if step.name == "move_branch" and step.intent)
+        told |= {effects.commit_of(run, step)[:10] for step in unsure}
     yield from (f"nobody was told of {id} in {name}" for id, _ in log[:-1] if id[:10] not in told)
     if (ran := len(checkout.hooked.read_text().split())) >= len(log):
         yield f"post-commit ran {ran} times for {len(log) - 1} commits in {name}"

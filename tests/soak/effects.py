@@ -63,11 +63,15 @@ def _merged(world, run, step):
     return world.merge_request(run).state == "merged"
 
 
+def commit_of(run, step):
+    made = [s for s in run.steps() if s.name == "prepare_commit" and s.position < step.position]
+    return made[-1].value["commit"]
+
+
 def _on_main(where):
     def look(world, run, step):
         checkout = world.checkouts[run.start["args"]["repo"]["name"]]
-        made = [s for s in run.steps() if s.name == "prepare_commit" and s.position < step.position]
-        command = ["git", "merge-base", "--is-ancestor", made[-1].value["commit"], "main"]
+        command = ["git", "merge-base", "--is-ancestor", commit_of(run, step), "main"]
         done = subprocess.run(command, cwd=getattr(checkout, where), capture_output=True)
         return done.returncode == 0
 

@@ -1,7 +1,8 @@
-"""The real `nodbot serve`, with two dials that the soak turns from outside.
+"""The real `nodbot serve`, with dials that the soak turns from outside.
 
-One puts its clock forward, so that timers, back-offs and rate limits pass in no time. The other is
-a fuse: the process sends itself SIGKILL just before or after its Nth write to disk.
+AHEAD   seconds by which its clock is put forward, so that timers and rate limits cost no time
+FUSE    it sends itself SIGKILL just before or after so many more writes to disk
+DELAY   or so many milliseconds into its next effect on git, a file or a shell
 """
 
 import importlib
@@ -16,7 +17,8 @@ from types import SimpleNamespace
 
 from tests import forking
 
-AHEAD, FUSE = 0, 1
+AHEAD, FUSE, DELAY = range(3)
+LOCAL_EFFECT = re.compile(rb'"intent".*"name":"(move_branch|push_commit|bash|modify|sync|tag)')
 IMPORTED = """
     psutil matplotlib.figure matplotlib.backends.backend_agg nodbot.tools.charts.drawing
     nodbot.tools.forges.github nodbot.tools.forges.gitlab nodbot_handlers.slack.hook
@@ -36,13 +38,13 @@ class Process:
 
     def __init__(self, site):
         self.site, self.lives, self._lock = site, [], threading.Lock()
-        (site.root / "dials").write_bytes(bytes(16))
+        (site.root / "dials").write_bytes(bytes(24))
         self.dials = _dials(site.root / "dials")
         for folder in ("logs", "tmp"):
             (site.root / folder).mkdir()
 
     def start(self):
-        root, self.dials[FUSE] = self.site.root, 0
+        root, self.dials[FUSE], self.dials[DELAY] = self.site.root, 0, 0
         log = root / "logs" / f"life-{len(self.lives) + 1:03}.log"
         log.touch()
         env = self.site.env | {"SOAK_DIALS": root / "dials", "TMPDIR": root / "tmp"}
@@ -76,16 +78,23 @@ class Process:
 
 def _rig(env):
     from nodbot import app
+    from nodbot.runtime import survivors
     from nodbot_handlers.wecom.pace import Pace
 
+    importlib.reload(survivors)  # each process has a mark of its own, made on import
     dials = _dials(env["SOAK_DIALS"])
+
+    def die():
+        os.kill(os.getpid(), signal.SIGKILL)
 
     def fused(function):
         def burning(*args):
+            if dials[DELAY] and args[1:] and LOCAL_EFFECT.search(args[1]):
+                threading.Timer(dials[DELAY] / 1000, die).start()
             if (left := dials[FUSE]) > 0:
                 dials[FUSE] = left - 1
                 if left == 1:
-                    os.kill(os.getpid(), signal.SIGKILL)
+                    die()
             return function(*args)
 
         return burning

@@ -1,5 +1,6 @@
 """One round: a new state folder, a storm of so many kills, a calm, and the checks."""
 
+import itertools
 import random
 import signal
 import time
@@ -8,13 +9,15 @@ from contextlib import suppress
 
 from tests.soak import checks, leaks
 from tests.soak.people import People
-from tests.soak.process import FUSE
+from tests.soak.process import DELAY, FUSE
 from tests.support import eventually
 
 TICK = 0.04
-CROWD = 14  # with more runs under way than this, people start fewer
+CROWD = 6  # with more runs than this taking steps, people start fewer
 STUCK = 60  # real seconds with no progress. It ends only a round that has already failed
-KILLS = ["disk"] * 7 + ["service"] * 4 + ["chat"] * 3 + ["moment"] * 4 + ["burst", "start"]
+KILLS = ["disk"] * 6 + ["service"] * 3 + ["effect"] * 4 + ["chat"] * 3 + ["moment"] * 2
+KILLS += ["burst", "start"]
+LOCAL = ["commit", "commit", "agent", "change_setting"]  # errands that `DELAY` is for
 
 
 def table(figures):
@@ -56,10 +59,12 @@ class Round:
         (folder / "acts.txt").write_text("".join(acts), "utf-8")
         for chat in self.world.chats:
             (folder / f"{type(chat).__name__.lower()}.txt").write_text(chat.transcript, "utf-8")
+        (folder / "violations.txt").write_text("\n".join(found), "utf-8")
+        by_check = itertools.groupby(found, lambda one: one.partition(":")[0])
         return "\n".join([
-            *found[:40],
+            *(one for _, group in by_check for one in itertools.islice(group, 8)),
             f"To repeat it: make soak KILLS={kills} SEED={self.seed}",
-            f"The chats, what people did, each life's log and the state are in {folder}",
+            f"All violations, the chats, what people did, the logs and the state are in {folder}",
         ])  # fmt: skip
 
     def _live_and_die(self, kind, dice):
@@ -91,13 +96,15 @@ class Round:
         """Until the kill that is set halfway through, or for a while longer if it never comes."""
         world, people, before = self.world, self.people, dice.randint(1, 10)
         people.redeliver()
-        for tick in range(before + (0 if kind in ("moment", "burst") else 15) + 1):
+        if kind == "effect":
+            people.start(dice.choice(LOCAL), dice.choice(["Slack", "WeCom"]))
+        for tick in range(before + 1 + {"moment": 0, "burst": 0, "effect": 30}.get(kind, 15)):
             if not world.bot.alive:
                 return
             self._reach()
             if tick == before:
                 self._set_kill(kind, dice)
-            crowded = len(world.journals.unfinished) > CROWD
+            crowded = len(world.journals.busy) > CROWD
             if not world.journals.busy or dice.random() < (0.03 if crowded else 0.3):
                 people.start_next()
             if dice.random() < 0.2:
@@ -108,6 +115,8 @@ class Round:
     def _set_kill(self, kind, dice):
         if kind == "disk":
             self.world.bot.dials[FUSE] = dice.randint(1, 60)
+        elif kind == "effect":
+            self.world.bot.dials[DELAY] = dice.choice([1, 3, 10, 20, 40, 80])
         elif kind == "service":
             self.world.weather.aim(("forge", "book", "admin"), dice.randint(1, 2))
         elif kind == "chat":
