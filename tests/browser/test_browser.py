@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from tests.fakes.gitlab import FakeGitLab
 from tests.fakes.model import FakeModel
 from tests.logs.test_workflow import shop
+from tests.support import eventually
 from tests.test_story import CODE, FINDING, LEAKED
 from tests.web.hosting import LEAD
 
@@ -206,6 +207,20 @@ def test_an_upload_with_script_and_an_answer_without(bot):
     bot.troubles = [text for text in bot.troubles if "401" not in text]
 
 
+def test_a_file_chosen_while_a_message_is_on_its_way_is_kept(bot):
+    bot.start(FLOWS)
+    page, held = bot.tab(), []
+    page.route("**/chat*", lambda r: held.append(r) if r.request.method == "POST" else r.fallback())
+    page.locator("#text").fill("whoami")
+    page.keyboard.press("Enter")
+    eventually(lambda: page.wait_for_timeout(10) or held)
+    file = {"name": "next.txt", "mimeType": "text/plain", "buffer": b"hi"}
+    page.get_by_label("Attach files").set_input_files(file)
+    held.pop().fallback()
+    expect(page.locator("#text")).to_have_value("")
+    expect(page.locator("#chosen")).to_have_text("next.txt")
+
+
 def test_a_file_sent_alone_is_read_or_asked_about(bot):
     bot.start(FLOWS)
     page = bot.tab()
@@ -214,6 +229,7 @@ def test_a_file_sent_alone_is_read_or_asked_about(bot):
         page.get_by_label("Attach files").set_input_files(file)
         send(page, "")
         expect(page.get_by_text(reply)).to_be_visible()
+        expect(page.locator("#chosen")).to_have_text("")
     expect(page.get_by_alt_text("timeline.png")).to_have_js_property("naturalWidth", 1080)
     button(page, "echo").click()
     expect(page.get_by_text("b c says hi")).to_be_visible()

@@ -128,7 +128,9 @@ async function send(form, body) {
   delete form.dataset.held;
   if (form.id === "composer") {
     $("text").value = $("text").value.replace(body.get("text"), "");
-    $("files").value = $("chosen").textContent = "";
+    if (body.getAll($("files").name).includes($("files").files[0])) {
+      $("files").value = $("chosen").textContent = ""; // else they were chosen meanwhile
+    }
   }
   const toast = page.getElementById("notice").firstElementChild;
   $("notice").replaceChildren(...(toast ? [toast] : []));
