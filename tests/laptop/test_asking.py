@@ -406,7 +406,7 @@ def test_a_budgets_question_goes_to_the_server_and_its_approvers(laptop, server)
     server.settings('[approvals.go]\napprovers = ["lead"]')  # which is not about spending
     used = {"prompt_tokens": 900, "completion_tokens": 100}
     with FakeModel(lambda chat: Completion("ok", usage=used)) as model:
-        budget = f'[budget]\nrun_tokens = 1000\napprovers = ["slack:{KAI}"]\n'
+        budget = f'[budget]\nrun_tokens = 1000\napprovers = ["slack:{KAI}", "leads"]\n'
         laptop.settings(server.url, more=model.toml() + budget)
         run = laptop.ask("for n in range(3):", "    yield from Prompt(f'{n}?', data='x' * 2000)")
         [there] = server.at_rest()

@@ -168,8 +168,6 @@ class Settings(Table):
             yield "review.models", name, set(self.models)
         if isinstance(self.review.refute, str):
             yield "review.refute", self.review.refute, set(self.models)
-        for place in self.budget.to:
-            yield "budget.to", place, {*self.channels, *self.names}
         for name, repo in self.repos.items():
             if repo.forge:
                 yield f"repos.{name}.forge", repo.forge, set(self.forges)
@@ -180,11 +178,16 @@ class Settings(Table):
             for place in schedule.to:
                 yield f"schedules.{name}.to", place, {*self.channels, *self.names}
         lists = {f"access.{name}": names for name, names in self.access.items()}
-        lists["budget.approvers"] = self.budget.approvers
-        for name, policy in self.approvals.items():
-            lists[f"approvals.{name}"] = policy.approvers + policy.escalate_to
-            for place in policy.to:
-                yield f"approvals.{name}.to", place, {*self.channels, *self.names}
+        if not self.server:  # a laptop's questions may be for names that only its server knows
+            policies = {f"approvals.{name}": policy for name, policy in self.approvals.items()}
+            lists |= {where: p.approvers + p.escalate_to for where, p in policies.items()}
+            lists["budget.approvers"] = self.budget.approvers
+            for where, to in [
+                ("budget", self.budget.to),
+                *((w, p.to) for w, p in policies.items()),
+            ]:
+                for place in to:
+                    yield f"{where}.to", place, {*self.channels, *self.names}
         for where, names in lists.items():
             for name in names:
                 if not OUTSIDE_NAME.fullmatch(name):
