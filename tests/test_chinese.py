@@ -283,7 +283,7 @@ def test_a_newcomer_goes_from_init_through_the_demo(site):
     found = settings.load(site.config)
     assert (found.language, found.timezone) == ("zh", "Asia/Shanghai")
     own = ("demo", "init", "doctor", "check", "chat", "serve", "mcp", "prompts", "eval")
-    assert english(site("--help").out, *own) == set()
+    assert english(site("--help").out, *own, "worker", "migrate") == set()
 
     shown = site("demo").out
     prose = re.sub(r"(?m)^(?:[-+@ ]|diff ).*", "", shown)

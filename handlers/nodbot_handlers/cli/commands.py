@@ -125,19 +125,17 @@ def serve(ctx: typer.Context) -> None:
     _exit(serve(ctx.obj.config))
 
 
-@command(help=t("cluster.worker_help"))
+@command(help=t("cli.worker"))
 def worker(
     ctx: typer.Context,
-    queue: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help=t("cluster.queue_help"))
-    ] = None,
+    queue: Annotated[list[str] | None, typer.Option(metavar="NAME", help=t("cli.queue"))] = None,
 ) -> None:
     from nodbot_handlers.worker import work
 
     _exit(work(ctx.obj.config, queue or []))
 
 
-@command(help=t("postgres.migrate_help"))
+@command(help=t("cli.migrate"))
 def migrate(ctx: typer.Context) -> None:
     from nodbot_handlers.cli import migrate
 
@@ -197,7 +195,7 @@ def runs(
 def show(
     ctx: typer.Context,
     run: RunId,
-    yaml: Annotated[bool, typer.Option("--yaml", help=t("contract.cli_yaml"))] = False,
+    yaml: Annotated[bool, typer.Option("--yaml", help=t("cli.cli_yaml"))] = False,
 ) -> None:
     _exit(_terminal(ctx).show_record(run) if yaml else _terminal(ctx).show(run))
 
