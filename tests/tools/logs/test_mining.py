@@ -56,6 +56,14 @@ def test_values_of_every_sort_make_one_template(text, values):
     assert counts([text.replace("<*>", value) for value in values]) == {text: len(values)}
 
 
+def test_a_list_of_any_length_is_one_template_but_two_values_are_no_list():
+    lines = ["Nodes: " + " ".join(f"n{i} ok" for i in range(size)) for size in (2, 3, 9)]
+    assert counts([*lines, "Waited for [job7] for 3 s"]) == {
+        "Nodes: <*> ok <*> ok": 3,
+        "Waited for [<*>] for <*>": 1,
+    }
+
+
 def test_several_words_may_vary_at_once():
     rng = random.Random(0)
     lines = [f"{a} moved {b} to {c}" for a, b, c in (rng.sample(WORDS, 3) for _ in range(50))]

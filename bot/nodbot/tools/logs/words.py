@@ -84,8 +84,8 @@ def split(message: str) -> tuple[Words, Words]:
             words.append(word)
             gaps.append(carried + gap)
             carried, follows = "", word == VALUE
-            for size in (2, 4) if follows else ():  # the items of a list
-                if len(words) >= 2 * size and words[-size:] == words[-2 * size : -size]:
+            for size in (2, 4) if VALUE in words[-2:] else ():  # two items stand for a longer list
+                if len(words) >= 3 * size and words[-3 * size :] == words[-size:] * 3:
                     del words[-size:], gaps[-size:]
     return tuple(words), (*gaps, carried + message[at:])
 
@@ -111,4 +111,4 @@ def plain(words: Words) -> Words:
 def text(words: Words, gaps: Sequence[str]) -> str:
     gaps = gaps or [" "] * (len(words) + 1)
     pieces = (gap + (VALUE if w == ANY else w) for gap, w in zip(gaps, (*words, ""), strict=True))
-    return re.sub(r"<\*>(?:[ :]?<\*>)+", VALUE, " ".join("".join(pieces).split()))
+    return re.sub(r"(?:(?<=[ :=(])-)?<\*>(?:[ :]?<\*>)*", VALUE, " ".join("".join(pieces).split()))
