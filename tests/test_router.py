@@ -160,7 +160,7 @@ def test_ordinary_typing_works(chat, typed, result):
         ("show", "Say which run"),
         ("answer", "answer ID VALUE"),
         ("where shpo", "Did you mean shop?"),
-        ("note " + "x" * 30_000, "at most 25000"),
+        ("note " + "x" * 30_000, "at most 25,000"),
     ],
     ids=lambda text: text[:20],
 )

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from nodbot.inputs import File
 
 Tone = Literal["plain", "good", "warning", "bad"]
+LARGEST, MOST_PARTS = 32 * 2**20, 1000
 _ADDRESS = re.compile(r"https?://[!-;=?-{}~]{1,500}", re.I | re.A)  # ASCII, but for <, > and |
 
 
@@ -55,6 +56,15 @@ class Card:
     url: str = ""
     tone: Tone = "plain"
     mention: Sequence[str] = ()
+
+
+def fits(content: Card | str) -> bool:
+    card = content if isinstance(content, Card) else Card(text=str(content))
+    if sum(map(len, (card.fields, card.sections, card.buttons, card.files))) > MOST_PARTS:
+        return False
+    texts = [card.title, card.text, card.diff, card.footer, *card.fields, *card.fields.values()]
+    texts += [text for part in (*card.sections, *card.buttons) for text in vars(part).values()]
+    return sum(len(str(text)) for text in texts) <= LARGEST
 
 
 def card_to_json(content: Card | str) -> dict[str, Any]:

@@ -51,6 +51,10 @@ class Refused(NodbotError):
     """A command was understood, and may not or cannot be carried out."""
 
 
+class TooMany(Refused):
+    """A limit of rate. The same may be accepted later."""
+
+
 class WorkflowError(NodbotError):
     """A workflow's code breaks a rule of the engine, or cannot be loaded."""
 

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, ClassVar, Protocol, Self, runtime_checkable
 
 from nodbot.errors import Refused, UsageError, WorkflowError
 from nodbot.i18n import series, suggestion, t
-from nodbot.textfiles import decode
+from nodbot.textfiles import decode, read_at_most
 
 if TYPE_CHECKING:
     from nodbot.people import Person
     from nodbot.settings import Settings
 
+LARGEST_READ = 256 * 2**20
 # Set while a run is driven. Stored files are found through it, so the state folder can move.
 locate_stored: ContextVar[Callable[[str], Path]] = ContextVar("locate_stored")
 
@@ -51,7 +52,9 @@ class File:
         return locate(self.location)
 
     def read_bytes(self) -> bytes:
-        return self.path.read_bytes()
+        if (content := read_at_most(self.path, LARGEST_READ)) is None:
+            raise Refused(t("limits.read_whole", name=self.name, limit=LARGEST_READ >> 20))
+        return content
 
     def read_text(self) -> str:
         """The text, whether it was saved as UTF-8, UTF-16 or GBK."""

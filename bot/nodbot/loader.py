@@ -25,11 +25,12 @@ from nodbot.definition import AnyWorkflow, Workflow, command_name
 from nodbot.errors import NodbotError, UsageError, WorkflowError
 from nodbot.i18n import suggestion, t
 from nodbot.replay.history import History
-from nodbot.textfiles import decode
+from nodbot.textfiles import decode, read_at_most
 from nodbot.tools.contracts import commands
 
 _PREFIX = "nodbot_workflows_"
 _DEEPEST = 3
+LARGEST = 2**20
 _DEFINES = re.compile(r"^\s*(?:@|\w+\s*=\s*)(?:\w+\.)?workflow\b|\bworkflow\s+as\b", re.M)
 _generation = itertools.count()
 _roots: dict[str, Path] = {}
@@ -171,7 +172,8 @@ def _sources(folder: Path, depth: int = 0) -> Iterator[Path]:
         ):
             continue
         if entry.name.endswith(".py") or entry.name.lower().endswith((".yaml", ".yml")):
-            yield Path(entry.path)
+            if entry.is_file() or not Path(entry.path).exists():  # a pipe would never end
+                yield Path(entry.path)
         elif depth < _DEEPEST and entry.is_dir():
             yield from _sources(Path(entry.path), depth + 1)
 
@@ -183,7 +185,7 @@ def _load_file(
         return _load_template(path, problems)
     source = ""
     try:
-        source = decode(path.read_bytes())
+        source = _source(path)
         if not _DEFINES.search(source):
             return []  # a helper or a script: it runs only if a workflow imports it
         parts = [part.replace(".", "·") for part in path.relative_to(folder).with_suffix("").parts]
@@ -208,6 +210,12 @@ def _load_file(
             )
         )
         return []
+
+
+def _source(path: Path) -> str:
+    if (raw := read_at_most(path, LARGEST)) is None:
+        raise WorkflowError(t("limits.large_file", path=path, limit=LARGEST >> 20))
+    return decode(raw)
 
 
 def _load_template(path: Path, problems: list[Problem]) -> list[AnyWorkflow]:
@@ -287,7 +295,7 @@ class _Finder(MetaPathFinder, Loader):
         if path.is_file():
             module.__file__ = str(path)
             vars(module)["__builtins__"] = {**vars(builtins), "__import__": _import}
-            vars(module)["__source__"] = source = decode(path.read_bytes())
+            vars(module)["__source__"] = source = _source(path)
             exec(compile(source, path, "exec", dont_inherit=True), vars(module))
 
 

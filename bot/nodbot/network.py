@@ -20,6 +20,8 @@ from urllib.parse import urlsplit
 
 from nodbot.errors import SettingsError
 from nodbot.i18n import phrase, t
+from nodbot.settingsfile import LARGEST
+from nodbot.textfiles import read_at_most
 
 if TYPE_CHECKING:
     import httpx
@@ -53,7 +55,9 @@ class Network:
             return _trusting(certifi.where())
         context = _trusting.__wrapped__(certifi.where())  # its own, since it gains an authority
         try:
-            if (content := path.read_bytes()).startswith(b"\x30\x82"):  # DER, as Windows exports
+            if (content := read_at_most(path, LARGEST)) is None:
+                raise SettingsError(t("limits.large_file", path=path, limit=LARGEST >> 20))
+            if content.startswith(b"\x30\x82"):  # DER, as Windows exports
                 context.load_verify_locations(cadata=content)
             else:
                 context.load_verify_locations(path)
@@ -97,6 +101,9 @@ class Network:
         """A client for one service. It follows no redirect, so a token stays with its host."""
         import httpx
 
+        from nodbot import receiving
+
+        options.setdefault("event_hooks", receiving.HOOKS)
         options.setdefault("timeout", httpx.Timeout(60, connect=10))
         kind = self._watched(url, self._note) if self._table and self._note else httpx.Client
         return kind(
@@ -138,8 +145,14 @@ class Network:
         """
         import httpx
 
+        from nodbot import receiving
+
         proxy, host = self.proxy_for(url), urlsplit(url).hostname
         names = {"url": shown(url), "setting": setting, "host": host, "proxy": shown(proxy or "")}
+        if isinstance(error, receiving.TooLarge):
+            return t("limits.large_reply", limit=receiving.LARGEST >> 20, **names)
+        if isinstance(error, receiving.OddPacking):
+            return t("limits.odd_packing", **names)
         if untrusted := _cause(error, ssl.SSLCertVerificationError):
             reason = str(getattr(untrusted, "verify_message", untrusted)).rstrip(".")
             return t("network.untrusted", reason=reason, **names)

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Generator, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
+from itertools import islice
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -21,7 +22,7 @@ from typing import (
     overload,
 )
 
-from nodbot.cards import Card, card_to_json
+from nodbot.cards import LARGEST, MOST_PARTS, Card, card_to_json, fits
 from nodbot.durations import Duration, seconds
 from nodbot.errors import ServiceError, StepFailed, WorkflowError
 from nodbot.i18n import t
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
     from nodbot.people import Person
+
+MOST_STEPS, MOST_MESSAGES = 50_000, 2000  # of one run
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -72,9 +75,11 @@ class Step(Tracked, Generic[T_co]):
 
     def _card(self, content: str | Card) -> dict[str, Any]:
         try:
-            return card_to_json(content)
+            if fits(content):
+                return card_to_json(content)
         except (TypeError, AttributeError):
             raise self._misuse(t("workflow.bad_card")) from None
+        raise self._misuse(t("limits.large_card", limit=LARGEST >> 20, parts=MOST_PARTS))
 
     def _seconds(self, duration: Duration) -> float:
         try:
@@ -362,6 +367,7 @@ class AskUser(Step[T_co]):
     ) -> None:
         super().__init__()
         self.question, self.schema, self.details = str(question), schema, self._card(details)
+        self._card(self.question)
         self.labels, self.yes, self.no, self.default = labels or {}, yes, no, default
         self.name, self.relay = _headline(self.question), bool(relay)
         if not self.name:
@@ -417,7 +423,7 @@ class Parallel(Step[list[T]]):
 
     def __init__(self, steps: Iterable[Call[T] | Prompt[T]]) -> None:
         super().__init__()
-        self.steps = list(steps)
+        self.steps = list(islice(steps, MOST_STEPS + 1))  # replay refuses so many
         for step in self.steps:
             if not isinstance(step, Call | Prompt):
                 raise self._misuse(t("workflow.bad_member", what=type(step).__name__))

@@ -1,6 +1,7 @@
 """Text as people save it: with a BOM, in UTF-16, in GBK, or in an older Western encoding."""
 
 import codecs
+from pathlib import Path
 
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -9,6 +10,17 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
+
+
+def read_at_most(path: Path, most: int) -> bytes | None:
+    """None if it has more. It may be a pipe or a device, which tells no size and need not end."""
+    if path.stat().st_size > most:
+        return None
+    content = bytearray()
+    with path.open("rb") as file:
+        while len(content) <= most and (piece := file.read(2**20)):
+            content += piece
+    return bytes(content) if len(content) <= most else None
 
 
 def decode(raw: bytes) -> str:

@@ -2,12 +2,15 @@
 
 import re
 import sys
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
+from nodbot.errors import UsageError
+from nodbot.i18n import t
 from nodbot_handlers import words
 from nodbot_handlers.requests import Request, Upload
 
+LARGEST_PIPED = 2**30
 _DUMP = re.compile(
     r"[\s/／`]{0,9}(?:nodbot\s{1,9})?(?:run\s)?dump[:：]?((?: {1,9}--to[= ]\S+)*)(?=\s|```)", re.I
 )
@@ -24,9 +27,17 @@ def pasted(request: Request, text: str) -> tuple[Request, str]:
     return replace(request, uploads=[upload]), f"dump{command[1]}"
 
 
+def _standard_input() -> Iterator[bytes]:
+    left = LARGEST_PIPED
+    while chunk := sys.stdin.buffer.read(2**20):
+        if (left := left - len(chunk)) < 0:
+            raise UsageError(t("limits.large_pipe", limit=LARGEST_PIPED >> 30))
+        yield chunk
+
+
 def piped(request: Request, rest: list[str]) -> tuple[Request, list[str]]:
     """With standard input as an upload, in place of the word `-`."""
     if "-" not in rest or sys.stdin is None:
         return request, rest
-    upload = Upload("stdin", lambda: iter(partial(sys.stdin.buffer.read, 2**20), b""))
+    upload = Upload("stdin", _standard_input)
     return replace(request, uploads=[upload]), ["stdin" if word == "-" else word for word in rest]

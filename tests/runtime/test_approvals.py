@@ -313,7 +313,7 @@ def test_typed_answers_are_read_as_people_mean_them(bot, schema, typed, value):
         (Size, "lrage", "Did you mean large?"), (int, "1,5", "Give a number"),
         (int, "1.5", "integer"), (int, True, "Give a number"), (float, "nan", "Give a number"),
         (Annotated[int, Field(le=5)], "6", "less than or equal to 5"),
-        (str, "x" * 20_001, "at most 20000"), (Form, "nonsense", "host=… port=22 size=small|large"),
+        (str, "x" * 20_001, "at most 20,000"), (Form, "nonsense", "host=… port=22 size=small|large"),
         (Form, "host=web prot=1", "Did you mean port?"),
     ],
     ids=lambda value: str(value)[:20],

@@ -31,6 +31,7 @@ from nodbot.settings.models import ModelSettings
 from nodbot.steps import Prompt
 
 ROUNDS = 3
+LARGEST_PROMPT = 16 * 2**20  # several times what any model takes
 _NO_BEARING = {"key", "context", "timeout", "workflows", "fallback", "price"}  # on a reply
 
 
@@ -164,7 +165,9 @@ class Models:
         text = prompt.text
         if isinstance(text, Worded):
             text = self._render(text.template, tab, **text.values)
-        data = None if prompt.data is None else self._masker.text(_as_text(prompt.data))
+        data = None if prompt.data is None else _as_text(prompt.data)
+        _require_size(len(text) + len(data or ""))
+        data = data and self._masker.text(data)
         # The data cannot close a fence that is named after its own hash.
         fence = hashlib.sha256((data or "").encode(errors="replace")).hexdigest()[:12]
         compact = schema and json.dumps(schema, ensure_ascii=False, separators=(",", ":"))
@@ -180,8 +183,14 @@ class Models:
         return str(self._masker.known(template.render(values)))
 
 
+def _require_size(size: int) -> None:
+    if size > LARGEST_PROMPT:
+        raise Overflow(t("limits.large_prompt", limit=LARGEST_PROMPT >> 20))
+
+
 def _as_text(data: object) -> str:
     if isinstance(data, File):
+        _require_size(data.path.stat().st_size)
         return data.read_text()
     if isinstance(data, str):
         return data

@@ -51,6 +51,7 @@ class Template:
         lines = [line for frame, line in frames if frame.f_code.co_filename == "<template>"]
         line = lines[-1] if lines else getattr(error, "lineno", None)
         problem = phrase(getattr(error, "message", None) or error).rstrip(".")
+        problem = t("limits.deep_template") if isinstance(error, RecursionError) else problem
         place = f"{self.path}:{line}" if line else self.path
         return t("model.bad_template", place=place, problem=problem)
 

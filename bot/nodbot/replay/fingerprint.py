@@ -28,11 +28,11 @@ from nodbot.definition import Workflow
 from nodbot.errors import StepFailed
 from nodbot.i18n import t
 from nodbot.masking import Masker, Secret
+from nodbot.nesting import DEEPEST
 from nodbot.replay import questions
 from nodbot.replay.history import Json
 from nodbot.steps import AskUser, Code, Delegate, Prompt, Sleep, Start, Step
 
-_DEEPEST = 100
 _SPELT = (str, PurePath, Decimal, UUID, timedelta, range, int, float)  # they count as their text
 
 
@@ -102,8 +102,8 @@ def canonical(value: Any, inside: tuple[int, ...] = ()) -> Json:
         raise value._note.error()
     if id(value) in inside:
         return {"$cycle": inside.index(id(value))}
-    if len(inside) > _DEEPEST:
-        raise NotData(t("workflow.too_deep", limit=_DEEPEST))
+    if len(inside) > DEEPEST:
+        raise NotData(t("workflow.too_deep", limit=DEEPEST))
     inside = (*inside, id(value))
     if isinstance(value, Secret):
         return {"$secret": value.name}

@@ -20,7 +20,20 @@ from nodbot.replay import values
 from nodbot.replay.finally_blocks import in_finally
 from nodbot.replay.fingerprint import Identity, identify, predates_secret
 from nodbot.replay.history import Entry, History, Slot
-from nodbot.steps import AskUser, Code, Delegate, Flow, Parallel, Prompt, Say, Step
+from nodbot.steps import (
+    MOST_MESSAGES,
+    MOST_STEPS,
+    AskUser,
+    Code,
+    Delegate,
+    Flow,
+    Parallel,
+    Prompt,
+    Say,
+    Step,
+)
+
+SPARE = 100  # steps and messages past the limits, for clean-up
 
 
 @dataclass(frozen=True)
@@ -92,7 +105,8 @@ class Replay:
         self._tasks: list[Task] = []
         self._reply: Any = None
         self._raise: BaseException | None = None
-        self._said = 0
+        self._said = self._steps = 0
+        self._messages: set[str | int] = set()
         self._asked: Counter[str] = Counter()
         self._last = range(0)  # the positions of the last step that was taken
         self._handled: dict[int, tuple[BaseException, range]] = {}
@@ -191,11 +205,23 @@ class Replay:
             raise forgotten
         if error := step._handling:
             self._handled.setdefault(id(error), (error, self._last))
+        self._count(step)
         members = (
             step.steps if isinstance(step, Parallel) else [] if isinstance(step, Say) else [step]
         )
         self._tasks = [self._task(self.position + i, member) for i, member in enumerate(members)]
         return step
+
+    def _count(self, step: Step[Any]) -> None:
+        steps = self._steps + (max(len(step.steps), 1) if isinstance(step, Parallel) else 1)
+        spare = SPARE if self._misuse else 0
+        if steps > MOST_STEPS + spare:
+            raise step._misuse(t("limits.many_steps", limit=MOST_STEPS))
+        self._steps = steps
+        if isinstance(step, Say):
+            self._messages.add(step.key or steps)
+            if len(self._messages) > MOST_MESSAGES + spare:
+                raise step._misuse(t("limits.many_messages", limit=MOST_MESSAGES))
 
     def _task(self, position: int, step: Step[Any]) -> Task:
         identity, repeats = identify(step, self._masker), 0

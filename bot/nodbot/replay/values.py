@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import inspect
 import json
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -12,6 +13,7 @@ from typing import Any, get_args, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
+from nodbot import nesting
 from nodbot.errors import WorkflowError
 from nodbot.i18n import clauses, labelled, t
 from nodbot.replay.history import Json
@@ -85,10 +87,10 @@ def encode(value: object, kind: Any) -> Json:
     if kind in (Any, type(value)) and (value is None or type(value) in (int, bool)):
         return value
     codec = adapter(kind)
+    require_shallow(value)
     try:
         text = codec.dump_json(value, warnings=False, by_alias=True, round_trip=True)
-        if len(text) > LARGEST:
-            raise Unstorable(t("workflow.too_large", size=len(text) >> 20, limit=LARGEST >> 20))
+        require_size(text)
         back = codec.validate_json(text)
     except ValidationError as error:
         raise Unstorable(
@@ -99,6 +101,19 @@ def encode(value: object, kind: Any) -> Json:
     if back != value:
         raise Unstorable(t("workflow.changes_in_json", problem=_culprit(value, back)))
     return json.loads(text)
+
+
+def require_shallow(value: object) -> None:
+    try:
+        nesting.check(value)
+    except nesting.TooDeep:
+        raise Unstorable(t("limits.deep_value", limit=nesting.DEEPEST)) from None
+
+
+def require_size(text: bytes) -> None:
+    if len(text) > LARGEST:
+        size = math.ceil(len(text) / 2**20)
+        raise Unstorable(t("workflow.too_large", size=size, limit=LARGEST >> 20))
 
 
 def decode(stored: Json, kind: Any) -> Any:

@@ -113,7 +113,7 @@ def storable(session: Session, task: Task, result: object) -> dict[str, Json]:
             name := masker.first_known(result.decode(errors="replace"))
         ):
             raise values.Unstorable(t("workflow.secret_in_bytes", name=name))
-        value = values.encode(result, kind)
+        session.make_room(value := values.encode(result, kind))
     except values.Unstorable as error:
         raise values.Unstorable(t("run.unstorable", problem=error)) from None
     if (masked := masker.known(value)) == value:

@@ -8,6 +8,7 @@ from pydantic_core import to_json
 from nodbot.bundled import PACKAGE
 from nodbot.errors import Blocked, Cancelled, NodbotError, StepFailed, StoreError
 from nodbot.i18n import aside, labelled, sentences, series, t
+from nodbot.replay import values
 from nodbot.replay.history import History, Json
 from nodbot.replay.replayer import Differ, Finish
 from nodbot.runtime.session import Session
@@ -30,7 +31,13 @@ def finish(session: Session, outcome: Finish) -> None:
         status = "blocked" if isinstance(error, Blocked) else "failed"
         return end(session, status, error=explain(error), **_where_to_retry(session, error))
     try:
-        result = json.loads(to_json(outcome.value, inf_nan_mode="null", bytes_mode="base64"))
+        values.require_shallow(outcome.value)
+        values.require_size(
+            text := to_json(outcome.value, inf_nan_mode="null", bytes_mode="base64")
+        )
+        result = json.loads(text)
+    except values.Unstorable as problem:
+        return end(session, "failed", error=t("limits.unstorable_result", problem=problem))
     except (ValueError, TypeError) as problem:
         return end(session, "failed", error=t("run.bad_result", problem=problem))
     if history.cancel and "key:nodbot:too-late" not in history.messages:

@@ -4,14 +4,15 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import asdict
+from itertools import islice, takewhile
 from pathlib import Path
 
 from nodbot import arguments
 from nodbot.definition import AnyWorkflow
-from nodbot.errors import Refused, UsageError, WorkflowError
+from nodbot.errors import Refused, TooMany, UsageError, WorkflowError
 from nodbot.i18n import speaking, t
 from nodbot.inputs import Scope
-from nodbot.people import API, MCP, TERMINAL, Conversation, Person, distinct
+from nodbot.people import API, MCP, SCHEDULE, TERMINAL, Conversation, Person, distinct
 from nodbot.replay.history import Entry, History, Json
 from nodbot.replay.report import status_word
 from nodbot.runtime import judge, runner
@@ -21,6 +22,7 @@ from nodbot.runtime.setup import Listener, Setup
 from nodbot.store import Conflict, Journal, Store
 from nodbot.store.journal import Missing, Unreadable
 
+MOST_STARTS, WITHIN = 1000, 600.0
 _INHERITED = {"server", "uploads"}  # the notes that a run passes on to those that it starts
 
 
@@ -66,6 +68,9 @@ class Engine(Looking):
         setup = self.setup()
         if secret := setup.masker.first_known(args):
             raise UsageError(t("usage.secret_argument", name=secret))
+        key = setup.masker.known(key)
+        if parent or not (starter.operator or conversation.kind == SCHEDULE):
+            self._require_pace(starter, key)
         files = files or self.store.files.new_owner()
         if parent:
             if parent.start["files"] in str(args):
@@ -90,7 +95,7 @@ class Engine(Looking):
             "to": [asdict(place) for place in headed],
             "language": setup.settings.language,
             "timezone": setup.settings.timezone,
-            "key": setup.masker.known(key),
+            "key": key,
             "lane": arguments.lane(workflow, args),
             "files": files,
             "parent": parent and parent.id,
@@ -103,6 +108,17 @@ class Engine(Looking):
         if journal.history.status == "running":
             self.listener.ready(journal.history.id)
         return journal
+
+    def _require_pace(self, starter: Person, key: str | None) -> None:
+        """A run counts for whoever started its parent, so this also ends runs that start runs."""
+        index, now = self.store.index, self.clock()
+        rows = index.rows(starters=[starter.id], before=(now, "zzzzzzz"))
+        recent = takewhile(lambda row: row.started > now - WITHIN, rows)
+        if next(islice(recent, MOST_STARTS - 1, None), None) and not (key and index.keyed(key)):
+            minutes = int(WITHIN // 60)
+            raise TooMany(
+                t("limits.many_runs", name=starter.name, limit=MOST_STARTS, minutes=minutes)
+            )
 
     def advance(self, run: str, *, wait: bool = True) -> Journal:
         """Drive the run until it ends or waits. With `wait=False`, raise `Busy` if another does."""

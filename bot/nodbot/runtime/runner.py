@@ -9,6 +9,7 @@ import math
 from contextlib import suppress
 
 from nodbot import arguments
+from nodbot.cards import card_to_json
 from nodbot.errors import NodbotError, ServiceError, StoreError, WorkflowError
 from nodbot.i18n import t
 from nodbot.replay.replayer import Differ, Finish, Perform, Task, Tell
@@ -131,6 +132,10 @@ def _tell(session: Session, tell: Tell) -> None:
     except WorkflowError as error:  # a message is never lost, and is no reason to stop half-way
         session.say(t("run.sent_here", error=say._misuse(str(error))))
         to = session.places([], here=True)
+    try:
+        session.make_room(card)
+    except WorkflowError as error:
+        card = card_to_json(str(say._misuse(str(error))))
     session.record("say", position=tell.position, card=card, key=say.key, to=to, **notes)
     return session.engine.listener.recorded(session.journal)
 

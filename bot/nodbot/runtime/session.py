@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -26,11 +27,14 @@ from nodbot.people import distinct
 from nodbot.replay.history import Entry, Json
 from nodbot.replay.replayer import Differ, Next, Replay, Task
 from nodbot.replay.report import report
+from nodbot.replay.values import Unstorable
 from nodbot.steps import Flow
 from nodbot.store import Journal
 
 if TYPE_CHECKING:
     from nodbot.runtime.engine import Engine
+
+LARGEST, SMALL = 256 * 2**20, 1024  # a journal is held in memory while its run is driven
 
 
 def stand_in(name: str, error: str) -> AnyWorkflow:
@@ -43,6 +47,12 @@ def stand_in(name: str, error: str) -> AnyWorkflow:
     workflow = Workflow(unstartable, open=False, exclusive=None)
     workflow.name = name
     return workflow
+
+
+def _size(value: Json) -> int:
+    if isinstance(value, list | dict):
+        return len(json.dumps(value, ensure_ascii=False))
+    return len(value) if isinstance(value, str) else 0
 
 
 class Session:
@@ -91,6 +101,17 @@ class Session:
         """Add a decision, unless the journal has grown since it was made: then raise `Conflict`."""
         self.journal.append(self._entry(type, task, fields), self.seen)
         self.seen += 1
+
+    def make_room(self, value: Json) -> None:
+        """Count a result or a card. A small one always fits, so that clean-up can go on."""
+        if (size := _size(value)) > SMALL:
+            if self._held + size > LARGEST:
+                raise Unstorable(t("limits.full_run", limit=LARGEST >> 20))
+            self._held += size
+
+    @cached_property
+    def _held(self) -> int:
+        return sum(_size(e.get("value") or e.get("card")) for e in self.history.entries)
 
     def _entry(self, type: str, task: Task | None, fields: dict[str, Json]) -> Entry:
         entry = {"type": type, "at": self.clock()}

@@ -13,11 +13,12 @@ from platformdirs import user_data_path
 from pydantic import SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 
+from nodbot import nesting
 from nodbot.errors import SettingsError
 from nodbot.i18n import labelled, phrase, t
 from nodbot.settings.schema import Settings
 from nodbot.settingsfile import LARGEST, default_path
-from nodbot.textfiles import decode
+from nodbot.textfiles import decode, read_at_most
 from nodbot.validation import reword
 
 _VARIABLE = re.compile(r"\$(\$?)\{\s*(\w+)\s*\}")
@@ -42,7 +43,10 @@ def _load(path: Path) -> Settings:
         raise SettingsError(t("settings.missing", path=path))
     try:
         data = _parse(_read(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except nesting.TooDeep:
+        limit = nesting.DEEPEST_IN_FILE
+        raise SettingsError(t("limits.deep_file", path=path, limit=limit)) from None
+    except ValueError as error:
         raise SettingsError(t("settings.not_toml", path=path, error=phrase(error))) from None
     try:
         data = _substitute(data, _variables(path))
@@ -60,7 +64,7 @@ def without_removed(old: Settings, path: Path) -> Settings:
     """
     try:
         data = _substitute(_parse(_read(path)), defaultdict(str, _variables(path)))
-    except (SettingsError, tomllib.TOMLDecodeError, RecursionError):
+    except (SettingsError, ValueError):
         return old
     if not (data := _fields(data)):  # an editor may empty the file for a moment
         return old
@@ -92,9 +96,9 @@ def _variables(path: Path) -> dict[str, str]:
 
 def _parse(text: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(text)
+        return nesting.from_toml(text)
     except tomllib.TOMLDecodeError:  # lines pasted from a chat or a page may have other spaces
-        return tomllib.loads(re.sub("[\u00a0\u3000]", " ", text))
+        return nesting.from_toml(re.sub("[\u00a0\u3000]", " ", text))
 
 
 def validate(data: Mapping[str, Any], path: Path) -> Settings:
@@ -118,14 +122,13 @@ def _problem(error: ErrorDetails) -> str:
 
 def _read(path: Path) -> str:
     try:
-        with path.open("rb") as file:
-            raw = file.read(LARGEST + 1)
+        raw = read_at_most(path, LARGEST)
     except OSError as error:
         raise SettingsError(
             t("settings.unreadable", path=path, error=phrase(error.strerror))
         ) from None
-    if len(raw) > LARGEST:
-        raise SettingsError(t("settings.too_large", path=path))
+    if raw is None:
+        raise SettingsError(t("limits.large_file", path=path, limit=LARGEST >> 20))
     return re.sub(r"\r\n?", "\n", decode(raw))
 
 
@@ -134,7 +137,9 @@ def _dotenv(path: Path) -> dict[str, str]:
         return {}
     from dotenv import dotenv_values
 
-    values = dotenv_values(stream=io.StringIO(_read(path)), interpolate=False)
+    # dotenv's time grows with the square of a run of blanks.
+    text = re.sub(r"([^\S\n]{100})[^\S\n]+", r"\1", _read(path))
+    values = dotenv_values(stream=io.StringIO(text), interpolate=False)
     return {name: value for name, value in values.items() if value is not None}
 
 

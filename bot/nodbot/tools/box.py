@@ -27,6 +27,7 @@ class Toolbox(Tool):
 
     def http(self, url: str, **options: Any) -> httpx.Client:
         """An `httpx.Client` for the service at `url`, with `[network]`'s proxy and authorities."""
+        options.setdefault("event_hooks", {})  # how much to read is the workflow's to say
         return self.network.client(url, **options)
 
     def forge(self, name: str) -> AbstractContextManager[Forge]:

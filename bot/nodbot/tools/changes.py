@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from nodbot.i18n import t
+from nodbot.textfiles import read_at_most
 from nodbot.tools import linters, patches, rules, screening
 from nodbot.tools.box import Toolbox
 from nodbot.tools.diffs import LARGEST, FileDiff
@@ -94,8 +95,9 @@ def uncommitted(tools: Toolbox, checkout: Path) -> Change:
 
 
 def _stored(checkout: Path, tree: str, path: str) -> bytes | None:
+    """Cut just past the limit."""
     try:
-        return git(checkout, "cat-file", "blob", f"{tree}:{path}")
+        return git(checkout, "cat-file", "blob", f"{tree}:{path}", enough=LARGEST + 1)
     except GitError:
         return None
 
@@ -103,7 +105,7 @@ def _stored(checkout: Path, tree: str, path: str) -> bytes | None:
 def _on_disk(checkout: Path, path: str) -> bytes | None:
     file = checkout / path
     try:
-        return None if file.is_symlink() or not file.is_file() else file.read_bytes()
+        return None if file.is_symlink() or not file.is_file() else read_at_most(file, LARGEST)
     except OSError:
         return None
 

@@ -9,6 +9,7 @@ from nodbot.errors import Refused
 from nodbot.i18n import t
 
 LARGEST = 10 * 2**20
+MOST_FILES, MOST_LINES = 20_000, 1_000_000
 HUNK = re.compile(r"@@ -(\d{1,10})(?:,(\d{1,10}))? \+(\d{1,10})(?:,(\d{1,10}))? @@")
 
 # Why a model is not to read a file. "missing" means that its source did not give its lines.
@@ -84,6 +85,11 @@ class FileDiff:
         elif self.patch:
             rows += [f"--- {old}", f"+++ {new}"]
         return "".join(row.replace("\n", "\\n") + "\n" for row in rows) + self.patch
+
+
+def require_count(files: int = 0, lines: int = 0) -> None:
+    if files > MOST_FILES or lines > MOST_LINES:
+        raise Refused(t("limits.wide_diff", files=MOST_FILES, lines=MOST_LINES))
 
 
 def require_size(size: int) -> None:

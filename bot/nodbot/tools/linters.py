@@ -17,7 +17,7 @@ from nodbot.masking import MASK
 from nodbot.settings.repos import CheckSettings
 from nodbot.tools import screening
 from nodbot.tools.box import Toolbox
-from nodbot.tools.diffs import FileDiff
+from nodbot.tools.diffs import LARGEST, FileDiff
 from nodbot.tools.findings import Finding
 from nodbot.tools.rules import Rulebook, matches
 
@@ -82,6 +82,8 @@ def _copy(path: str, read: Contents, folder: Path) -> bool:
         return False
     place = folder.joinpath(*parts)
     if not place.resolve().is_relative_to(folder) or (content := read(path)) is None:
+        return False
+    if len(content) > LARGEST:
         return False
     try:
         place.parent.mkdir(parents=True, exist_ok=True)

@@ -12,7 +12,7 @@ from dataclasses import replace
 from nodbot.errors import Refused
 from nodbot.i18n import t
 from nodbot.textfiles import decode
-from nodbot.tools.diffs import HUNK, FileDiff, require_size
+from nodbot.tools.diffs import HUNK, FileDiff, require_count, require_size
 
 # Text is held as Latin-1, one character for each byte, until a file's own encoding is known.
 _BYTES = "latin-1"
@@ -28,6 +28,7 @@ _EPOCH = re.compile(r"\t(?:1970-01-01|1969-12-31) ")
 def parse(raw: bytes) -> list[FileDiff]:
     """Each file once, in order. Only an empty diff has none: anything else is an error."""
     require_size(len(raw))
+    require_count(lines=raw.count(b"\n"))
     files = combine(_Reader(_as_git_wrote_it(raw)).files())
     if raw and not files:
         raise Refused(t("diff.not_a_diff"))
@@ -36,6 +37,7 @@ def parse(raw: bytes) -> list[FileDiff]:
 
 def with_hunks(file: FileDiff, hunks: bytes) -> FileDiff:
     """The file with the lines that a forge gave for it, with or without headers above them."""
+    require_count(lines=hunks.count(b"\n"))
     reader = _Reader(hunks.decode(_BYTES))
     while reader.more and not reader.peek().startswith("@@ "):
         row = reader.take()
@@ -57,6 +59,7 @@ def combine(files: Iterable[FileDiff]) -> list[FileDiff]:
         if not earlier and file.status == "R":
             earlier = found.pop(file.old_path or "", None)
         found[file.path] = _followed_by(earlier, file) if earlier else file
+        require_count(files=len(found))
     return list(found.values())
 
 

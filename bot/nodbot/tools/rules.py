@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import shutil
-import tomllib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
@@ -16,10 +15,11 @@ from pydantic import AfterValidator, ConfigDict, Field, ValidationError, model_v
 from nodbot.bundled import DATA
 from nodbot.errors import SettingsError
 from nodbot.i18n import labelled, phrase, suggestion, t
+from nodbot.nesting import DEEPEST_IN_FILE, TooDeep, from_toml
 from nodbot.replay.values import explain
 from nodbot.settings.fields import OneOrMore, Table, Word
 from nodbot.settings.repos import ReviewSettings
-from nodbot.textfiles import decode
+from nodbot.textfiles import decode, read_at_most
 from nodbot.tools import patterns
 from nodbot.tools.findings import Severity
 
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
 OWN_FILE = ".nodbot.toml"
-LARGEST_OWN, LONGEST_GUIDELINES = 64 * 1024, 4000
+LARGEST, LARGEST_OWN, LONGEST_GUIDELINES = 256 * 1024, 64 * 1024, 4000
 OWN_SECONDS = 5.0  # for all of a repository's patterns, in one review
 _SUFFIXES = (".yaml", ".yml")
 
@@ -176,8 +176,10 @@ def with_own(base: Rulebook, raw: bytes) -> Rulebook:
     if len(raw) > LARGEST_OWN:
         return without_own(base, t("rules.own_too_large", limit=LARGEST_OWN >> 10))
     try:
-        own = _OwnFile.model_validate(tomllib.loads(decode(raw)))
-    except (ValueError, RecursionError) as error:
+        own = _OwnFile.model_validate(from_toml(decode(raw)))
+    except TooDeep:
+        return without_own(base, t("documents.too_deep", limit=DEEPEST_IN_FILE))
+    except ValueError as error:
         return without_own(base, _problem(error))
     book = Rulebook(
         dict(base.rules),
@@ -236,11 +238,13 @@ def _files(place: Path) -> list[Path]:
 
 def _add(book: Rulebook, path: Path) -> None:
     try:
-        raw = path.read_bytes()
+        raw = read_at_most(path, LARGEST) if path.is_file() or not path.exists() else b""
     except OSError as error:
         raise SettingsError(
             t("rules.unreadable", path=path, error=phrase(error.strerror))
         ) from None
+    if raw is None:
+        raise SettingsError(t("limits.large_rules", path=path, limit=LARGEST >> 10))
     for content, lines in _documents(path, raw):
         book.lock += content.lock
         book.generated += content.generated
@@ -274,6 +278,8 @@ def _read(path: Path, text: str) -> Iterator[tuple[_RulesFile, list[int]]]:
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
+    if not path.is_relative_to(DATA):
+        _measure(path, text)
     try:
         documents = [d for d in YAML().load_all(text) if d is not None]
     except (YAMLError, ValueError, RecursionError) as error:
@@ -293,6 +299,18 @@ def _read(path: Path, text: str) -> Iterator[tuple[_RulesFile, list[int]]]:
         except ValidationError as error:
             raise _bad(path, document.lc.line + 1, explain(error)) from None
         yield content, [rule.lc.line + 1 for rule in table.get("rules", ())]
+
+
+def _measure(path: Path, text: str) -> None:
+    """The loader has no limit on depth, nor on what aliases come to."""
+    from nodbot.tools.documents import nodes, yamls
+
+    try:
+        yamls.parse(text)
+    except nodes.TooMuch as error:
+        raise _bad(path, error.line, error.problem) from None
+    except nodes.DocumentError:
+        return  # the loader says what is wrong
 
 
 def _bad(path: Path, line: int, problem: str, rule: str = "") -> SettingsError:

@@ -8,8 +8,13 @@ from nodbot.errors import NodbotError, UsageError
 from nodbot.i18n import speaking, t
 from nodbot.people import TERMINAL, Conversation
 from nodbot_handlers import replies, words
-from nodbot_handlers.cli.output import DONE, INTERRUPTED, terminated
+from nodbot_handlers.cli.output import BAD_USAGE, DONE, INTERRUPTED, terminated
 from nodbot_handlers.cli.terminal import Terminal
+from nodbot_handlers.router import LONGEST
+
+
+class _Endless(Exception):
+    """The rest of the line must not be read as commands, and may never end."""
 
 
 def run(terminal: Terminal) -> int:
@@ -30,6 +35,9 @@ def run(terminal: Terminal) -> int:
                     return DONE
                 if line.strip():
                     _obey(terminal, line)
+            except _Endless:
+                terminal.options.complain(t("usage.too_long", limit=LONGEST))
+                return BAD_USAGE
             except EOFError:
                 return DONE
             except KeyboardInterrupt:
@@ -47,9 +55,11 @@ def _obey(terminal: Terminal, line: str) -> None:
 
 
 def _piped() -> str:
-    if line := sys.stdin.readline():
-        return line
-    raise EOFError
+    if not (line := sys.stdin.readline(LONGEST + 2)):
+        raise EOFError
+    if len(line := line.rstrip("\r\n")) > LONGEST:
+        raise _Endless
+    return line
 
 
 def _keyboard(terminal: Terminal) -> Callable[[], str]:

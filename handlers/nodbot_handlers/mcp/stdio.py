@@ -1,6 +1,7 @@
 """`nodbot mcp`: one host on standard input and output, whose person is the operator."""
 
 import asyncio
+import io
 import os
 import sys
 from concurrent.futures import wait
@@ -9,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from nodbot.app import App
-from nodbot.errors import StoreError
+from nodbot.errors import StoreError, UsageError
 from nodbot.i18n import t
 from nodbot.people import MCP, unrestricted
 from nodbot.runtime.execution import in_thread
@@ -17,6 +18,19 @@ from nodbot.runtime.scheduler import Scheduler
 from nodbot_handlers import serve
 from nodbot_handlers.cli.output import Options
 from nodbot_handlers.mcp.desk import Caller, Desk
+
+LARGEST = 4 * 2**20  # as the SDK has it over HTTP
+
+
+class _Lines(io.TextIOWrapper):
+    """They end at one that is too long: which request it was cannot be known without reading it."""
+
+    overrun = False
+
+    def readline(self, size: int = -1, /) -> str:  # type: ignore[override]
+        line = super().readline(LARGEST + 1)
+        self.overrun = len(line) > LARGEST and not line.endswith("\n")
+        return "" if self.overrun else line
 
 
 def run(options: Options) -> int:
@@ -77,10 +91,12 @@ async def _serve(desk: Desk, caller: Caller, source: int, sink: int) -> None:
     from nodbot_handlers.mcp import protocol
 
     server = protocol.server(desk, lambda ctx: caller)
-    reader = os.fdopen(source, encoding="utf-8", errors="replace")
+    reader = _Lines(os.fdopen(source, "rb"), encoding="utf-8", errors="replace")
     writer = os.fdopen(sink, "w", encoding="utf-8", errors="replace", newline="\n")
     try:
         async with stdio_server(anyio.wrap_file(reader), anyio.wrap_file(writer)) as (read, write):
             await server.run(read, write, server.create_initialization_options())
     except* BrokenPipeError:
         pass  # the host has gone
+    if reader.overrun:
+        raise UsageError(t("limits.large_message", limit=LARGEST >> 20))

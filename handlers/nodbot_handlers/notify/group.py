@@ -14,6 +14,7 @@ from urllib.parse import urljoin
 
 from nodbot.cards import Card
 from nodbot.i18n import t
+from nodbot.nesting import from_json
 from nodbot.replay.history import Json
 from nodbot.runtime.outbox import Later, Undelivered
 from nodbot.settings.platforms import GroupWebhook
@@ -95,7 +96,7 @@ class WeComGroup(Notifier[GroupWebhook]):
                 raise hooks.refusal(response, name, url)
             content = response.read()
         try:
-            reply = json.loads(content)
+            reply = from_json(content)
             code = int(reply["errcode"])
         except (ValueError, LookupError, TypeError):
             raise Undelivered(t("notify.not_wecom", host=hooks.origin(url), name=name)) from None

@@ -17,6 +17,7 @@ from urllib.parse import urlsplit
 
 from nodbot.errors import ServiceError, UsageError
 from nodbot.i18n import t
+from nodbot.nesting import from_json
 from nodbot.network import Network, Note, retry_after
 from nodbot.replay.history import Json
 from nodbot.runtime.outbox import Undelivered
@@ -196,7 +197,7 @@ def _encoded(value: Json) -> bytes:
 
 def _parsed(response: httpx.Response) -> Json:
     try:
-        found = response.json()
+        found = from_json(response.content)
     except ValueError:
         return {}
     return found if isinstance(found, dict) else {}

@@ -8,7 +8,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from nodbot.app import App
-from nodbot.errors import NodbotError
+from nodbot.errors import NodbotError, TooMany
 from nodbot.i18n import t
 from nodbot.people import HOOK, Conversation, Person
 from nodbot.runtime.setup import Setup
@@ -71,7 +71,10 @@ def _start(app: App, repo: str, forge: str, event: Event) -> str:
         key=f"{HOOK}:{forge}:{event.delivery}:{event.number}:{event.head}" if event.head else None,
     )
     given = {"repo": repo, "number": event.number, "head": event.head}
-    journal = starting.start(app, request, setup.workflows.for_run("watch-hook"), given, to)
+    try:
+        journal = starting.start(app, request, setup.workflows.for_run("watch-hook"), given, to)
+    except TooMany as error:
+        raise Rejection(200, str(error)) from None
     return t("watch.hook_taken", run=journal.history.id)
 
 

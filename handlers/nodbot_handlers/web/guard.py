@@ -21,7 +21,7 @@ from starlette.routing import Route
 
 from nodbot import log
 from nodbot.app import App
-from nodbot.errors import NodbotError, Refused, UsageError, WorkflowError
+from nodbot.errors import NodbotError, Refused, TooMany, UsageError, WorkflowError
 from nodbot.i18n import speaking, t
 from nodbot.people import Person
 from nodbot.runtime.execution import in_thread
@@ -34,7 +34,7 @@ from nodbot_handlers.web.visits import Visit, with_body
 __all__ = ["Guarded", "Rejection", "Visit"]
 
 T = TypeVar("T")
-_STATUS = {UsageError: 422, Refused: 403, WorkflowError: 409}
+_STATUS = {UsageError: 422, TooMany: 429, Refused: 403, WorkflowError: 409}
 _FOR_PROGRAMS = ("/api/", "/mcp", "/metrics")
 _COOKIES: WeakKeyDictionary[App, str] = WeakKeyDictionary()
 

@@ -1,7 +1,6 @@
 """One GET, with no credentials or cookies and within limits. A redirect is given, not followed."""
 
 import codecs
-import json
 import re
 import socket
 import time
@@ -13,6 +12,7 @@ from urllib.parse import urlencode, urljoin
 
 from nodbot.errors import ServiceError
 from nodbot.i18n import t
+from nodbot.nesting import from_json
 from nodbot.network import Network
 from nodbot.textfiles import decode
 from nodbot.tools.browsing import addresses
@@ -73,7 +73,7 @@ def search(network: Network, searxng: str, query: str) -> list[Found]:
             Found(
                 *(" ".join(str(one.get(key) or "").split()) for key in ("title", "url", "content"))
             )
-            for one in json.loads(page.text)["results"]
+            for one in from_json(page.text)["results"]
         ]
     except (ValueError, LookupError, TypeError, AttributeError):
         raise ServiceError(t("tool.searxng_failed", url=searxng, status=page.status)) from None

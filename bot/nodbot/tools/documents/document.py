@@ -53,7 +53,7 @@ class Document:
     def __init__(self, name: str, raw: bytes) -> None:
         self.name, self.raw, self._syntax = name, raw, syntax_of(name)
         if len(raw) > LARGEST:
-            raise DocumentError(t("documents.too_large", limit=LARGEST >> 10))
+            raise DocumentError(t("limits.large_document", limit=LARGEST >> 20))
         self._text = decode(raw)
         self._root: Node = self._syntax.parse(self._text)
         if self._root.value is None and not self._root.end:  # nothing but comments

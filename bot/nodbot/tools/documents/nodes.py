@@ -6,9 +6,10 @@ from typing import Any
 
 from nodbot.errors import UsageError
 from nodbot.i18n import t
+from nodbot.nesting import DEEPEST_IN_FILE
 
 LARGEST = 2**20  # bytes
-DEEPEST = 50
+DEEPEST = DEEPEST_IN_FILE
 MOST_VALUES = 200_000  # with aliases written out
 STREAM = "---"  # the style of the list of a YAML file's documents
 
@@ -19,6 +20,10 @@ class DocumentError(UsageError):
     def __init__(self, problem: str, line: int = 0) -> None:
         super().__init__(t("documents.at_line", line=line, problem=problem) if line else problem)
         self.problem, self.line = problem, line
+
+
+class TooMuch(DocumentError):
+    """It is too deep, or has too many values."""
 
 
 @dataclass

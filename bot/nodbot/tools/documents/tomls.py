@@ -9,6 +9,7 @@ import tomllib
 from typing import Any
 
 from nodbot.i18n import phrase, t
+from nodbot.nesting import TooDeep, from_toml
 from nodbot.tools.documents import splicing
 from nodbot.tools.documents.nodes import DEEPEST, DocumentError, Node, misread
 from nodbot.tools.documents.splicing import BLANKS, GAP, put, quoted, skip
@@ -24,11 +25,9 @@ _SCALAR = re.compile(
 
 
 def parse(text: str) -> Node:
-    if re.search(rf"(?m)^[ \t\[]*(?:[\w-]+\.){{{DEEPEST}}}", text):  # tomllib would take minutes
-        raise DocumentError(t("documents.too_deep", limit=DEEPEST))
     try:
-        data = tomllib.loads(text)
-    except RecursionError:
+        data = from_toml(text)
+    except TooDeep:
         raise DocumentError(t("documents.too_deep", limit=DEEPEST)) from None
     except ValueError as error:
         problem, _, place = str(error).partition(" (at ")

@@ -15,6 +15,7 @@ from nodbot.tools.documents.nodes import (
     STREAM,
     DocumentError,
     Node,
+    TooMuch,
     misread,
 )
 from nodbot.tools.documents.splicing import BLANKS, GAP, skip, starts_line
@@ -152,9 +153,9 @@ class _Builder:
     def _spend(self, size: int, depth: int, node: Node) -> None:
         self.count, self.deepest = self.count + size, max(self.deepest, depth)
         if depth > DEEPEST:
-            raise DocumentError(t("documents.too_deep", limit=DEEPEST), node.line)
+            raise TooMuch(t("documents.too_deep", limit=DEEPEST), node.line)
         if self.count > MOST_VALUES:
-            raise DocumentError(t("documents.too_many", limit=MOST_VALUES), node.line)
+            raise TooMuch(t("documents.too_many", limit=MOST_VALUES), node.line)
 
     def _scalar(self, node: Node, event: Any) -> None:
         node.style, node.text = event.style or "", event.value

@@ -15,6 +15,7 @@ from urllib.parse import parse_qsl, urljoin, urlsplit
 
 from nodbot.errors import ServiceError
 from nodbot.i18n import t
+from nodbot.nesting import from_json
 from nodbot.network import Network, retrying, shown, transient
 from nodbot.tools.diffs import LARGEST
 from nodbot.tools.forges.base import Busy, Rejected
@@ -41,7 +42,7 @@ class Reply(NamedTuple):
     def said(self) -> str:
         """The forge's own reason for a refusal."""
         with suppress(ValueError, AttributeError):
-            found = json.loads(self.body)
+            found = from_json(self.body)
             if reason := found.get("message") or found.get("error"):
                 return " ".join(str(reason).split())[:300]
         return f"HTTP {self.status}"
@@ -128,7 +129,7 @@ class Api(ABC):
             self._client.close()
 
     def get(self, path: str, **query: str | int) -> Json:
-        return json.loads(self.read(path, query).body)
+        return from_json(self.read(path, query).body)
 
     def pages(self, path: str, *, inside: str = "", **query: str | int) -> Iterator[Json]:
         """Each item, a page at a time as they are used. `inside` is the key that holds a page."""
@@ -138,7 +139,7 @@ class Api(ABC):
             last, reply = reply, self.read(path, asked)
             if last and last.body == reply.body and not _PAGING & {*reply.headers}:
                 return  # it knows no pages, and happened to have a page's worth
-            found = json.loads(reply.body)
+            found = from_json(reply.body)
             yield from (items := found[inside] if inside else found)
             if not (items and (following := _next_page(reply, asked, len(items)))):
                 return
@@ -152,7 +153,7 @@ class Api(ABC):
         body = json.dumps(content, ensure_ascii=False).encode(errors="replace")
         headers = {"Content-Type": "application/json"}
         reply = self._accepted(self._send(method, path, LARGEST, content=body, headers=headers))
-        return json.loads(reply.body or "null")
+        return from_json(reply.body or "null")
 
     def read(
         self,

@@ -1,7 +1,6 @@
 """A folder of cases: each NAME.diff has a NAME.toml beside it, which lists its faults."""
 
 import re
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,6 +10,7 @@ from pydantic_core import ErrorDetails
 
 from nodbot.errors import NodbotError, UsageError
 from nodbot.i18n import labelled, phrase, sentences, series, suggestion, t
+from nodbot.nesting import from_toml
 from nodbot.settings.fields import Table
 from nodbot.textfiles import decode
 from nodbot.tools import changes, patches
@@ -139,11 +139,11 @@ def _read(path: Path) -> bytes:
 
 def _labels(path: Path) -> Labels:
     try:
-        return Labels.model_validate(tomllib.loads(re.sub(r"\r\n?", "\n", decode(_read(path)))))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(t("eval.not_toml", path=path, error=phrase(error))) from None
+        return Labels.model_validate(from_toml(re.sub(r"\r\n?", "\n", decode(_read(path)))))
     except ValidationError as error:
         raise UsageError(_invalid(path, [_problem(one) for one in error.errors()])) from None
+    except ValueError as error:
+        raise UsageError(t("eval.not_toml", path=path, error=phrase(error))) from None
 
 
 def _problem(error: ErrorDetails) -> str:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from nodbot.errors import ServiceError
 from nodbot.i18n import t
+from nodbot.nesting import from_json
 from nodbot.network import Network, Note
 from nodbot.replay.history import Json
 from nodbot.runtime.outbox import Undelivered
@@ -153,7 +154,7 @@ def unreachable(user: str) -> Rejected:
 
 def _parsed(content: bytearray) -> Json:
     try:
-        found = json.loads(content)
+        found = from_json(content)
     except ValueError:
         return {}
     return found if isinstance(found, dict) else {}

@@ -22,6 +22,7 @@ from websockets.sync.client import ClientConnection, connect
 from nodbot import log
 from nodbot.errors import NodbotError, SettingsError
 from nodbot.i18n import t
+from nodbot.nesting import from_json
 from nodbot.network import Network, shown
 from nodbot.replay.history import Json
 from nodbot.runtime.outbox import Later, Undelivered
@@ -167,7 +168,7 @@ class Connection:
 
     def _dispatch(self, text: str | bytes) -> Json:
         try:
-            frame = json.loads(text)
+            frame = from_json(text)
             if frame.get("errcode") == NOT_SUBSCRIBED:
                 raise Undelivered(t("wecom.unsubscribed"))
             if "cmd" not in frame:

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from nodbot.errors import ServiceError
 from nodbot.i18n import t
+from nodbot.nesting import from_json
 from nodbot.network import Network, retry_after, shown
 from nodbot.settings.repos import ForgeSettings
 from nodbot.tools.forges.api import Api, Declined, Forbidden, Json, Limited, Missing, Reply
@@ -176,7 +177,7 @@ def said(reply: Reply) -> str:
     with suppress(ValueError, LookupError, TypeError, AttributeError):
         details = [
             e if isinstance(e, str) else e.get("message") or f"{e['field']} {e['code']}"
-            for e in json.loads(reply.body)["errors"]
+            for e in from_json(reply.body)["errors"]
         ]
         return " ".join(f"{reply.said}: {'; '.join(details)}".split())[:300].rstrip(".: ")
     return reply.said.rstrip(".")

@@ -1,11 +1,11 @@
 """Replies kept by their ETag. GitHub is asked each time, but "not modified" spends no quota."""
 
-import json
 import threading
 import zlib
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping
 
+from nodbot.nesting import from_json
 from nodbot.tools.forges.api import Query, Reply
 
 _OVERHEAD = 2000  # about what an entry's key and headers take
@@ -46,5 +46,5 @@ def _may_grow_unseen(reply: Reply, query: Query) -> bool:
     """A full last page keeps its ETag when another page comes to follow it."""
     if "per_page" not in query or 'rel="next"' in reply.headers.get("link", ""):
         return False
-    found = json.loads(reply.body)
+    found = from_json(reply.body)
     return isinstance(found, list) and len(found) >= int(query["per_page"])

@@ -5,7 +5,6 @@ with no patch and no counts. So the two versions are compared here, or the file 
 """
 
 import base64
-import json
 import re
 from contextlib import suppress
 from dataclasses import replace
@@ -15,6 +14,7 @@ from urllib.parse import quote
 
 from nodbot.errors import Refused, ServiceError
 from nodbot.i18n import t
+from nodbot.nesting import from_json
 from nodbot.tools import patches
 from nodbot.tools.diffs import LARGEST, FileDiff, require_size
 from nodbot.tools.forges.api import Declined, Json, Limited, Missing, TooLarge
@@ -43,7 +43,7 @@ def read_file(api: GitHubApi, project: str, path: str, ref: str) -> bytes | None
     if reply.headers.get("content-type", "").startswith("application/json"):
         # A folder, a submodule or a link that leads nowhere is described, whatever was asked for.
         with suppress(ValueError):
-            match json.loads(reply.body):
+            match from_json(reply.body):
                 case {"type": "file", "encoding": "base64", "content": str(content)}:
                     return base64.b64decode(content)
                 case {"type": _, "sha": _} | [{"type": _, "sha": _}, *_]:
