@@ -1,4 +1,4 @@
-"""`python -m tests.bench` prints the figures of one run, and exits 1 if a target is missed."""
+"""`python -m tests.bench [PART…]` prints the figures of one run, and exits 1 if a target is missed."""
 
 import importlib.util
 import os
@@ -9,7 +9,16 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from tests.bench import contracts, large_diff, large_log, runs_page
+from tests.bench import (
+    burst,
+    contracts,
+    crowded,
+    large_diff,
+    large_log,
+    runs_page,
+    scaling,
+    starting,
+)
 from tests.bench.contenders import Floor, LangGraph, Nodbot
 
 ROUNDS, STEPS, ANSWERS, LONG = 30, 100, 5, 10_000
@@ -53,10 +62,10 @@ def beside_langgraph(folder):
     yield (theirs := milliseconds("LangGraph's step", steps[langgraph]))
     yield (least := milliseconds("A bare append and sync", steps[floor]))
     yield Row("  Call / LangGraph's step", ours.value / theirs.value, "{:.3f}", at_most=1 / 3)
-    yield Row("  Call / bare append", ours.value / least.value)
+    yield Row("  Call / bare append", ours.value / least.value, at_most=4)
     yield (ours := milliseconds("From an answer to the end of the run", answers[nodbot]))
     yield (theirs := milliseconds("The same in LangGraph", answers[langgraph]))
-    yield Row("  nodbot / LangGraph", ours.value / theirs.value)
+    yield Row("  nodbot / LangGraph", ours.value / theirs.value, at_most=1)
 
 
 def long_run(folder):
@@ -90,9 +99,32 @@ def many_runs(folder):
         yield Row("  100,000 runs / 100", many / few, at_most=2)
 
 
-def large_contracts(folder):
-    for case, usual, large in contracts.measure(folder):
-        yield milliseconds(f"A run, by {case}", [usual])
+def crowded_server(folder):
+    empty, full = crowded.measure(folder)
+    yield Row("Memory of serve, with no runs", empty.megabytes, "{:.0f} MB")
+    yield Row("  with 10,000 waiting and 100,000 finished", full.megabytes, "{:.0f} MB", at_most=90)
+    yield Row("  threads", full.threads, "{}", at_most=empty.threads)
+    yield Row("  percent of a core when idle", 100 * full.idle, at_most=1)
+    yield Row("  ready after", full.ready, "{:.2f} s")
+    yield Row("  that / an empty start", full.ready / empty.ready, at_most=3)
+
+
+def start_up(folder):
+    ours, theirs = starting.measure(folder)
+    yield Row("nodbot runs --json", ours * 1000, "{:.0f} ms")
+    yield Row("import langgraph.graph", theirs * 1000, "{:.0f} ms")
+    yield Row("  nodbot / LangGraph", ours / theirs, "{:.3f}", at_most=1 / 4)
+
+
+def slack_burst(folder):
+    seconds, wrong = burst.measure(folder)
+    yield Row("The slowest of 500 acknowledgements", max(seconds), "{:.2f} s", at_most=3)
+    yield Row("  commands lost or doubled", wrong, "{}", at_most=0)
+
+
+def ten_times(folder):
+    for case, usual, large in (*scaling.measure(folder), *contracts.measure(folder)):
+        yield Row(f"The usual {case}", usual * 1000, "{:.0f} ms")
         yield Row("  ten times as large / usual", large / usual, at_most=12)
 
 
@@ -113,7 +145,16 @@ def logs(folder):
     yield Row("  2 GB / 200 MB", longer.memory / ours.memory, at_most=1.25)
 
 
-def main():
+PARTS = (
+    beside_langgraph, long_run, start_up, crowded_server, slack_burst, many_runs, whole_diff,
+    ten_times, logs,
+)  # fmt: skip
+
+
+def main(names):
+    parts = {part.__name__: part for part in PARTS}
+    if set(names) - set(parts):
+        sys.exit(f"The parts are {', '.join(parts)}.")
     if not all(map(importlib.util.find_spec, ("langgraph", "drain3"))):
         sys.exit("The benchmark needs LangGraph and Drain3: pip install -e '.[dev,bench]'")
     os.environ.pop("NODBOT_STATE", None)
@@ -121,8 +162,8 @@ def main():
     missed = False
     # In the checkout, because the system's temporary folder may be memory, where a sync is free.
     with tempfile.TemporaryDirectory(prefix=".bench-", dir=Path(__file__).parents[2]) as folder:
-        for part in (beside_langgraph, long_run, whole_diff, many_runs, large_contracts, logs):
-            for row in part(Path(folder)):
+        for part in names or parts:
+            for row in parts[part](Path(folder)):
                 print(row, flush=True)
                 missed |= row.missed
             print()
@@ -130,4 +171,4 @@ def main():
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))

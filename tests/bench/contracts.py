@@ -31,8 +31,8 @@ def measure(folder):
     (root := folder.absolute() / "contracts").mkdir()
     with Office(root) as office:
         for name, sizes in {
-            "a contract's steps": [(STEPS, 1), (10 * STEPS, 1)],
-            "a contract's value": [(4, ROUTES), (4, 10 * ROUTES)],
+            "contract, in steps": [(STEPS, 1), (10 * STEPS, 1)],
+            "contract, in its value": [(4, ROUTES), (4, 10 * ROUTES)],
         }.items():
             cases = [_case(office, *size) for size in sizes]
             rounds = [[case() for case in cases] for _ in range(ROUNDS)]

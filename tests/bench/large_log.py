@@ -107,10 +107,10 @@ def records(rare=RARE):
             yield f"{time} {level:<5} [{thread}] com.shop.{logger}.Service - {message}\n"
 
 
-def write(path, rare=RARE):
+def write(path, rare=RARE, size=SIZE):
     lines = records(rare)
     with path.open("wb") as file:
-        while file.tell() < SIZE:
+        while file.tell() < size:
             file.write("".join(islice(lines, 1000)).encode())
 
 

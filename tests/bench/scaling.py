@@ -1,14 +1,15 @@
-"""`review` and `commit` on a change of 20 files, and on one of 200."""
+"""`review` and `commit` on a change of 20 files and of 200, and `logs` on 5 MB and on 50."""
 
 import random
 from contextlib import closing
 from time import perf_counter
 
+from tests.bench import large_log
 from tests.bench.large_diff import SHAPES, WORDS
 from tests.fakes.model import FakeModel
 from tests.support import Checkout, Site
 
-USUAL, LINES, ROUNDS = 20, 150, 3
+USUAL, LINES, LOG, ROUNDS = 20, 150, 5_000_000, 3
 
 
 def _change(folder, files):
@@ -45,16 +46,32 @@ def _commit(site, checkout):
     checkout.git("reset", "--soft", "HEAD^")
 
 
+def _log(path, size):
+    large_log.write(path, large_log.RARE, size)
+    return path
+
+
+def _logs(site, path):
+    done = site("run", "logs", path, "--json")
+    assert done.json["result"]["templates"], done.text
+
+
 def measure(folder):
     """For each, the least seconds at either size. The commands begin with their imports done."""
     with FakeModel(_reply) as model, closing(Site(folder / "scaling")) as site:
         site.settings(model.toml(cache=False))
         checkouts = [_change(folder / f"change-{n}", n) for n in (USUAL, 10 * USUAL)]
-        for name, work in (("review", _review), ("commit", _commit)):
+        logs = [_log(folder / f"{n}.log", n) for n in (LOG, 10 * LOG)]
+        cases = {
+            "review": (_review, checkouts),
+            "commit": (_commit, checkouts),
+            "logs": (_logs, logs),
+        }
+        for name, (work, inputs) in cases.items():
             seconds = ([], [])
             for _ in range(ROUNDS):
-                for checkout, times in zip(checkouts, seconds, strict=True):
+                for given, times in zip(inputs, seconds, strict=True):
                     began = perf_counter()
-                    work(site, checkout)
+                    work(site, given)
                     times.append(perf_counter() - began)
             yield name, *map(min, seconds)
