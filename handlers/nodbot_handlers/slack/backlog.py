@@ -2,13 +2,15 @@
 
 They are all one value in the store's memory. Those that arrive during a write share the next one,
 so a burst costs a few dozen. One that has been carried out may stay listed for a while, and be
-taken up again after a kill: the router knows it by its key.
+taken up again after a kill: the router knows it by its key. Among several servers, each holds a
+lock under the name that it lists its requests by, so the others can tell when it has died.
 """
 
 import html
 import os
 import threading
 from concurrent.futures import Future
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 
 from nodbot.app import App
@@ -40,14 +42,30 @@ class Backlog:
         self._done: set[str] = set()
         self._written: Future[bool] = Future()
         self._writer: Pool[str] = Pool(1, self._write)
+        self._name, self._alive = os.urandom(6).hex(), ExitStack()
+        if app.store.spans_machines:
+            self._alive.enter_context(app.store.lock(self._name, "slack", shared=True))
 
     def left(self) -> list[Job]:
-        """What an earlier process had not finished, oldest first."""
+        """Take over what a process that is gone had not finished, oldest first."""
+        store, taken = self._app.store, dict[str, Json]()
+
+        def is_gone(name: str) -> bool:
+            return name != self._name and not (store.spans_machines and store.held(name, "slack"))
+
+        def take(listed: Json) -> Json:
+            taken.clear()
+            taken.update({id: one for id, one in (listed or {}).items() if one["by"] in gone})
+            return (listed or {}) | {id: one | {"by": self._name} for id, one in taken.items()}
+
+        if gone := set(filter(is_gone, {one["by"] for one in store.memory.get(KEY, {}).values()})):
+            store.memory.update(KEY, take)
         found = {
             Job(one["kind"], Origin(**one["origin"]), one["given"], one["at"]): id
-            for id, one in (self._app.store.memory.get(KEY) or {}).items()
+            for id, one in taken.items()
         }
-        self._ids |= found
+        with self._lock:
+            self._ids |= found
         return sorted(found, key=lambda job: job.at or 0)
 
     def keep(self, job: Job) -> bool:
@@ -58,7 +76,7 @@ class Backlog:
         typed = map_texts(job.given, html.unescape)
         if self._app.masker.shown(typed) != typed:
             return False
-        stored = {"kind": job.kind, "origin": origin, "given": job.given}
+        stored = {"kind": job.kind, "origin": origin, "given": job.given, "by": self._name}
         with self._lock:
             id = self._ids[job] = os.urandom(6).hex()
             self._new[id], written = stored | {"at": self._app.engine.clock()}, self._written
@@ -82,6 +100,7 @@ class Backlog:
         if self._done:
             self._writer.submit(KEY)
         self._writer.join(10)
+        self._alive.close()
 
     def _write(self, key: str) -> None:
         with self._lock:

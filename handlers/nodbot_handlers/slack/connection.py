@@ -51,13 +51,13 @@ def patiently(
 
 
 class Client(SocketModeClient):
-    def __init__(self, api: Api, bolt: slack_bolt.App) -> None:
+    def __init__(self, api: Api, bolt: slack_bolt.App, several: bool) -> None:
         assert api.settings.app_token is not None
         token = api.settings.app_token.get_secret_value()
         super().__init__(token, bolt.logger, bolt.client, False, concurrency=ACKERS)
         self.current_session_runner.shutdown()  # type: ignore[no-untyped-call]
         self._api, self._stop, self._renew = api, threading.Event(), threading.Event()
-        self._first = True
+        self._should_be_alone = not several
         self.message_listeners.append(self._greeted)
         websocket.setdefaulttimeout(20)  # it takes no time limit for one connection
         logging.getLogger("websocket").setLevel(logging.CRITICAL)  # it repeats what we report
@@ -89,8 +89,8 @@ class Client(SocketModeClient):
 
     def _greeted(self, _: object, message: dict[str, Any], raw: str | None) -> None:
         # Later on, the count includes our own last socket.
-        if message.get("type") == "hello" and self._first:
-            self._first = False
+        if message.get("type") == "hello" and self._should_be_alone:
+            self._should_be_alone = False
             if message.get("num_connections", 1) > 1:
                 log.get().warning(t("slack.shared_app"))
 
@@ -164,6 +164,7 @@ class Client(SocketModeClient):
 
 
 class Connection(SocketModeHandler):
-    def __init__(self, api: Api, bolt: slack_bolt.App) -> None:
-        self.app, self.client = bolt, Client(api, bolt)
+    def __init__(self, api: Api, bolt: slack_bolt.App, several: bool = False) -> None:
+        """With `several` servers, it is usual for the app to have other connections."""
+        self.app, self.client = bolt, Client(api, bolt, several)
         self.client.socket_mode_request_listeners.append(self.handle)  # type: ignore[arg-type]

@@ -39,7 +39,7 @@ from nodbot_handlers.slack.connection import Connection, patiently
 from nodbot_handlers.slack.incoming import Origin
 from nodbot_handlers.slack.sending import SlackChannel
 
-PATIENCE = 1.0
+PATIENCE, LOOK_AGAIN = 1.0, 3.0
 WORKERS = 6  # for each kind of work
 Workers = Pool[Callable[[], None]]
 
@@ -49,7 +49,7 @@ def listen(app: App, router: Router, channel: SlackChannel) -> Callable[[], None
     if channel.api.settings.app_token is None or app.engine.stopping.is_set():
         return lambda: None  # with no app_token, requests come by HTTP
     inbox = Inbox(app, router, channel)
-    connection = Connection(channel.api, make_bolt(inbox, channel))
+    connection = Connection(channel.api, make_bolt(inbox, channel), app.store.spans_machines)
 
     def stop() -> None:
         connection.client.close()
@@ -107,11 +107,8 @@ class Inbox:
         self._commands, self._downloads, self._clicks, self._replies = (
             Workers(WORKERS, lambda job: job()) for _ in range(4)
         )
-        self._backlog, left = Backlog(app), []
-        with suppress(StoreError):  # it must not keep the bot from starting
-            left = self._backlog.left()
-        if left:
-            in_thread(partial(self._resume, left))
+        self._backlog = Backlog(app)
+        in_thread(self._resume)
 
     def finish(self) -> None:
         """Carry out what has been acknowledged."""
@@ -196,10 +193,15 @@ class Inbox:
         done.add_done_callback(partial(self._end, job))
         return {}
 
-    def _resume(self, left: list[Job]) -> None:
-        if patiently(lambda: self._channel.api.identity, self._stop):
-            for job in left:
-                self._begin(job)[0].add_done_callback(partial(self._end, job))
+    def _resume(self) -> None:
+        """What the last server left. Among several, one may die at any time."""
+        while True:
+            with suppress(StoreError):
+                for job in self._backlog.left():
+                    if patiently(lambda: self._channel.api.identity, self._stop):
+                        self._begin(job)[0].add_done_callback(partial(self._end, job))
+            if not self._app.store.spans_machines or self._stop.wait(LOOK_AGAIN):
+                return
 
     def _begin(self, job: Job) -> tuple[Future[Reply], bool]:
         """Its outcome, and whether it begins at once."""
