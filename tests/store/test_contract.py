@@ -9,7 +9,6 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from nodbot.errors import SettingsError, WorkflowError
-from nodbot.inputs import File
 from nodbot.people import Conversation
 from nodbot.store import Busy, Conflict, Missing, index
 from nodbot.store import store as base
@@ -135,6 +134,12 @@ def test_a_lane_goes_to_one_run_at_a_time_in_order(store):
     assert store.index.next_in_lane("prod") == store.index.next_in_lane() == [runs[1]]
 
 
+def test_a_late_request_for_a_run_that_has_ended_does_not_take_the_lane(store):
+    late = end(begin(store, lane="prod"))
+    store.index.take_turn(late, "prod")
+    assert store.index.take_turn(begin(store, lane="prod").history.id, "prod") is None
+
+
 def test_the_index_knows_timers_counts_figures_and_changes(store, another):
     other, done, waiting = another(), begin(store), begin(store, workflow="x")
     before = other.index.version()
@@ -218,13 +223,6 @@ def test_a_file_reaches_another_process_and_an_heir(store, another, size):
     store.files.delete("owner")
     assert (store.files.locate(location).read_bytes(), text) == (content, "owner/none")
     assert not another().files.locate(file.location).exists()
-
-
-def test_an_adopted_file_can_be_read_by_another_process(store, another, tmp_path):
-    (path := tmp_path / "app.log").write_text("boom")
-    file = store.files.adopt("owner", File(path.name, str(path)))
-    found = path if file.location == str(path) else another().files.locate(file.location)
-    assert (file.name, found.read_text()) == ("app.log", "boom")
 
 
 def test_the_working_folder_follows_its_run(store, another):

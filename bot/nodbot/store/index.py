@@ -169,13 +169,15 @@ class Index(ABC):
         name = _brief(lane)
 
         def work() -> str | None:
-            self._query("UPDATE runs SET lane = ? WHERE id = ?", name, run)
-            self._query(f"UPDATE runs SET turn = TRUE WHERE id = ? AND {_NEXT_IN_LANE}", run)
+            # A driver that was paused may ask for a run that another has finished since.
+            this = "id = ? AND status IN ('running', 'waiting')"
+            self._query(f"UPDATE runs SET lane = ? WHERE {this}", name, run)
+            self._query(f"UPDATE runs SET turn = TRUE WHERE {this} AND {_NEXT_IN_LANE}", run)
             first = self._query(
                 "SELECT id FROM runs WHERE lane = ? ORDER BY turn DESC, started, rowid LIMIT 1",
                 name,
             )
-            return None if first[0][0] == run else str(first[0][0])
+            return next((other for (other,) in first if other != run), None)
 
         return self._atomically(work, f"lane {name}")
 
