@@ -214,6 +214,8 @@ def _convert(kind: Any, value: Any, scope: Scope) -> Any:
     if get_origin(bare) in _LISTS and isinstance(value, list | tuple):
         item = next(iter(get_args(bare)), str)
         return [_convert(item, part, scope) for part in value]
+    if isinstance(value, File):
+        scope.named.append(value)
     if type(value) in (int, float) and (bare is str or _resolver(kind)):
         if isinstance(value, float):
             raise questions.Misfit({"": t("usage.quote_number")})

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from nodbot.settings import Settings
 
 LARGEST_READ = 256 * 2**20
-# Set while a run is driven. Stored files are found through it, so the state folder can move.
+# Set while a run is driven. Files are found through it, so the run can move to another machine.
 locate_stored: ContextVar[Callable[[str], Path]] = ContextVar("locate_stored")
 
 
@@ -44,12 +44,11 @@ class File:
 
     @property
     def path(self) -> Path:
-        if Path(self.location).is_absolute():
-            return Path(self.location)
-        locate = locate_stored.get(None)
-        if locate is None:
+        if locate := locate_stored.get(None):
+            return locate(self.location)
+        if not Path(self.location).is_absolute():
             raise WorkflowError(t("workflow.file_outside_step", name=self.name))
-        return locate(self.location)
+        return Path(self.location)
 
     def read_bytes(self) -> bytes:
         if (content := read_at_most(self.path, LARGEST_READ)) is None:
@@ -118,7 +117,7 @@ class Scope:
     cwd: Path | None = None
     channel_repo: str | None = None
     uploads: list[File] = field(default_factory=list)
-    adopt: Callable[[File], File] | None = None  # for a path that other machines may not have
+    named: list[File] = field(default_factory=list)  # by path, which another machine may lack
     find_run: Callable[[str], str] | None = None  # gives its id, or raises `Refused`
 
     def repo(self, text: str = "") -> Repo:
@@ -172,9 +171,8 @@ class Scope:
             raise UsageError(t("input.is_folder", path=text))
         if not path.is_file():
             raise UsageError(t("input.no_file", path=text))
-        file, folders = File(path.name, str(path)), self.settings.folders.values()
-        configured = any(path.is_relative_to(folder.resolve()) for folder in folders)
-        return self.adopt(file) if self.adopt and not configured else file
+        self.named.append(file := File(path.name, str(path)))
+        return file
 
     def folder(self, text: str = "") -> Folder:
         if not text:

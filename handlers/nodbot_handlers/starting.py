@@ -72,11 +72,10 @@ def start(
     also = places(app, request, to)
     scope = app.engine.scope(request.person, request.conversation, request.cwd)
     owner = files.new_owner()
-    scope.adopt = lambda file: files.adopt(owner, file)
     try:
         if request.uploads and not arguments.takes_files(workflow):
             raise UsageError(t("usage.no_files", workflow=workflow.name))
-        if request.uploads or (app.store.spans_machines and arguments.takes_files(workflow)):
+        if request.uploads:
             app.store.expect_run(owner)
         scope.uploads = [
             files.save(owner, upload.name, upload.fetch()) for upload in request.uploads
@@ -100,6 +99,7 @@ def start(
             files=owner,
             also=also,
             notes=notes,
+            named=scope.named,
         )
     except BaseException:
         files.delete(owner)

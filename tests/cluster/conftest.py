@@ -4,6 +4,11 @@ from tests.cluster.postgres_server import PostgresServer
 from tests.cluster.team import cluster, temporal  # noqa: F401
 
 
+def pytest_collection_modifyitems(items):
+    """The longest begins first, so that the others run beside it."""
+    items.sort(key=lambda item: item.path.name != "test_kills.py")
+
+
 @pytest.fixture(scope="session")
 def postgres_server():
     with PostgresServer() as server:

@@ -74,8 +74,8 @@ class Team:
         logged(process, "event=ready")
         return process
 
-    def serve(self):
-        process = self.spawn("serve")
+    def serve(self, **env):
+        process = self.spawn("serve", **env)
         process.url = address(process)
         return process
 

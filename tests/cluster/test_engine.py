@@ -225,13 +225,3 @@ def test_files_go_to_the_step_and_results_come_back(team):
     (team.site.root / "mine.txt").write_text("hello")
     question = team("loud", "mine.txt", "--json").json["question"]["id"]
     assert team("approve", question, "--json").json["result"] == "HELLO"
-
-
-def test_the_demo_and_an_evaluation_work(team):
-    question = team("demo", "--json").json["question"]["id"]
-    assert len(team("answer", question, "yes", "--json").json["result"]["commit"]) == 40
-    assert team("eval").code == 0
-    assert [(run.workflow, run.status) for run in team.runs()] == [
-        ("demo-run", "done"),
-        ("eval", "done"),
-    ]

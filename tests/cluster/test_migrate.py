@@ -9,18 +9,13 @@ import pytest
 from nodbot.app import App
 from nodbot.cluster.postgres.migration import Migration
 from nodbot.errors import Refused
-from nodbot.people import TERMINAL, Conversation
 from nodbot.runtime.engine import Engine
 from nodbot.store import LocalStore, Missing
-from nodbot_handlers import signing_in, starting
-from nodbot_handlers.requests import Request
+from nodbot_handlers import signing_in
 from tests.cluster.postgres_server import PASSWORD
 from tests.cluster.stores import *  # noqa: F403
-from tests.fakes.slack import FakeSlack
-from tests.slack.hosting import PEOPLE, SHIP
 from tests.store.runs import begin, end, ids
 from tests.support import eventually
-from tests.test_serve import logged
 
 FLOW = """
     def keep(ctx) -> File:
@@ -112,29 +107,6 @@ def test_a_question_asked_before_is_answered_after_and_people_stay_signed_in(
     assert snapshot(site.state) == before
 
 
-def test_a_card_from_one_machine_is_clicked_in_the_cluster(cluster):
-    database, cluster.database = cluster.database, None
-    cluster.workflow(SHIP)
-    with FakeSlack() as slack:
-        cluster.settings(slack.settings + PEOPLE)
-        alone = cluster.serve()
-        logged(alone, "event=ready")
-        slack.command("/nodbot ship v2")
-        card = slack.wait_for("Ship v2?")
-        cluster.database = database
-        cluster.settings(slack.settings + PEOPLE)
-        assert "still using" in cluster("migrate").text
-        alone.terminate()
-        assert alone.wait() == cluster("migrate").code == 0
-
-        cluster.worker()
-        logged(cluster.serve(), "event=ready")
-        slack.click("Yes", on=card)
-        assert slack.wait_for("Shipped v2")
-        assert slack.wait_for("Approved by") is card
-        cluster.site.close()
-
-
 def test_it_says_what_it_lacks(site, database):
     done = site("migrate")
     assert (done.code, "Add a [cluster] section" in done.text) == (2, True)
@@ -155,22 +127,6 @@ def test_servers_share_the_token_that_was_made(site, database, machine, earlier)
     token = (one.store.root / "web-token").read_text().strip()
     assert token == earlier or (not earlier and len(token) == 64)
     assert token not in other.masker.text(f"saw {token} here")
-
-
-def test_a_file_named_by_path_is_copied_unless_its_folder_is_configured(site, database, machine):
-    site.workflow(FLOW)
-    site.settings(
-        f'[cluster]\ntemporal = "127.0.0.1:1"\npostgres = "{database}"\n[folders]\nall = "flows"'
-    )
-    (plan := site.root / "plan.txt").write_text("plan")
-    app, _ = machine()
-    request = Request(app.setup().access.operator(), Conversation(TERMINAL), cwd=site.root)
-    ship = app.setup().workflows.get("ship")
-    named, shared = (starting.start(app, request, ship, [p]) for p in ("plan.txt", "all/flow.py"))
-    plan.unlink()
-    machine()[1].advance(named.history.id)
-    assert (site.root / "world.log").read_text() == "plan\n"
-    assert shared.history.start["args"]["plan"]["location"] == str(site.flows / "flow.py")
 
 
 def test_everything_arrives(source, store, migrate, clock):

@@ -8,7 +8,10 @@ from contextlib import closing
 
 import httpx
 
+from nodbot.people import Conversation
+from nodbot.runtime.outbox import Later, Outbox, Undelivered
 from nodbot_handlers import signing_in
+from nodbot_handlers.slack.backlog import Backlog
 from tests.fakes.http import Response
 from tests.fakes.slack import OPS_CHANNEL, FakeSlack
 from tests.fakes.wecom_robot import TEAM, FakeRobot
@@ -50,6 +53,7 @@ def test_each_tick_fires_once_and_each_message_is_sent_once(cluster):
         for server in servers:
             server.terminate()
         assert [server.wait() for server in servers] == [0, 0]
+        assert not any("another connection" in server.log.read_text() for server in servers)
 
 
 def test_the_other_server_takes_over_the_robot_and_the_debts(cluster):
@@ -123,6 +127,43 @@ def test_a_message_that_a_dead_server_was_sending_goes_out_from_another(cluster)
         dead.set()
         slack.wait_for("Ship it?")
         kill(second)
+
+
+def test_a_pause_that_one_server_is_asked_for_holds_for_the_other(cluster):
+    cluster.workflow(SHIP)
+    tries = []
+
+    class Busy:
+        def send(self, *post):
+            tries.append(self)
+            raise Undelivered("Too many requests", 300)
+
+    with cluster.app() as app:
+        mei, ship = app.setup().access.operator(), app.setup().workflows.for_run("ship")
+        run = app.engine.start(ship, {}, mei, Conversation("slack", OPS_CHANNEL)).history.id
+        for _ in range(2):
+            [error] = Outbox(app.engine, lambda kind: Busy()).flush(app.store.open(run), bool)
+    assert (len(tries), type(error), 0 < error.wait <= 300) == (1, Later, True)
+
+
+def test_a_request_that_a_dead_server_had_acknowledged_is_carried_out_by_another(cluster):
+    stall = """
+from nodbot_handlers.slack.listening import Inbox, Future
+
+if os.environ.get("STALL"):
+    Inbox._begin = lambda self, job: (Future(), False)
+"""
+    cluster.workflow(SHIP + stall)
+    with FakeSlack() as slack:
+        cluster.settings(slack.settings + PEOPLE)
+        stalled = cluster.serve(STALL="1")
+        assert slack.command("/ship").ack == {}
+        other = cluster.serve()
+        with cluster.app() as app:
+            assert (Backlog(app).left(), cluster.runs()) == ([], [])
+        kill(stalled)
+        assert [run.workflow for run in eventually(cluster.runs, 90)] == ["ship"]
+        kill(other)
 
 
 def test_a_page_on_one_server_shows_what_happened_through_the_other(cluster):

@@ -61,6 +61,16 @@ def test_a_run_waits_for_its_queue_and_says_so_once(cluster):
     assert "Did you mean dump?" in cluster("doctor").text
 
 
+def test_the_demo_and_an_evaluation_need_no_worker(cluster):
+    question = cluster("demo", "--json").json["question"]["id"]
+    assert len(cluster("answer", question, "yes", "--json").json["result"]["commit"]) == 40
+    assert cluster("eval").code == 0
+    assert [(run.workflow, run.status) for run in cluster.runs()] == [
+        ("demo-run", "done"),
+        ("eval", "done"),
+    ]
+
+
 def test_a_worker_with_other_settings_or_code_says_why_it_cannot_go_on(cluster, tmp_path):
     cluster.settings(cluster=QUEUES)
     cluster.workflow(WHERE)

@@ -10,19 +10,23 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import cache, partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nodbot import log
 from nodbot.cards import card_to_json
+from nodbot.cluster import copies
+from nodbot.definition import AnyWorkflow
 from nodbot.errors import NodbotError, ServiceError, UsageError, WorkflowError
 from nodbot.i18n import sentences, speaking, suggestion, t
+from nodbot.inputs import File
 from nodbot.network import Network, Note
-from nodbot.replay.history import Entry, History
+from nodbot.replay.history import Entry, History, Json
 from nodbot.runtime.engine import Engine
 from nodbot.runtime.pool import Pool
 from nodbot.runtime.setup import Setup
-from nodbot.settings.cluster import DEFAULT_QUEUE, ClusterSettings
-from nodbot.store import Busy, Conflict, Journal, Missing, Store, Unreadable
+from nodbot.settings.cluster import DEFAULT_QUEUE, ClusterSettings, queue_key
+from nodbot.store import Busy, Conflict, Journal, Missing, RunFiles, Store, Unreadable
 
 if TYPE_CHECKING:
     from nodbot.cluster.temporal import Temporal
@@ -30,7 +34,7 @@ if TYPE_CHECKING:
 MEND_EVERY = 10.0
 ABSENCE = 2.5  # a queue's workers may be away for this long, as when PostgreSQL restarts
 OUTAGE = 30.0  # how long a command follows a run that Temporal cannot be asked about
-_NOTICE = "nodbot:no-worker"
+_NOTICE, _SCHEDULE = "nodbot:no-worker", "schedule:"
 
 
 def trouble_key(run: str) -> str:
@@ -74,7 +78,46 @@ class ClusterEngine(Engine):
         return (self.setup().settings.cluster or self._settings).queues
 
     def queue_of(self, history: History) -> str:
-        return self.queues.get(history.workflow, DEFAULT_QUEUE)
+        """A schedule may have a queue of its own. The runs that its runs start do not share it."""
+        queues, schedule = self.queues, history.start.get("schedule")
+        own = schedule and queues.get(queue_key(f"{_SCHEDULE}{schedule['name']}"))
+        return own or queues.get(history.workflow, DEFAULT_QUEUE)
+
+    # Files
+
+    def files_of(self, history: History) -> RunFiles:
+        settings = self.setup().settings
+        checkouts = (repo.path for repo in settings.repos.values() if repo.path)
+        return copies.Copies(self.store.files, history, [*settings.folders.values(), *checkouts])
+
+    def _take_along(
+        self,
+        workflow: AnyWorkflow,
+        args: Json,
+        named: Sequence[File],
+        owner: str,
+        parent: History | None,
+    ) -> dict[str, Json]:
+        files, given = self.store.files, dict(copies.paths_in(args))
+        folders = [folder.resolve() for folder in self.setup().settings.folders.values()]
+        earlier = parent.start.get("copies", {}) if parent else {}
+        # The workers of one queue have the same folders.
+        stays = parent and self.queue_of(parent) == self.queues.get(workflow.name, DEFAULT_QUEUE)
+        made = {}
+        for path in dict.fromkeys([*(file.location for file in named), *(given.keys() & earlier)]):
+            configured = any(map(Path(path).is_relative_to, folders))
+            if parent and path in earlier and not copies.sees(path, earlier[path]):
+                self.store.expect_run(owner)
+                made[path] = files.hand_over(earlier[path], parent.start["files"], owner)
+            elif copies.can_copy(Path(path)) and (path in earlier or not (configured and stays)):
+                self.store.expect_run(owner)
+                made[path] = copies.make_copy(files, owner, Path(path), configured)
+        return {"copies": made} if made else {}
+
+    def _is_demo_here(self, history: History) -> bool:
+        """Its scratch repository is in this machine's own folder, where no worker may reach."""
+        paths = (Path(path) for path, _ in copies.paths_in(history.start["args"]))
+        return any(p.is_relative_to(self.store.root / "demo") and p.exists() for p in paths)
 
     # In place of driving
 
@@ -82,6 +125,8 @@ class ClusterEngine(Engine):
         """Hand the run to a worker, and follow its journal until it rests."""
         journal = self.store.open(run)
         history, length = journal.history, len(journal.history.entries)
+        if self._is_demo_here(history):
+            return super().advance(run, wait=wait)
         busy = not wait and run not in self._children and self.store.held(run, "drive")
         self._children.discard(run)
         if not history.ended:
@@ -101,7 +146,10 @@ class ClusterEngine(Engine):
 
     def set_going(self, run: str) -> None:
         journal = self.store.open(run)
-        if not journal.history.ended:
+        if self._is_demo_here(journal.history):
+            super().advance(run, wait=False)
+            self.store.tell([run])
+        elif not journal.history.ended:
             queue = self.queue_of(journal.history)
             self.temporal.wake(run, queue)
             if not self._staffed(queue):
@@ -176,7 +224,7 @@ class ClusterEngine(Engine):
         with suppress(Busy, Conflict), self.store.lock(run, "drive", wait=False):
             journal, now = self.store.open(run), self.clock()
             history = journal.history
-            if history.status != "running" and (history.due is None or history.due > now):
+            if history.status != "running" and run not in self.store.index.due(now):
                 return
             length, entries = len(history.entries), list[Entry]()
             if history.cancel and not history.slots:  # it has nothing to clean up
@@ -226,7 +274,9 @@ class ClusterEngine(Engine):
         return t("cluster.temporal", address=self._settings.temporal, name=client.namespace)
 
     def _check_queue(self, queue: str) -> str:
-        known = self.setup().workflows.workflows
+        setup = self.setup()
+        schedules = (queue_key(f"{_SCHEDULE}{name}") for name in setup.settings.schedules)
+        known = [*setup.workflows.workflows, *schedules]
         for name in (name for name, to in self.queues.items() if to == queue and name not in known):
             raise UsageError(t("doctor.no_such_workflow", name=name, hint=suggestion(name, known)))
         if not self.store.held("bot", f"queue-{queue}"):

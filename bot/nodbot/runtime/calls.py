@@ -102,7 +102,7 @@ def prepare(session: Session, step: Code[Any]) -> Callable[..., Any]:
     fn, args, kwargs = execution.detached(step.fn, step.args, step.kwargs)
     if replaced := session.engine.replaced:
         fn = replaced.get(step.name) or replaced.get(function_name(step.fn), fn)
-    return partial(execution.call, fn, args, kwargs, step.time_limit)
+    return partial(session.files.guarded, execution.call, fn, args, kwargs, step.time_limit)
 
 
 def storable(session: Session, task: Task, result: object) -> dict[str, Json]:

@@ -29,7 +29,8 @@ def finish(session: Session, outcome: Finish) -> None:
         return end(session, "cancelled", error=notes or None)
     if error is not None:
         status = "blocked" if isinstance(error, Blocked) else "failed"
-        return end(session, status, error=explain(error), **_where_to_retry(session, error))
+        why = session.files.explain(explain(error))
+        return end(session, status, error=why, **_where_to_retry(session, error))
     try:
         values.require_shallow(outcome.value)
         values.require_size(

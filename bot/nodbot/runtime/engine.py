@@ -11,7 +11,7 @@ from nodbot import arguments
 from nodbot.definition import AnyWorkflow
 from nodbot.errors import Refused, TooMany, UsageError, WorkflowError
 from nodbot.i18n import speaking, t
-from nodbot.inputs import Scope
+from nodbot.inputs import File, Scope
 from nodbot.people import API, MCP, SCHEDULE, TERMINAL, Conversation, Person, distinct
 from nodbot.replay.history import Entry, History, Json
 from nodbot.replay.report import status_word
@@ -19,7 +19,7 @@ from nodbot.runtime import judge, runner
 from nodbot.runtime.looking import Looking
 from nodbot.runtime.session import Session
 from nodbot.runtime.setup import Listener, Setup
-from nodbot.store import Conflict, Journal, Store
+from nodbot.store import Conflict, Journal, RunFiles, Store
 from nodbot.store.journal import Missing, Unreadable
 
 MOST_STARTS, WITHIN = 1000, 600.0
@@ -60,10 +60,12 @@ class Engine(Looking):
         parent: History | None = None,
         also: Sequence[Conversation] = (),
         notes: Mapping[str, Json] | None = None,
+        named: Sequence[File] = (),
     ) -> Journal:
         """Record a new run; or, if one has this `key`, give that. The caller has checked access.
 
         Its messages go to `conversation`, and `also` to these. `notes` join its first entry.
+        `named` are the files that it was given by path.
         """
         setup = self.setup()
         if secret := setup.masker.first_known(args):
@@ -79,9 +81,10 @@ class Engine(Looking):
             also = parent.audience
             inherited = {n: note for n, note in parent.start.items() if n in _INHERITED}
             notes = {**(notes or {}), **inherited}
+        notes = {**(notes or {}), **self._take_along(workflow, args, named, files, parent)}
         places = distinct([conversation, *also])
         if workflow.personal:
-            notes = {**(notes or {}), "personal": True}
+            notes["personal"] = True
         quiet = starter.unattended or workflow.personal
         headed = [] if quiet else [c for c in places if c.kind not in (TERMINAL, API, MCP)]
         journal, created = self.store.create({
@@ -99,7 +102,7 @@ class Engine(Looking):
             "lane": arguments.lane(workflow, args),
             "files": files,
             "parent": parent and parent.id,
-            **(notes or {}),
+            **notes,
         })  # fmt: skip
         if created:
             self.listener.recorded(journal)
@@ -268,6 +271,20 @@ class Engine(Looking):
     def checks(self) -> Iterator[tuple[str, Callable[[], str]]]:
         """For `doctor`, by name: each gives a few words, or raises."""
         return iter(())
+
+    def files_of(self, history: History) -> RunFiles:
+        return RunFiles(self.store.files)
+
+    def _take_along(
+        self,
+        workflow: AnyWorkflow,
+        args: Json,
+        named: Sequence[File],
+        owner: str,
+        parent: History | None,
+    ) -> dict[str, Json]:
+        """Keep what other machines need of a new run's files. Gives notes for its first entry."""
+        return {}
 
     # For the runner
 

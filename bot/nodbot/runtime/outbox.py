@@ -1,14 +1,15 @@
 """Delivers what the journal owes, in order, until it has arrived."""
 
-from collections.abc import Callable, Set
+import os
+from collections.abc import Callable, Iterator, Set
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from nodbot import log
 from nodbot.errors import ServiceError
 from nodbot.i18n import speaking, t
-from nodbot.inputs import locate_stored
-from nodbot.people import Conversation, Person
+from nodbot.people import TERMINAL, Conversation, Person
 from nodbot.replay.history import History, Json, Message
 from nodbot.runtime.engine import Engine
 from nodbot.runtime.posts import Post, post_for
@@ -52,7 +53,7 @@ class HasGroups(Protocol):
 
 class Outbox:
     def __init__(self, engine: Engine, channel: Callable[[str], Channel | None]) -> None:
-        self._engine, self._channel = engine, channel
+        self._engine, self._channel, self._name = engine, channel, os.urandom(4).hex()
         # Receipts that a full disk refused. Without them, each retry would post the message again.
         self._unrecorded: dict[tuple[str, str, Conversation], Json] = {}
 
@@ -68,24 +69,39 @@ class Outbox:
 
         if not owed():
             return []
-        token = locate_stored.set(self._engine.store.files.locate)
-        try:
-            with (
-                self._engine.store.lock(history.id, "send"),
-                speaking(history.language),
-                log.about(history.id),
-            ):
-                journal.refresh()
-                while batch := owed():
-                    for message, to in sorted(batch, key=lambda pair: _order(*pair)):
-                        try:
-                            while to not in failed and message.owed(to):
+        with (
+            self._engine.files_of(history).active(),
+            self._engine.store.lock(history.id, "send"),
+            speaking(history.language),
+            log.about(history.id),
+        ):
+            journal.refresh()
+            while batch := owed():
+                for message, to in sorted(batch, key=lambda pair: _order(*pair)):
+                    try:
+                        while to not in failed and message.owed(to):
+                            with self._in_step_with_others(to):
                                 self._send(journal, message, to)
-                        except Undelivered as error:
-                            failed[to] = error
-        finally:
-            locate_stored.reset(token)
+                    except Undelivered as error:
+                        failed[to] = error
         return list(failed.values())
+
+    @contextmanager
+    def _in_step_with_others(self, to: Conversation) -> Iterator[None]:
+        """A pause that one server is asked for holds for all. Each channel knows only its own."""
+        store, clock = self._engine.store, self._engine.clock
+        if not store.spans_machines or to.kind == TERMINAL:
+            yield
+            return
+        pause = store.memory.get(key := f"nodbot:pause:{to.kind}:{to.id}")
+        if pause and pause["by"] != self._name:
+            raise Later(t("cluster.held_back"), pause["until"] - clock())
+        try:
+            yield
+        except Undelivered as error:
+            if error.wait and not isinstance(error, Later):
+                store.memory.set(key, {"by": self._name, "until": clock() + error.wait}, error.wait)
+            raise
 
     def _send(self, journal: Journal, message: Message, to: Conversation) -> None:
         history, version = journal.history, message.version

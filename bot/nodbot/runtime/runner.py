@@ -163,6 +163,7 @@ def _start(session: Session, task: Task, step: Start) -> None:
         args = arguments.bind(workflow, step.args, step.kwargs, scope)
         key = own if step.key is None else f"workflow:{workflow.name}:{step.key}"
         starter, notes = step._starter or history.starter, {"quiet": True} if step._quiet else None
+        session.journal.confirm()  # after a pause, the run may have been cancelled elsewhere
         child = engine.start(
             workflow,
             args,
@@ -171,6 +172,7 @@ def _start(session: Session, task: Task, step: Start) -> None:
             key=key,
             parent=history,
             notes=notes,
+            named=scope.named,
             command=arguments.as_typed(workflow.name, step.args, step.kwargs),
         )
     except StoreError:

@@ -22,7 +22,7 @@ from nodbot.context import Context
 from nodbot.definition import AnyWorkflow, Workflow
 from nodbot.errors import NodbotError, NotDone, Overflow, WorkflowError
 from nodbot.i18n import shortened, speaking, t
-from nodbot.inputs import File, locate_stored
+from nodbot.inputs import File
 from nodbot.people import distinct
 from nodbot.replay.history import Entry, Json
 from nodbot.replay.replayer import Differ, Next, Replay, Task
@@ -66,6 +66,7 @@ class Session:
             stand_in(name, error) if error else self.setup.workflows.for_history(self.history)
         )
         self.seen = len(self.history.entries)  # the length at which the last decision was made
+        self.files = engine.files_of(self.history)
         self._dry, self._fresh = dry, True
         self._names: dict[str, str] = {}  # steps' names, masked once
         context, args = Context(self), self.history.start["args"]
@@ -75,13 +76,12 @@ class Session:
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        token = locate_stored.set(self.store.files.locate)
-        try:
-            with speaking(self.history.language), log.about(self.history.id):
-                yield
-        finally:
-            self.replay.close()
-            locate_stored.reset(token)
+        with self.files.active():
+            try:
+                with speaking(self.history.language), log.about(self.history.id):
+                    yield
+            finally:
+                self.replay.close()
 
     def next(self) -> Next:
         """What has to happen now. Decisions about it hold only while the journal stays as it is."""

@@ -35,6 +35,11 @@ def _queue(name: str) -> str:
     return name
 
 
+def queue_key(name: str) -> str:
+    """A workflow's name, or "schedule:NAME", as `queues` has it."""
+    return name.strip().replace("_", "-").casefold()
+
+
 class ClusterSettings(Table):
     temporal: Annotated[str, AfterValidator(_temporal)]
     namespace: str = "default"
@@ -42,12 +47,12 @@ class ClusterSettings(Table):
     cert_file: LocalPath | None = None
     key_file: LocalPath | None = None
     postgres: SecretStr
-    queues: dict[str, Annotated[str, Word, AfterValidator(_queue)]] = {}  # by workflow
+    queues: dict[str, Annotated[str, Word, AfterValidator(_queue)]] = {}
 
     @field_validator("queues")
     @classmethod
     def _by_command_name(cls, table: dict[str, str]) -> dict[str, str]:
-        return {name.strip().replace("_", "-").casefold(): value for name, value in table.items()}
+        return {queue_key(name): value for name, value in table.items()}
 
     @model_validator(mode="after")
     def _key_has_certificate(self) -> Self:

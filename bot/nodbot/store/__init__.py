@@ -1,7 +1,7 @@
 """Where runs are kept. `local` does it for one machine, and `nodbot.cluster` for many."""
 
 from nodbot.store.disk import Busy
-from nodbot.store.files import Files
+from nodbot.store.files import Files, RunFiles
 from nodbot.store.index import Index, Row
 from nodbot.store.journal import Conflict, Deposed, Journal, Missing, Unreadable
 from nodbot.store.local import LocalStore
@@ -19,6 +19,7 @@ __all__ = [
     "Memory",
     "Missing",
     "Row",
+    "RunFiles",
     "Store",
     "Unreadable",
 ]

@@ -4,14 +4,17 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from nodbot.inputs import File
+from nodbot.inputs import File, locate_stored
 from nodbot.masking import map_texts
 from nodbot.store import disk
+
+T = TypeVar("T")
 
 
 class Files:
@@ -41,10 +44,6 @@ class Files:
             disk.sync_folder(incoming.parent)
             self._written(self._place(location))
         return File(name, location)
-
-    def adopt(self, owner: str, file: File) -> File:
-        """A file of this machine, in a form that whoever drives the run can read."""
-        return file
 
     def hand_over(self, data: Any, owner: str, heir: str) -> Any:
         """The same JSON, with a copy for `heir` of each of `owner`'s files: it may outlive them."""
@@ -80,3 +79,30 @@ class Files:
 
     def delete(self, owner: str) -> None:
         shutil.rmtree(self._folder / owner, ignore_errors=True)
+
+
+class RunFiles:
+    """Where this machine finds the files of one run. A single machine has them all."""
+
+    def __init__(self, files: Files) -> None:
+        self._files = files
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Meanwhile, `File.path` works."""
+        token = locate_stored.set(self.locate)
+        try:
+            yield
+        finally:
+            locate_stored.reset(token)
+
+    def locate(self, location: str) -> Path:
+        return Path(location) if Path(location).is_absolute() else self._files.locate(location)
+
+    def guarded(self, work: Callable[..., T], *args: Any) -> T:
+        """Do a step's work. It fails if it has changed what only stands in for a file."""
+        return work(*args)
+
+    def explain(self, error: str) -> str:
+        """A failed run's error, and what this machine lacks that may have caused it."""
+        return error

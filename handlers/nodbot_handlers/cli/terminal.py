@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 
 from nodbot.errors import NodbotError, StoreError
 from nodbot.i18n import speaking, t
-from nodbot.inputs import locate_stored
 from nodbot.people import NO_TERMINAL, SERVER, TERMINAL, Conversation
 from nodbot.replay.history import History, Json, Question
 from nodbot.replay.report import report
@@ -215,9 +214,8 @@ class Terminal(Listener):
     def show_question(self, history: History, question: Question) -> posts.Post:
         post = posts.question_post(history, question, self.app.setup())
         if question.id not in self._shown:
-            token = locate_stored.set(self.app.store.files.locate)
-            self.send(post, self.conversation, None, None)
-            locate_stored.reset(token)
+            with self.engine.files_of(history).active():
+                self.send(post, self.conversation, None, None)
         return post
 
     def _ask(self, history: History, question: Question) -> bool:

@@ -14,14 +14,12 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import IO
 
 from nodbot.cluster.postgres.database import Database
-from nodbot.errors import StoreError, UsageError
-from nodbot.i18n import phrase, t
-from nodbot.inputs import File
+from nodbot.errors import StoreError
+from nodbot.i18n import t
 from nodbot.store import Files, disk
 
 CHUNK = 2**20
@@ -51,14 +49,6 @@ class PostgresFiles(Files):
     def __init__(self, db: Database, root: Path) -> None:
         super().__init__(root)
         self._db, self._swept = db, 0.0
-
-    def adopt(self, owner: str, file: File) -> File:
-        try:
-            with file.path.open("rb") as source:
-                return self.save(owner, file.name, iter(partial(source.read, CHUNK), b""))
-        except OSError as error:
-            why = phrase(error.strerror)
-            raise UsageError(t("postgres.uncopied", path=file.path, error=why)) from None
 
     def locate(self, location: str) -> Path:
         path = self._place(location)

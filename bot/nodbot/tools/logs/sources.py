@@ -60,6 +60,8 @@ class Source:
             raise UsageError(t("logs.closed", name=text[:200]))
         root = scope.settings.folders.get(parts[0])
         fence = str(root.resolve()) if root and path.is_relative_to(root.resolve()) else ""
+        if not fence:  # a configured folder's logs are read where they grow
+            scope.named.append(File(text, str(path)))
         return cls(text, str(path), pattern, fence)
 
     @property

@@ -5,7 +5,6 @@ from urllib.parse import quote
 from starlette.responses import Response
 
 from nodbot.i18n import t
-from nodbot.inputs import locate_stored
 from nodbot.replay.history import History
 from nodbot.runtime.posts import post_for
 from nodbot_handlers import outgoing
@@ -36,13 +35,11 @@ def attachment(look: Look) -> Response:
     source, most = sources[part], LARGEST_UPLOAD_MB * outgoing.MB
     if isinstance(source.content, str):
         return _saved(source.name, look.masker.text(source.content).encode(errors="replace"))
-    token = locate_stored.set(look.app.store.files.locate)
     try:
-        size, data = source.read(most, look.masker.text)
+        with look.engine.files_of(history).active():
+            size, data = source.read(most, look.masker.text)
     except OSError:
         raise Rejection(404, t("page.file_gone", name=source.name)) from None
-    finally:
-        locate_stored.reset(token)
     if size > most:
         raise Rejection(409, t("page.file_too_large", name=source.name, limit=LARGEST_UPLOAD_MB))
     return _saved(source.name, data)
