@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import socket
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -201,11 +202,17 @@ class Scope:
         if self.person.operator and (name not in folders or self._path(text).exists()):
             return self._path(text)
         if name in folders:
-            root = folders[name].resolve()
+            if not (root := folders[name].resolve()).is_dir():
+                raise UsageError(not_here(name))
             path = self._path(str(root / rest))
             if path.is_relative_to(root):
                 return path
         raise Refused(t("input.outside", known=_listed(folders)))
+
+
+def not_here(folder: object) -> str:
+    """For one that the settings name, which another machine may well have."""
+    return t("input.not_here", path=folder, host=socket.gethostname())
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -10,6 +10,7 @@ import pytest
 
 from nodbot.app import App
 from nodbot.cluster import copies
+from nodbot.errors import UsageError
 from nodbot.people import TERMINAL, Conversation
 from nodbot.runtime.engine import Engine
 from nodbot_handlers import starting
@@ -134,6 +135,28 @@ def test_a_worker_that_lacks_a_path_names_itself_and_the_fix(world, monkeypatch)
         error = world.drive(run).end["error"]
         assert f"worker {socket.gethostname()}, which cannot see {world.here / name}." in error
         assert "[cluster.queues]" in error
+
+
+def test_a_contract_finds_the_file_beside_it_or_says_which_worker_cannot(world):
+    (sub := world.here / "sub").mkdir()
+    (sub / "menu.yaml").write_text("a: 1\n")
+    (sub / "i.yaml").write_text(
+        "template: change-setting\nparams: {file: menu.yaml, key: a, value: 2}"
+    )
+    assert world.drive(world.start("contract", "sub/i.yaml")).question
+    run = world.start("change-setting", "sub/menu.yaml", "b", "3")
+    world.leave()
+    assert f"cannot see {sub / 'menu.yaml'}." in world.drive(run).end["error"]
+
+
+def test_a_machine_that_lacks_a_configured_folder_is_never_taken_for_a_quiet_log(world):
+    world.settings('[folders]\napp = "here/app"\n[schedules.log]\nrun = "logs app"\nevery = "1m"')
+    (world.here / "app").mkdir()
+    run = Schedule(world.app, world.app.setup(), "log").start(0, None)
+    world.leave()
+    assert f"worker {socket.gethostname()}, which cannot see" in world.drive(run).end["error"]
+    with pytest.raises(UsageError, match=f"no folder app on {socket.gethostname()}"):
+        world.start("dump", "app")
 
 
 def test_a_watched_folders_dumps_go_to_the_queue_that_reads_them(world):

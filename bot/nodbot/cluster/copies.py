@@ -5,6 +5,7 @@ as a single machine would. Any other reads the copy, and a step that changes the
 """
 
 import os
+import re
 import shutil
 import socket
 import sys
@@ -22,6 +23,7 @@ from nodbot.store import Files, RunFiles, disk
 
 T = TypeVar("T")
 LARGEST = 2**30  # a larger file stays a path
+_PATH = re.compile(r"(?<![\w:/.~-])(/[\w.-]+)(?:/[\w.-]*\w)+")
 
 
 def make_copy(files: Files, owner: str, path: Path, configured: bool) -> Json:
@@ -153,6 +155,8 @@ class Copies(RunFiles):
     def explain(self, error: str) -> str:
         history, host = self._history, socket.gethostname()
         named = {str(path): path.name for path in self._configured if str(path) in error}
+        # The top folder tells a path from the end of a URL.
+        named |= {m[0]: m[0] for m in _PATH.finditer(error) if os.path.lexists(m[1])}
         named |= dict(paths_in(history.start["args"]))
         copies = history.start.get("copies", {})
         absent = [path for path in named if path not in copies and not os.path.lexists(path)]

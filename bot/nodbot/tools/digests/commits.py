@@ -9,7 +9,7 @@ from math import ceil
 from pathlib import Path
 
 from nodbot.errors import ServiceError
-from nodbot.i18n import t
+from nodbot.inputs import not_here
 from nodbot.textfiles import decode
 from nodbot.tools.box import Toolbox
 from nodbot.tools.digests.items import Item, Landed, Listing, listing, local
@@ -20,7 +20,7 @@ from nodbot.tools.git import GitError, commit_id, git
 def read_commits(tools: Toolbox, source: Source, end: datetime, zone: str | None) -> Landed:
     path = source.repo.path
     if path is None or not path.is_dir():
-        raise ServiceError(t("input.no_folder", path=path))
+        raise ServiceError(not_here(path))
     if not (head := commit_id(path, "HEAD")) or not (last := _before(path, head, end)):
         return Landed(Listing(), source.head)
     if source.head and _contains(path, source.head, last):  # the branch is where it was, or behind

@@ -115,7 +115,8 @@ def read_logs(
     notes = [mask(_printable(note)) for note in opener.notes]
     if len(notes) > MOST_NOTES:
         notes[MOST_NOTES:] = [t("logs.more_notes", count=len(notes) - MOST_NOTES)]
-    if not (streams or follower):
+    absent = not files and not all(source.path.exists() for source in named)
+    if not streams and (absent or not follower):  # a schedule may find nothing new
         raise Refused("\n".join(notes) or t("logs.empty", name=mask(named[0].name)))
     if labels:
         _write(labels.path, miner.labels())
