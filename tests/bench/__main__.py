@@ -1,4 +1,4 @@
-"""`python -m tests.bench [PART…]` prints the figures of one run, and exits 1 if a target is missed."""
+"""`python -m tests.bench [PART…]` prints one run's figures, and exits 1 if a target is missed."""
 
 import importlib.util
 import os
