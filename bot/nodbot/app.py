@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Mapping, Set
 from contextlib import closing, suppress
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,11 +24,11 @@ from nodbot.runtime.outbox import Channel, HasGroups, Outbox
 from nodbot.runtime.setup import Setup
 from nodbot.settings import Settings, state_folder
 from nodbot.settings.web import MADE_TOKEN, SHARED_TOKEN
-from nodbot.store import LocalStore, Store, disk
+from nodbot.store import Store, disk
+from nodbot.stores import cluster_store, open_store
 from nodbot.tools.box import Toolbox
 
 if TYPE_CHECKING:
-    from nodbot.cluster.postgres import PostgresStore
     from nodbot.cluster.postgres.migration import Migration
 
 # Makes a platform's channel, or gives None when the settings have no section for it.
@@ -49,17 +48,6 @@ def _with_made_token(found: Settings, state: Path) -> Settings:
             web = found.web.model_copy(update={"token": SecretStr(token)})
             return found.model_copy(update={"web": web})
     return found
-
-
-def cluster_store(found: Settings, report: Callable[[str], None]) -> "PostgresStore":
-    """Its cache is a folder of its own, so that the state of before a migration stays as it is."""
-    assert found.cluster
-    if not (find_spec("psycopg") and find_spec("temporalio")):
-        raise SettingsError(t("postgres.needs_extra"))
-    from nodbot.cluster.postgres import PostgresStore
-
-    address = found.cluster.postgres.get_secret_value()
-    return PostgresStore(address, state_folder(found) / "cluster", time.time, report)
 
 
 def migrate(found: Settings, report: Callable[[str], None]) -> "Migration":
@@ -120,14 +108,13 @@ class App:
         self._token_stamp = loader.stamp_files([self._state / MADE_TOKEN])
         self._adopt()
         self._loaded: tuple[Settings, loader.Stamp, Setup] | None = None
-        self.engine = self._make_engine()
-        self.store: Store = self.engine.store
+        self.store = open_store(self.settings, self.report)
+        self.engine = self._make_engine(self.store)
         self.outbox = Outbox(self.engine, self.channel)
 
-    def _make_engine(self) -> Engine:
+    def _make_engine(self, store: Store) -> Engine:
         if not (cluster := self.settings.cluster):
-            return Engine(LocalStore(self._state, time.time, self.report), self.setup, time.time)
-        store = cluster_store(self.settings, self.report)
+            return Engine(store, self.setup, time.time)
         from nodbot.cluster.engine import ClusterEngine
 
         self._state = store.root

@@ -8,13 +8,13 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path, PureWindowsPath
-from tempfile import TemporaryDirectory
 
 from nodbot import programs
 from nodbot.errors import ServiceError
 from nodbot.i18n import phrase, t
 from nodbot.masking import MASK
 from nodbot.settings.repos import CheckSettings
+from nodbot.temporary import private_folder
 from nodbot.tools import screening
 from nodbot.tools.box import Toolbox
 from nodbot.tools.diffs import LARGEST, FileDiff
@@ -52,8 +52,7 @@ def run(
         if not read:
             problems.append(t("rules.needs_files", rule=name))
             continue
-        with TemporaryDirectory(prefix="nodbot-", ignore_cleanup_errors=True) as scratch:
-            folder = Path(scratch).resolve()
+        with private_folder() as folder:
             given = {f.path: f for f in wanted[:MOST_FILES] if _copy(f.path, read, folder)}
             if left := [file.path for file in wanted if file.path not in given]:
                 problems.append(t("rules.left_out", rule=name, count=len(left), path=left[0]))

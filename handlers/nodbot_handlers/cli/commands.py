@@ -188,6 +188,10 @@ def runs(
 ) -> None:
     if limit is not None and limit < 1:
         raise UsageError(t("usage.limit"))
+    if ctx.obj.json and not words:
+        from nodbot_handlers.cli import listing
+
+        _exit(listing.every_run(ctx.obj, limit))
     _exit(_terminal(ctx).list_runs(words or [], limit))
 
 

@@ -1,6 +1,5 @@
 """The terminal as a place to run workflows: it drives runs, shows their messages, and asks."""
 
-import itertools
 import os
 import time
 from collections.abc import Sequence
@@ -20,6 +19,7 @@ from nodbot.runtime.setup import Listener
 from nodbot.store import Journal
 from nodbot.store.disk import Busy
 from nodbot_handlers import pasting, platforms, replies, words
+from nodbot_handlers.cli import listing
 from nodbot_handlers.cli.output import BAD_USAGE, DONE, FAILED, WAITING, Options
 from nodbot_handlers.router import Reply, Request, Router
 
@@ -115,21 +115,14 @@ class Terminal(Listener):
         workflow, status = replies.filters(
             self.engine, [words.ALIASES.get(word, words.keyword(word)) for word in filters]
         )
-        if not self.options.json:
-            with speaking(self.app.settings.language):
-                return self.tell(
-                    Reply(
-                        replies.runs(
-                            self.engine, self.request.person, workflow, status, limit or 20
-                        )
-                    )
-                )
-        found = self.app.store.histories(workflow=workflow, status=status)
-        self.options.emit([report(h, steps=False) for h in itertools.islice(found, limit or 1000)])
-        if next(found, None):
-            self.options.complain(t("terminal.more_runs"))
-        self._warn()
-        return DONE
+        if self.options.json:
+            found = self.app.store.histories(workflow=workflow, status=status)
+            listing.emit(self.options, found, limit)
+            self._warn()
+            return DONE
+        with speaking(self.app.settings.language):
+            card = replies.runs(self.engine, self.request.person, workflow, status, limit or 20)
+            return self.tell(Reply(card))
 
     # Driving
 
