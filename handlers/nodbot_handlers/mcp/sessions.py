@@ -6,12 +6,13 @@ from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from nodbot.app import App
 from nodbot.people import Person
 from nodbot_handlers.mcp import protocol
 from nodbot_handlers.mcp.desk import Caller, Desk
+from nodbot_handlers.mcp.stdio import LARGEST
 
 _CALLER = "nodbot.caller"
 
@@ -20,7 +21,9 @@ class Sessions:
     """They last until the server is `stopping`."""
 
     def __init__(self, app: App, stopping: asyncio.Event) -> None:
-        self._manager = StreamableHTTPSessionManager(protocol.server(Desk(app), _caller))
+        self._manager = StreamableHTTPSessionManager(
+            protocol.server(Desk(app), _caller), max_request_body_size=LARGEST
+        )
         self._ready = asyncio.Event()
         self._task = asyncio.create_task(self._keep(stopping))
 
@@ -49,4 +52,10 @@ class _Passed(Response):
         # With a user, the SDK keeps a session, and so its dialogues, to whoever opened it.
         user = AuthenticatedUser(AccessToken(token="", client_id=self._person.id, scopes=[]))
         known = {"user": user, _CALLER: Caller(self._person)}
-        await self._manager.handle_request({**scope, **known}, receive, send)
+
+        async def closing(message: Message) -> None:
+            if message.get("status") == 413:  # or the rest of the body is read, and may never end
+                message["headers"] = [*message["headers"], (b"connection", b"close")]
+            await send(message)
+
+        await self._manager.handle_request({**scope, **known}, receive, closing)

@@ -19,7 +19,7 @@ from nodbot_handlers import serve
 from nodbot_handlers.cli.output import Options
 from nodbot_handlers.mcp.desk import Caller, Desk
 
-LARGEST = 4 * 2**20  # as the SDK has it over HTTP
+LARGEST = 4 * 2**20  # of one message, over HTTP too
 
 
 class _Lines(io.TextIOWrapper):

@@ -11,6 +11,7 @@ from starlette.datastructures import QueryParams, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
+from nodbot import nesting
 from nodbot.i18n import phrase, t
 from nodbot.people import Person
 from nodbot.replay.history import Json
@@ -46,9 +47,10 @@ class Visit:
     def json(self) -> Json:
         """The body, whatever its Content-Type says. An empty one is `{}`."""
         try:
-            found = json.loads(decode(self.body).strip() or "{}")
+            found = nesting.from_json(decode(self.body).strip() or "{}")
+            nesting.check(found)
             json.dumps(found, ensure_ascii=False, allow_nan=False).encode()  # as it will be stored
-        except (ValueError, RecursionError) as error:
+        except ValueError as error:
             raise Rejection(400, t("web.not_json", error=phrase(error))) from None
         return found
 

@@ -41,6 +41,8 @@ def parse(text: str) -> Address:
     """Raises `Refused`."""
     import httpx
 
+    if len(text) > LONGEST:
+        raise Refused(t("limits.long_address", limit=LONGEST))
     with suppress(httpx.InvalidURL, ValueError):
         url = httpx.URL(text.strip())
         if url.userinfo:

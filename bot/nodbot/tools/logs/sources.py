@@ -88,10 +88,10 @@ def find(sources: Iterable[Source], note: Callable[[str], None], *, rotated: boo
     """Each file once, oldest first. With `rotated`, a file brings those that it was rotated to."""
     found: dict[Path, Found] = {}
     for source in sources:
-        listed = list(islice(_listed(source, note, rotated), MOST_LISTED))
+        listed = list(islice(_listed(source, note, rotated), MOST_LISTED + 1))
         if not listed:
             note(t("logs.no_files", name=source.name))
-        if len(listed) == MOST_LISTED:
+        if len(listed) > MOST_LISTED:
             note(t("logs.too_many_listed", name=source.name, limit=MOST_LISTED))
         for name, path in listed:
             try:
