@@ -270,6 +270,14 @@ def test_pausing_the_watch_pauses_its_hooks(team):
     assert team.hook(team.forge.open_mr(), "open") == "The watch is paused."
 
 
+def test_a_hook_past_its_rate_is_told_so_and_not_turned_off(team, monkeypatch):
+    monkeypatch.setattr("nodbot.runtime.engine.MOST_STARTS", 1)
+    team.configure("")
+    taken = team.deliver(*(first := team.forge.open_mr().delivery("open")))
+    assert "which is the limit" in team.hook(team.forge.open_mr(), "open")
+    assert team.deliver(*first) == taken
+
+
 def test_a_hook_that_comes_before_the_list_shows_its_commit_waits_for_it(team):
     team.configure("")
     mr = team.forge.open_mr()

@@ -7,6 +7,7 @@ from functools import partial
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
+from nodbot import log
 from nodbot.app import App
 from nodbot.errors import NodbotError, TooMany
 from nodbot.i18n import t
@@ -74,7 +75,8 @@ def _start(app: App, repo: str, forge: str, event: Event) -> str:
     try:
         journal = starting.start(app, request, setup.workflows.for_run("watch-hook"), given, to)
     except TooMany as error:
-        raise Rejection(200, str(error)) from None
+        log.get().warning(str(error))
+        return str(error)
     return t("watch.hook_taken", run=journal.history.id)
 
 
