@@ -83,10 +83,14 @@ def test_files_of_a_damaged_journal_stay_for_whoever_restores_it(app, monkeypatc
     assert stored(app, monkeypatch, 61) == stored(app, monkeypatch, 122) == ["kept.bin"]
 
 
-def test_private_folder_goes_when_it_is_left():
+def test_private_folder_is_gone_before_its_watcher(monkeypatch):
+    kill, there = subprocess.Popen.kill, []
+    monkeypatch.setattr(
+        subprocess.Popen, "kill", lambda p: (there.append(folder.exists()), kill(p))
+    )
     with private_folder() as folder:
         (folder / "core").write_text("private")
-    assert not folder.exists()
+    assert there == [False]
 
 
 def test_private_folder_goes_when_the_process_is_killed():

@@ -26,4 +26,5 @@ def private_folder() -> Iterator[Path]:
                 start_new_session=True,
             )
             stack.callback(stack.enter_context(watcher).kill)
+            stack.callback(folder.cleanup)  # first, while it is still watched
         yield path
