@@ -35,7 +35,7 @@ def was_done(deed: str) -> str:
 def hold(gate: str) -> int:
     Path(f"{gate}.{os.getpid()}.reached").touch()
     while not Path(gate).exists():
-        time.sleep(0.02)
+        time.sleep(0.1)
     return os.getpid()
 
 def held_deed(deed: str) -> str:

@@ -160,8 +160,6 @@ class Copies(RunFiles):
         named |= dict(paths_in(history.start["args"]))
         copies = history.start.get("copies", {})
         absent = [path for path in named if path not in copies and not os.path.lexists(path)]
-        # Whoever named a file outside [folders] may have counted on the files beside it.
-        absent += [copy["path"] for copy in self._unseen.values() if not copy["configured"]]
         if not absent or "[cluster.queues]" in error:
             return error
         names = series(p if history.starter.operator else named.get(p, p) for p in absent[:3])
