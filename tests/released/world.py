@@ -16,6 +16,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import nodbot.app
+import nodbot.stores
 from nodbot.people import Conversation
 from nodbot.runtime.scheduler import Scheduler
 from nodbot.store import disk
@@ -98,7 +99,8 @@ class World(ExitStack):
         self.github.open_mr(files={"pay.py": BUGS[0]}, iid=1)
 
         behind = time.time() - MADE.timestamp() - later
-        monkeypatch.setattr(nodbot.app, "time", SimpleNamespace(time=lambda: time.time() - behind))
+        for module in (nodbot.app, nodbot.stores):
+            monkeypatch.setattr(module, "time", SimpleNamespace(time=lambda: time.time() - behind))
         for name, value in {
             "LOGNAME": "operator",
             "PROXY_URL": self.proxy.url,
