@@ -452,7 +452,7 @@ def question():
 
 
 def memory():
-    for made in (lambda: "x" * MB, lambda: nested(DEEP)):
+    for made in (lambda: "x" * MB, lambda: nested(101), lambda: nested(DEEP)):
         yield said(Harness()._engine.store.memory.set, "key", made())
 
 

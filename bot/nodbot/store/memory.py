@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from nodbot import nesting
 from nodbot.errors import WorkflowError
 from nodbot.i18n import t
 
@@ -72,12 +73,15 @@ class Memory(ABC):
 
     def _write(self, name: str, key: str, value: Any, lifetime: float | None) -> None:
         try:
+            nesting.check(value)
             text = json.dumps(value, allow_nan=False)
             fits = len(text) <= LARGEST and json.loads(text) == value
         except (TypeError, ValueError, RecursionError):
             fits = False
         if not fits:
-            raise WorkflowError(t("store.memory_value", name=key))
+            raise WorkflowError(
+                t("store.memory_value", name=key, limit=LARGEST >> 20, deep=nesting.DEEPEST)
+            )
         expires = None if lifetime is None else self._clock() + lifetime
         self._put(name, {"key": key, "value": value, "expires": expires})
 
