@@ -49,7 +49,7 @@ def test_the_example_changes_one_key_and_says_why_git_is_skipped(office):
 
 def test_in_a_checkout_the_change_is_committed_and_tagged(office, git):
     run = office.contract()
-    assert f"name=change/{run.id}" in run.question.details
+    assert f"name=change/{run.id} commit=<from sync>" in run.question.details
     run.answer("yes")
     assert git.git("show", f"change/{run.id}:menu.yaml") + "\n" == HIDDEN
     assert "Approved-by: tester" in git.git("log", "-1")
@@ -102,7 +102,7 @@ def test_a_target_that_changed_after_its_preview_is_asked_about_again(office, ad
     if kind == "grant":  # someone else has made the very change
         assert (run.result["outcome"], run.result["approvers"]) == ("unchanged", [])
         return
-    assert run.question.id != first and '-"hidden"' in run.question.card.diff
+    assert run.question.id != first and "-hidden" in run.question.card.diff.replace('"', "")
     assert "changed after the last preview" in run.question.details
     with pytest.raises(Refused):
         run.answer("yes", question=first)
@@ -257,7 +257,7 @@ def test_a_number_that_may_be_text_is_not_guessed_at(office):
 
 def test_a_value_cannot_hide_on_the_card(office):
     run = office.start("change-setting", "menu.yaml", "admin.title", "Ad\u202emin\n+x")
-    assert run.question.card.diff == '-"Admin"\n+"Ad\\u202emin\\n+x"\n'
+    assert run.question.card.diff == '-Admin\n+"Ad\\u202emin\\n+x"\n'
 
 
 def test_a_file_is_looked_for_beside_the_instance_and_then_here(office):

@@ -140,11 +140,11 @@ def test_on_slack_a_lead_is_asked_again_about_a_value_that_moved(site, monkeypat
         try:
             bot("", settings=slack.PEOPLE + PLACES + policy)
             fake.mention("change-setting site/menu.yaml admin.title “R&amp;D”")
-            fake.wait_for('from "Admin" to "R&D"?')
+            fake.wait_for('from Admin to "R&D"?')
             assert "is for leads" in fake.click("Yes").reply
             menu.write_text(MENU.replace("Admin", "Staff"))
             fake.click("Yes", LEAD)
-            fake.wait_for('from "Staff" to "R&D"?')
+            fake.wait_for('from Staff to "R&D"?')
             fake.click("Yes", LEAD)
             assert fake.wait_for("tag (skipped)").buttons == ["Revert"]
         finally:

@@ -303,6 +303,112 @@ def test_after_any_edits_another_parser_sees_just_those(name, text, oracle, seed
         wander(name, text, oracle, seed, 10)
 
 
+SPELT = {
+    "f.yaml": """\
+python: 3.10
+restart: no  # c
+mode:   0644
+sizes: [1_000, 1e3, 0x1F, +1, ~, 'it''s', "\\u00e9" , { }]
+day: 2024-01-02
+none:
+base: &base {x: 1.50}
+merged:
+  <<: *base
+alias: *base
+folded: >-  # c
+  one
+  two
+
+kept: |+
+    text
+
+list:  # c
+-   'a'   # first
+-   b: On
+-
+""",
+    "f.json": '{"a" : 1.10, "b":[1E3,-0.0, "\\u00e9\\/" ,{ }],\n\t"c": { // c\n\t\t"d": [ ],},}',
+    "f.toml": """\
+a = [0o644, 1_000, 1e3, +1.50, 0xFF, 'x', "\\u00e9", 07:32:00, inf, { }]
+b.c = 1979-05-27 07:32:00Z
+d = \"\"\"\\
+  one\"\"\"  # c
+[e.f]
+g = {h='i',j.k=[ ]}""",
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "plain", "seeds"),
+    [("f.yaml", YML, 40), ("f.json", JSN, 100), ("f.toml", TML, 100)],
+    ids=["yaml", "json", "toml"],
+)
+def test_a_change_and_its_revert_give_back_the_same_bytes(name, plain, seeds):
+    """Also when a line has been put above it meanwhile."""
+    reverted, line = 0, "// new\n" if name == "f.json" else "# new\n"
+    for seed in range(seeds):
+        rng = random.Random(seed)
+        mark, encoding, end = rng.choice(SAVED)
+        text = rng.choice([plain, SPELT[name], SPELT[name]]).replace("\n", end)
+        before = Document(name, mark + text.encode(encoding))
+        key = keys.spell(any_route(rng, before.data))
+        try:
+            after = before.changed(key, State(True, any_value(rng, name != "f.toml")))
+        except DocumentError:
+            continue
+        above = mark + rng.choice(["", line.replace("\n", end)]).encode(encoding)
+        later = Document(name, above + after.raw.removeprefix(mark))
+        back = later.changed(key, before.get(key), patch=after.undo(before, key))
+        assert back.raw == above + before.raw.removeprefix(mark), (seed, key)
+        assert after.identity(key) == before.identity(key), (seed, key)
+        reverted += 1
+    assert reverted > seeds * 0.7
+
+
+@pytest.mark.parametrize(
+    ("text", "item", "held"),
+    [("a:\n- 'x' # c\n- y\n", "x", False), ("a: [x, y, x]", "x", False), ("a: ~", "x", True)],
+)
+def test_an_item_returns_to_its_place_and_spares_later_ones(text, item, held):
+    before = Document("f.yaml", text.encode())
+    after = before.changed("a", State(True, held), item)
+    undo = State(True, not held), item, after.undo(before, "a", item)
+    assert after.changed("a", *undo).raw == before.raw
+    later = after.changed("a", State(True, True), "z").changed("a", *undo)
+    assert set(later.items("a")) == {*before.items("a"), "z"}
+
+
+def test_a_patch_that_would_do_more_is_not_used():
+    before = Document("f.toml", b"[a.b]\n")
+    after = before.changed("a.c", State(True, 1))
+    later = Document("f.toml", after.raw + b"d = 2\n")
+    back = later.changed("a.c", State(False), patch=after.undo(before, "a.c"))
+    assert back.data == {"a": {"b": {}, "d": 2}}
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "same_item", "others"),
+    [
+        ("0.v", "[{id: 1, v: 1}]", "[{id: 1, v: 2, x: 1}, {id: 2}]", "[{id: 2, v: 1}, {id: 1}]"),
+        ("0.v", "[{p: a, v: 1}]", "[{v: 1, p: a}, {p: b}]", "[{p: b, v: 1}, {p: a, v: 1}]"),
+        ("0.v", "[{id: 1, p: a}, {id: 1}]", "[{id: 1, p: a}, {id: 1, p: c}]", "[{id: 1}]"),
+        ("0.id", "[{id: 1, p: a}]", "[{id: 2, p: a}, {id: 3}]", "[{id: 1, p: b}]"),
+        ("a.1", "a: [-x, 1, -y, 1]", "a: [-x, 2, -y, 1]\nb: 1", "a: [-y, 1, -x, 1]"),
+        (
+            "0.a.0.v",
+            "[{id: 1, a: [{id: 5}]}]",
+            "[{id: 1, a: [{id: 5}, 1]}]",
+            "[{id: 2, a: [{id: 5}]}]",
+        ),
+    ],
+)
+def test_an_item_is_known_by_its_name_or_its_fields_or_the_others(key, text, same_item, others):
+    first, *later = (
+        Document("f.yaml", t.encode()).identity(key) for t in (text, same_item, others)
+    )
+    assert [one == first for one in later] == [True, False]
+
+
 @pytest.mark.parametrize("word", WORDS)
 def test_text_is_text_to_both_versions_of_yaml(word):
     text = change("f.yaml", "a: x", "a", word) + "\n" + change("f.yaml", "b: [x]", "b.0", word)

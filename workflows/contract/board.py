@@ -1,11 +1,12 @@
 """Where a contract's run stands: its live card, which also carries the audit record."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from nodbot import Context, Flow, Say
 from nodbot.tools.contracts import using
 from nodbot.tools.contracts.opening import Contract
+from nodbot.tools.contracts.rehearsing import Rehearsal
 from nodbot.tools.documents import State
 
 from . import showing
@@ -29,9 +30,10 @@ class Board:
         self.target = self.diff = self.question = self.outcome = ""
         self.old: State | None = None
         self.new: State | None = None
+        self.seen = Rehearsal()
         self.approvers: list[str] = []
         self.before: dict[str, Any] = {}
-        self.written = self.moved = False
+        self.written, self.moved = False, ""
         self._kept = contract.model_dump(mode="json", by_alias=True)
         self._recorded: dict[str, Any] = {}
 
@@ -42,15 +44,20 @@ class Board:
         self.mark("running")
         yield from self._show(passing=not waits)
 
-    def preview(self, query: using.Use, found: Any, old: State, new: State) -> None:
-        self.target, self.old, self.new = showing.target(query), old, new
-        self.question = showing.question(query, old, new)
-        self.diff = showing.diff(query, found, old, new)
+    def preview(
+        self, query: using.Use, found: Any, old: State, new: State, seen: Rehearsal
+    ) -> None:
+        if self.old:
+            self.moved = showing.moved(query, self.seen, seen)
+        self.old, self.new, self.seen = old, new, seen
+        self.target = showing.target(query, seen)
+        self.question = showing.question(query, old, new, seen)
+        self.diff = showing.diff(query, found, old, new, seen)
         self.mark("done")
 
     def start_over(self, first: int) -> None:
         self.rows[first:] = [Row(row.id) for row in self.rows[first:]]
-        self.approvers, self.moved = [], True
+        self.approvers = []
 
     def stop(self, status: str, why: str) -> Flow[None]:
         self.mark(status, why)
@@ -69,6 +76,7 @@ class Board:
             "old": self.old and self.old._asdict(),
             "new": self.new and self.new._asdict(),
             "before": self.before,
+            "seen": asdict(self.seen),
         }
         record = {name: part for name, part in large.items() if part != self._recorded.get(name)}
         record |= {k: getattr(self, k) for k in ("target", "approvers", "written", "outcome")}

@@ -10,8 +10,9 @@ from nodbot.tools.approvals import approvers
 from nodbot.tools.contracts import checking, expressions, reading, rules, sealing, using
 from nodbot.tools.contracts.actions import failures
 from nodbot.tools.contracts.expressions import NotYet, Unusable
-from nodbot.tools.contracts.format import AnyStep, ConfirmStep, DiffStep, ModelStep, ToolStep
+from nodbot.tools.contracts.format import TOOLS, AnyStep, ConfirmStep, DiffStep, ModelStep, ToolStep
 from nodbot.tools.contracts.opening import Contract
+from nodbot.tools.contracts.rehearsing import Rehearsal
 from nodbot.tools.contracts.using import Change, Use
 from nodbot.tools.documents import State
 
@@ -39,6 +40,10 @@ class Over(Exception):
 
     def __init__(self, outcome: str, why: str) -> None:
         self.outcome, self.why = outcome, why
+
+
+class Lost(Exception):
+    """The key no longer leads to the item that was meant."""
 
 
 def carry_out(ctx: Context, contract: Contract) -> Flow[Result]:
@@ -95,6 +100,9 @@ class Job:
                 if at != self.role.modify or failures.kind(failure.type) != "conflict":
                     raise
                 at = yield from self.start_over()
+            except Lost as lost:  # a retry looks afresh
+                yield from Call(using.give_up, self.ctx, str(lost)).named(self.steps[at].id)
+                at = yield from self.start_over()
 
     def take(self, at: int) -> Flow[Any]:
         step, undo = self.steps[at], self.contract.undo
@@ -130,7 +138,7 @@ class Job:
         at_hand = [old.value, self.contract.params if self.contract.source else None]
         if sealing.marks(new.value) - sealing.marks(at_hand):
             raise Refused(t("contract.secret_gone"))
-        board.preview(self.query, found, old, new)
+        board.preview(self.query, found, old, new, (yield from self.rehearse(step, old, new)))
         self.previews += 1
         if old.equals(new):
             raise Over("unchanged", t("contract.same"))
@@ -139,6 +147,18 @@ class Job:
         if self.contract.dry_run:
             raise Over("previewed", t("contract.dry_run"))
         return {"old": old.value, "new": new.value}
+
+    def rehearse(self, step: DiffStep, old: State, new: State) -> Flow[Rehearsal]:
+        undo = self.contract.undo
+        meant = undo.seen if undo else self.board.seen
+        if self.query.tool not in TOOLS or (old.equals(new) and not meant.within):
+            return Rehearsal()
+        call = Call(self.query.rehearse, old, new, meant.undo if undo else None).named(step.id)
+        seen: Rehearsal = yield from self.attempt(self.query, call)
+        # Otherwise the new question shows the other item.
+        if seen.within != meant.within and (undo or old.equals(new)):
+            raise Lost(showing.lost(self.query, new, meant, meant.old if undo else meant.new))
+        return seen
 
     def new_value(self, step: DiffStep, old: State) -> Any:
         value, tree = self.fill(step.diff.new), expressions.alone(step.diff.new) or ()
@@ -184,6 +204,8 @@ class Job:
             self.query,
             board.new,
             board.old if previewed else None,
+            board.seen.within,
+            undo.seen.undo if (undo := self.contract.undo) else None,
         )
         effect = Effect(change.make).named(step.id)
         if tool.checked or previewed:

@@ -231,7 +231,7 @@ def inherited(name: str, reader: str | None, query: AnyStep | None) -> list[str]
     if not isinstance(query, ToolStep) or not (reader or name == "git.commit"):
         return []
     where = actions.find(_no_settings(), query.tool).arguments.model_fields
-    return [*where, *(PREVIEWED if reader else PREVIEWED[:2])]
+    return [*where, "within", "patch", *(PREVIEWED if reader else PREVIEWED[:2])]
 
 
 def _of_arguments(

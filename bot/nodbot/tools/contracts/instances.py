@@ -112,5 +112,5 @@ def read_change(ctx: Context, run: str, dry_run: bool) -> Any:
     follows = any(name[:3] == new for name in expressions.names(modify.with_))
     if not follows and not done.tools[modify.tool].reader:
         raise UsageError(t("contract.one_way", step=modify.id, name=".".join(new)))
-    undo = {"run": history.id} | {key: record[key] for key in ("old", "new", "before")}
+    undo = {"run": history.id} | {key: record[key] for key in ("old", "new", "before", "seen")}
     return record["contract"] | {"undo": undo, "dry_run": dry_run, "source": None}

@@ -27,6 +27,7 @@ from nodbot.tools.contracts.format import (
     nearest,
 )
 from nodbot.tools.contracts.reading import Misfit, Mistake, Source
+from nodbot.tools.contracts.rehearsing import Rehearsal
 from nodbot.tools.documents import State
 
 
@@ -49,6 +50,7 @@ class Undo:
     old: State
     new: State
     before: dict[str, Any]
+    seen: Rehearsal
 
 
 class Contract(BaseModel):

@@ -28,6 +28,7 @@ _TELLS = re.compile(rf"(?:{_SECRET})s?{_END}|(?:{_SECRET})s[./\[]", re.I)
 _POINTS = re.compile(rf"(?:existing_?secret|pull_?secrets|\.(?:name|file|path)){_END}", re.I)
 # The version of a package such as jsonwebtoken, or what a workflow's id-token may do.
 _ORDINARY = re.compile(r"[~^<>=v ]*\d{1,4}(?:\.(?:\d{1,4}|[x*])){1,2}|read|write|none")
+_COMMENT = re.compile(r"(?<![\w:/])(?:#|//|/\*)")
 _REFERENCE = re.compile(r"\$\{[\w.-]+\}|\$[A-Z_]+|\{\{.*\}\}|")
 
 
@@ -84,9 +85,17 @@ class Vault:
     def seal(self, value: Any, key: str = "") -> Any:
         return seal(value, key, self._ctx.tools.masker, self.mark)
 
+    def suspects(self, text: str) -> bool:
+        """A piece of a file may have a secret in a comment, as an old password often is."""
+        comment = _COMMENT.search(text)
+        told = comment and re.search(_SECRET, text[comment.end() :], re.I)
+        return bool(told) or self.seal(text) != text
+
+    def digest(self, value: Any) -> str:
+        return hmac.digest(self._salt.encode(), ascii(value).encode(), "sha256").hex()
+
     def mark(self, secret: Any) -> str:
-        digest = hmac.digest(self._salt.encode(), ascii(secret).encode(), "sha256")
-        self._secrets[mark := f"[masked {digest.hex()[:8]}]"] = secret
+        self._secrets[mark := f"[masked {self.digest(secret)[:8]}]"] = secret
         return mark
 
     def learn(self, value: Any, wanted: set[str]) -> None:

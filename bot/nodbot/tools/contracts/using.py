@@ -11,12 +11,13 @@ from nodbot.i18n import t
 from nodbot.inputs import File, Scope
 from nodbot.people import Person
 from nodbot.steps import Retry, Say, Work
-from nodbot.tools.contracts import actions, breaker, expressions, rules, sealing
+from nodbot.tools.contracts import actions, breaker, expressions, rehearsing, rules, sealing
 from nodbot.tools.contracts.actions import failures
 from nodbot.tools.contracts.actions.failures import Unanswered, Unreachable
 from nodbot.tools.contracts.format import SHELL, TOOLS, Rules
 from nodbot.tools.contracts.reading import Source
-from nodbot.tools.documents import Node, State
+from nodbot.tools.contracts.rehearsing import Rehearsal
+from nodbot.tools.documents import Node, Patch, State
 
 W = TypeVar("W", bound=Work[Any])
 LONGEST_WAIT = 600.0
@@ -104,6 +105,21 @@ class Use:
             return {name: vault.seal(part, key) for name, part in result.items()}
         return vault.seal(result, key)
 
+    def rehearse(self, old: State, new: State, patch: Patch | None) -> Rehearsal:
+        vault, secret_key = self._vault(), sealing.key_of(self.arguments)
+        with _scrubbed(vault), failures.named_failures():
+            document, at = actions.load(self.ctx, self.tool, vault.open(self.arguments))
+            return rehearsing.rehearse(
+                vault, document, at.key, at.item, (old, new, patch), secret_key
+            )
+
+    def identity(self, digest: str) -> str | None:
+        """Of the items that the key goes through, if they are still those of the digest."""
+        with _scrubbed(vault := self._vault()), failures.named_failures():
+            document, at = actions.load(self.ctx, self.tool, vault.open(self.arguments))
+            found = document.identity(at.key)
+        return found if vault.digest(found) == digest else None
+
     def count_failure(self) -> None:
         with suppress(NotDone):  # what cannot even be named has no breaker
             breaker.failed(self.ctx, self._target(), self.tool)
@@ -127,21 +143,27 @@ class Use:
 
 @dataclass(frozen=True)
 class Change(Use):
-    """An effect. With `old`, it is the previewed one, and happens only while that holds."""
+    """An effect. With `old`, it is the previewed one, and happens only while that holds.
+
+    `within` is from the preview's `Rehearsal`, and `patch` from that of the run that it reverts.
+    """
 
     query: Use
     new: State
     old: State | None = None
+    within: str = ""
+    patch: Patch | None = None
 
     def make(self) -> Any:
         target, vault = self._admit(), self._vault()
         with _unchanged():
+            approved = self._approved()
             if (self.old and not self._checks_itself) or sealing.marks(self.arguments):
                 now = self._now(vault)
                 if self.old and not now.equals(self.old):
                     raise failures.Conflict(t("contract.moved"))
         with _scrubbed(vault):
-            result = actions.run(self.ctx, self.tool, self._opened(vault), self.step)
+            result = actions.run(self.ctx, self.tool, self._opened(vault) | approved, self.step)
         if not self.old:
             breaker.worked(self.ctx, target, self.tool)
         return self._kept(vault, result)
@@ -152,6 +174,8 @@ class Change(Use):
         checked = actions.find(self.ctx.tools.settings, self.tool).check is not None
         try:
             now = self._now(vault) if not checked or sealing.marks(self.arguments) else None
+            if not checked:  # another item's value would say nothing about ours
+                self._approved()
         except NotDone as error:  # that it could not look does not mean "not done"
             raise Unanswered(str(error)) from None
         if checked:
@@ -175,6 +199,13 @@ class Change(Use):
     @property
     def _checks_itself(self) -> bool:
         return "old" in self.arguments and self.tool in TOOLS
+
+    def _approved(self) -> dict[str, Any]:
+        """Arguments for our own tools, which compare the items again under their lock or ETag."""
+        ours, within = self._checks_itself or self.tool == "git.commit", None
+        if self.within and (self.old or ours) and not (within := self.query.identity(self.within)):
+            raise failures.Conflict(t("contract.item_moved"))
+        return {"within": within, "patch": self.patch} if ours else {}
 
     def _now(self, vault: sealing.Vault) -> State:
         return state_of(self.query.tool, self.query.look(vault))

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from contextlib import suppress
 from functools import reduce
 from operator import getitem
 from pathlib import PurePath
@@ -10,10 +11,12 @@ from typing import Any, NamedTuple
 
 from nodbot.i18n import series, suggestion, t
 from nodbot.textfiles import decode
-from nodbot.tools.documents import jsons, keys, tomls, yaml_edits
+from nodbot.tools.documents import items, jsons, keys, splicing, tomls, yaml_edits
 from nodbot.tools.documents.nodes import LARGEST, STREAM, DocumentError, Node, same
 
 Item = str | int | None
+# The text before a value and after it, what replaces all three, and the encoding that it had.
+Patch = tuple[str, str, str, str]
 _FORMATS = {
     ".yaml": yaml_edits,
     ".yml": yaml_edits,
@@ -63,7 +66,7 @@ class Document:
     def get(self, key: str, item: Item = None) -> State:
         if item is not None:
             return State(True, any(str(one) == str(item) for one in self.items(key)))
-        route = self._route(key)
+        route = self.route(key)
         if route and not keys.holds(reduce(getitem, route[:-1], self.data), route[-1]):
             return State(False)
         return State(True, reduce(getitem, route, self.data))
@@ -74,17 +77,46 @@ class Document:
             return []
         if isinstance(found, list) and all(type(one) in (str, int) for one in found):
             return found
-        *above, last = self._route(key) or [""]
+        *above, last = self.route(key) or [""]
         parent = reduce(getitem, above, self.data)
         hint = suggestion(str(last), parent) if isinstance(parent, dict) and not exists else ""
         raise DocumentError(t("documents.not_list", name=key or t("documents.top"), hint=hint))
 
-    def changed(self, key: str, new: State, item: Item = None) -> "Document":
+    def identity(self, key: str) -> str:
+        return items.identity(self.data, self.route(key))
+
+    def spelling(self, key: str) -> str:
+        """The value's own text. Empty if it has none, as a missing key or an alias."""
+        if not (node := self._node(key)) or node.style == "*":
+            return ""
+        block = not node.style and node.text is None
+        margin = node.start - splicing.line_start(self._text, node.start)
+        margin = margin if block else len(splicing.indent(self._text, node.head))
+        return re.sub(rf"(?:\r\n|\r|\n)[ \t]{{,{margin}}}", "\n", self._text[node.start : node.end])
+
+    def undo(self, before: "Document", key: str, item: Item = None) -> Patch | None:
+        """What turns this back into `before`, wherever the key stands by then."""
+        if not (node := self._node(key)):
+            return None
+        old, new = before._text, self._text
+        start = splicing.shared(old, new[: node.head])
+        kept = splicing.shared(old[start:][::-1], new[node.end :][::-1])
+        end = node.end if item is None else node.start  # other items are not ours to replace
+        was, (_, encoding) = old[start : len(old) - kept], before._encoding()
+        return new[start : node.start], new[end : len(new) - kept], was, encoding
+
+    def changed(
+        self, key: str, new: State, item: Item = None, patch: Patch | None = None
+    ) -> "Document":
+        """`patch` is used if it still fits, and makes just this change."""
         if item is not None and not (new.exists and isinstance(new.value, bool)):
             raise DocumentError(t("documents.item_value"))
         if self.get(key, item).equals(new):
             return self
-        route = self._route(key)
+        route = self.route(key)
+        with suppress(DocumentError):
+            if patch and (patched := self._patched(key, new, item, patch)):
+                return patched
         if item is not None:
             return self._with_item(route, self.items(key), item, new.value)
         if not route or (self._root.style == STREAM and len(route) == 1):
@@ -94,20 +126,45 @@ class Document:
             raise DocumentError(t("documents.shifts", name=key))
         return self._edit(route, new)
 
-    def _route(self, key: str) -> keys.Route:
+    def route(self, key: str) -> keys.Route:
         if self._root.style == STREAM and not re.match(r"\s*(?:\.?\[?\s*\d|$)", key):
             raise DocumentError(t("documents.which", count=len(self.data), key=key[:80]))
         return keys.route(self.data, key)
 
-    def _with_item(self, route: keys.Route, items: list[Any], item: Item, held: bool) -> "Document":
+    def _node(self, key: str) -> Node | None:
+        node = self._root
+        for part in self.route(key):
+            if not keys.holds(node.value, part):
+                return None
+            node = node.value[part]
+        return node
+
+    def _patched(self, key: str, new: State, item: Item, patch: Patch) -> "Document | None":
+        text, node = self._text, self._node(key)
+        lead, tail, was = (splicing.with_line_ends(part, text) for part in patch[:3])
+        if not node:
+            return None
+        head, rest = text[: node.start], text[node.end if item is None else node.start :]
+        if not (head.endswith(lead) and rest.startswith(tail)):
+            return None
+        text = head.removesuffix(lead) + was + rest[len(tail) :]
+        made, route = Document(self.name, self._encoded(text, patch[3])), self.route(key)
+        alone = same(made._others(route, key, item), self._others(route, key, item))
+        return made if alone and made.get(key, item).equals(new) else None
+
+    def _others(self, route: keys.Route, key: str, item: Item) -> Any:
+        held = [] if item is None else [one for one in self.items(key) if str(one) != str(item)]
+        return [items.without(self.data, route), held]
+
+    def _with_item(self, route: keys.Route, now: list[Any], item: Item, held: bool) -> "Document":
         if held:
-            if items and all(type(one) is int for one in items) and str(item).isdecimal():
+            if now and all(type(one) is int for one in now) and str(item).isdecimal():
                 item = int(str(item)[:100])
             if reduce(getitem, route, self.data) is None:
                 return self._edit(route, State(True, [item]))
-            return self._edit([*route, len(items)], State(True, item))
-        for at in reversed(range(len(items))):
-            if str(items[at]) == str(item):
+            return self._edit([*route, len(now)], State(True, item))
+        for at in reversed(range(len(now))):
+            if str(now[at]) == str(item):
                 self = self._edit([*route, at], State(False))
         return self
 
@@ -148,11 +205,17 @@ class Document:
             raise DocumentError(t("documents.shared", name=name))
         raise DocumentError(t("documents.not_alone", name=name))
 
-    def _encoded(self, text: str) -> bytes:
+    def _encoded(self, text: str, earlier: str = "utf-8") -> bytes:
+        """A GBK file that has lost its last Chinese word no longer shows its `earlier` encoding."""
+        mark, encoding = self._encoding()
+        encoding = earlier if self.raw.isascii() else encoding
+        try:
+            return mark + text.encode(encoding)
+        except UnicodeEncodeError:
+            raise DocumentError(t("documents.encoding", name=encoding.upper())) from None
+
+    def _encoding(self) -> tuple[bytes, str]:
         for mark, encoding in _ENCODINGS:
             if self.raw == mark + self._text.encode(encoding, "replace"):
-                try:
-                    return mark + text.encode(encoding)
-                except UnicodeEncodeError:
-                    raise DocumentError(t("documents.encoding", name=encoding.upper())) from None
+                return mark, encoding
         raise DocumentError(t("documents.not_text"))

@@ -20,6 +20,18 @@ def newline(text: str) -> str:
     return found[0] if (found := _BREAK.search(text)) else "\n"
 
 
+def with_line_ends(new: str, text: str) -> str:
+    """Those of `text`, unless it mixes them. Git's copy of a file may have others than the file."""
+    ends = set(_BREAK.findall(text))
+    return _BREAK.sub(ends.pop(), new) if len(ends) == 1 else new
+
+
+def shared(one: str, other: str) -> int:
+    """How many characters both begin with."""
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((at for at, (a, b) in pairs if a != b), min(len(one), len(other)))
+
+
 def line_start(text: str, at: int) -> int:
     start = text.rfind("\n", 0, at) + 1
     return max(start, text.rfind("\r", start, at) + 1)

@@ -10,12 +10,13 @@ from nodbot.errors import WorkflowError
 from nodbot.i18n import t
 from nodbot.replay import values
 from nodbot.settings import Settings
-from nodbot.tools.contracts.actions.base import Action
+from nodbot.tools.contracts.actions.base import Action, Key
 from nodbot.tools.contracts.actions.failures import Failure, Invalid, Unanswered, named_failures
 from nodbot.tools.contracts.actions.paths import locate
 from nodbot.tools.contracts.format import SHELL, TOOLS, nearest
+from nodbot.tools.documents import Document
 
-__all__ = ["Action", "check", "find", "locate", "run", "target"]
+__all__ = ["Action", "check", "find", "load", "locate", "run", "target"]
 
 _MODULES = {"file": "files", "http": "services", "git": "checkouts"}
 
@@ -60,6 +61,13 @@ def check(ctx: Context, name: str, arguments: dict[str, Any], once: str = "") ->
         return action.check(ctx, given, f"{ctx.run.id}/{once}")
     except Failure as error:  # that the check could not look does not mean "not done"
         raise Unanswered(str(error)) from None
+
+
+def load(ctx: Context, name: str, arguments: dict[str, Any]) -> tuple[Document, Key]:
+    """All that `file.read` or `http.read` would look at, and the key in it."""
+    action, given = _prepare(ctx, name, arguments)
+    assert action.load is not None
+    return action.load(ctx, given), given
 
 
 def target(ctx: Context, name: str, arguments: dict[str, Any]) -> str:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
 from nodbot.context import Context
 from nodbot.i18n import t
 from nodbot.tools.contracts.actions.failures import Conflict
-from nodbot.tools.documents import Document, State
+from nodbot.tools.documents import Document, Patch, State
 
 Doing = Callable[[Context, Any, str], Any]
 Upper = BeforeValidator(lambda value: value.strip().upper() if isinstance(value, str) else value)
@@ -21,7 +21,8 @@ class Action:
     """`about` is for a model.
 
     A tool with a `reader` writes what that one reads. It is given the previewed value, and compares
-    it itself. It needs no `check`: the reader tells whether it has happened.
+    it itself. It needs no `check`: the reader tells whether it has happened. A reader can `load`
+    the whole document.
     """
 
     name: str
@@ -32,6 +33,7 @@ class Action:
     target: Callable[[Context, Any], str]
     check: Doing | None = None
     reader: str | None = None
+    load: Callable[[Context, Any], Document] | None = None
 
 
 def digest(*parts: object) -> str:
@@ -56,15 +58,23 @@ class Key(Arguments):
 
 
 class New(Key):
+    """`within` is the key's `Document.identity` as it was approved. A revert has a `patch`."""
+
     value: JsonValue = None
     remove: bool = False
+    within: str | None = Field(None, exclude=True)
+    patch: Patch | None = Field(None, exclude=True)
 
     @property
     def new(self) -> State:
         return State(False) if self.remove else State(True, self.value)
 
-    def holds(self, document: Document) -> bool:
-        return document.get(self.key, self.item).equals(self.new)
+    def holds(self, document: Document, state: State) -> bool:
+        in_place = self.within is None or self.within == document.identity(self.key)
+        return in_place and document.get(self.key, self.item).equals(state)
+
+    def made(self, document: Document) -> Document:
+        return document.changed(self.key, self.new, self.item, self.patch)
 
 
 class Change(New):
@@ -72,9 +82,9 @@ class Change(New):
     existed: bool = True
 
     def apply(self, document: Document, where: object) -> Document:
-        if not document.get(self.key, self.item).equals(State(self.existed, self.old)):
+        if not self.holds(document, State(self.existed, self.old)):
             raise Conflict(t("actions.moved", key=self.key, name=where))
-        return document.changed(self.key, self.new, self.item)
+        return self.made(document)
 
 
 class FileKey(Key):

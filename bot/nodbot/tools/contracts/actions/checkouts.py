@@ -7,9 +7,6 @@ edited or staged, in that file or any other, stays theirs.
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import reduce
-from itertools import takewhile
-from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +26,7 @@ from nodbot.tools.contracts.actions.failures import (
     named_failures,
 )
 from nodbot.tools.contracts.actions.paths import within
-from nodbot.tools.documents import Document, DocumentError, keys, same, saving
+from nodbot.tools.documents import Document, DocumentError, saving
 from nodbot.tools.git import GitError, commit_id
 
 
@@ -57,7 +54,7 @@ def _attempt(
             return {"commit": None, "note": t("actions.not_in_git", name=path)}
         branch, parent = checkout.head()
         working, (mode, blob) = saving.load(path), file.entry(str(parent))
-        if not given.holds(working):
+        if not given.holds(working, given.new):
             raise Conflict(t("actions.moved_on", key=given.key, name=path))
         if (edited := file.edited(blob, given, working)) == blob:
             return {"commit": None, "note": t("actions.committed_already", name=path)}
@@ -144,8 +141,11 @@ class _Tracked:
         raw = self.checkout.raw("cat-file", *(("--filters", path) if filtered else ("blob",)), blob)
         after = None
         with suppress(DocumentError):
-            after = Document(self.name, raw).changed(given.key, given.new, given.item)
-        if after is None or not _same_place(after, working, given.key):
+            if (before := Document(self.name, raw)).identity(given.key) == working.identity(
+                given.key
+            ):
+                after = given.made(before)
+        if after is None:
             raise Conflict(t("actions.entangled", key=given.key, name=self.name))
         if after.raw == raw:
             return blob
@@ -162,16 +162,6 @@ class _Tracked:
             self.checkout.git("read-tree", "--reset", "-i", base, env=env)
             self.stage(mode, blob, env)
             return self.checkout.git("write-tree", env=env)
-
-
-def _same_place(one: Document, other: Document, key: str) -> bool:
-    """In a list that someone has reordered, the same index is another item."""
-    route = keys.route(other.data, key)
-    above = list(takewhile(lambda part: isinstance(part, str), route))
-    try:
-        return above == route or same(*(reduce(getitem, above, d.data) for d in (one, other)))
-    except (LookupError, TypeError):
-        return False
 
 
 def _prepare(

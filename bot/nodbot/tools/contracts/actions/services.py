@@ -47,6 +47,11 @@ def read(ctx: Context, given: HttpKey, once: str) -> dict[str, Any]:
         return given.read(_fetch(ctx, given)[0])
 
 
+def load(ctx: Context, given: HttpKey) -> Document:
+    with named_failures(_where(ctx, given)):
+        return _fetch(ctx, given)[0]
+
+
 def write(ctx: Context, given: HttpWrite, once: str) -> dict[str, Any]:
     """The key is compared, not the ETag of the preview: other keys may change meanwhile."""
     where, refused = _where(ctx, given), None
@@ -216,7 +221,7 @@ _READ = "Read one key of a JSON resource of a configured service. With no key, a
 _WRITE = "Set or remove one key of a JSON resource, if it still has the old value."
 _SEND = "Send a JSON request to a configured service."
 ACTIONS = {
-    "http.read": Action("http.read", _READ, HttpKey, False, read, target),
+    "http.read": Action("http.read", _READ, HttpKey, False, read, target, load=load),
     "http.write": Action("http.write", _WRITE, HttpWrite, True, write, target, reader="http.read"),
     "http.send": Action("http.send", _SEND, HttpSend, True, send, target, check_send),
 }
