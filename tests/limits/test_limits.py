@@ -171,7 +171,9 @@ ROWS = {
         [questions.MOST_OPTIONS, questions.MOST_FIELDS],
         Case("question", "at most 100 options or 50 fields"),
     ),
-    "A value in `ctx.memory`": Row([memory.LARGEST], Case("memory", "at most 1 MB")),
+    "A value in `ctx.memory`": Row(
+        [memory.LARGEST, nesting.DEEPEST], Case("memory", "at most 1 MB")
+    ),
     "`File.read_text` and `read_bytes`": Row(
         [inputs.LARGEST_READ], Case("whole_file", "larger than 256 MB")
     ),
