@@ -113,7 +113,7 @@ def test_bots_edits_and_unknown_payloads_are_acknowledged_and_ignored(bot, slack
         slack.event("message", BOT, direct(MEI), text="echo a", channel_type="im"),
         slack.event("reaction_added"),
         slack.deliver("interactive", {"type": "shortcut", "callback_id": "x"}),
-        slack.deliver("interactive", {"type": "view_closed", "view": {"callback_id": "x"}}),
+        slack.deliver("interactive", {"type": "view_closed", "view": {"team_id": "T0HOME"}}),
         slack.deliver("slash_commands", {"command": "/echo"}),
     ]
     assert all(sent.ack == {} for sent in ignored)

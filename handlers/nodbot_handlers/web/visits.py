@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import BinaryIO
 
+from python_multipart.exceptions import FormParserError
 from starlette.datastructures import QueryParams, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
@@ -64,8 +65,8 @@ async def with_body(visit: Visit, request: Request, files: ExitStack) -> Visit:
     parser = MultiPartParser(request.headers, chunks, max_files=MOST_FILES, max_fields=MOST_FIELDS)
     try:
         parts = (await parser.parse()).multi_items()
-    except MultiPartException as error:
-        raise Rejection(400, t("web.bad_form", error=phrase(error.message))) from None
+    except (MultiPartException, FormParserError) as error:  # older Starlettes let the second out
+        raise Rejection(400, t("web.bad_form", error=phrase(error))) from None
     uploads = []
     for _, part in parts:
         if isinstance(part, UploadFile):

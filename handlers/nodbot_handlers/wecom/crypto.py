@@ -41,7 +41,7 @@ def decrypt_media(data: bytes, aeskey: str) -> bytes:
     from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
     try:
-        key = base64.urlsafe_b64decode(aeskey.rstrip("=") + "=")
+        key = base64.b64decode(aeskey.rstrip("=").replace("-", "+").replace("_", "/") + "=")
         decryptor = Cipher(algorithms.AES256(key), modes.CBC(key[:16])).decryptor()
         plain = decryptor.update(data) + decryptor.finalize()
     except ValueError:
