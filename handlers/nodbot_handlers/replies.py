@@ -11,7 +11,7 @@ from nodbot.cards import Card, Section
 from nodbot.definition import AnyWorkflow, command_name
 from nodbot.durations import spell
 from nodbot.errors import UsageError
-from nodbot.i18n import aside, labelled, phrase, series, suggestion, t
+from nodbot.i18n import aside, labelled, phrase, series, shortened, suggestion, t
 from nodbot.people import Conversation, Person
 from nodbot.replay import questions
 from nodbot.replay.history import ENDED, History, Json, Question, Slot
@@ -55,7 +55,8 @@ def workflow_help(workflow: AnyWorkflow) -> Card:
     lines = [
         t("help.default", name=p.name.upper(), value=p.default)
         for p in workflow.parameters
-        if not p.required and not p.variadic and p.default not in (None, "", False)
+        # A switch's default shows in the usage, as --tag or --no-tag.
+        if not p.required and not p.variadic and p.default and p.default is not True
     ]
     return Card(arguments.usage(workflow), workflow.help, footer="\n".join(lines))
 
@@ -108,9 +109,7 @@ def runs(
         if workflow in (None, h.workflow) and status in (None, "waiting")
     ]
     if mine:
-        rows = [
-            [q.id, q.title, h.start["command"][:40], ago(now - q.asked)] for h, q in mine[:limit]
-        ]
+        rows = [[q.id, q.title, _command(h), ago(now - q.asked)] for h, q in mine[:limit]]
         sections.append(
             Section(
                 t("reply.waiting_for_you", count=len(mine)), code=_columns(rows), tone="warning"
@@ -122,7 +121,7 @@ def runs(
     if not recent:
         return Card(text=t("reply.no_runs"))
     rows = [
-        [h.id, status_word(h.status), h.start["command"][:40], h.starter.name, ago(now - h.started)]
+        [h.id, status_word(h.status), _command(h), h.starter.name, ago(now - h.started)]
         for h in recent[:limit]
     ]
     sections.append(Section(t("reply.recent"), code=_columns(rows)))
@@ -130,6 +129,10 @@ def runs(
     if person.operator and any(_may_be_stranded(history, now) for history in recent[:limit]):
         notes.append(t("reply.stranded"))
     return Card(sections=sections, footer="\n".join(notes))
+
+
+def _command(history: History) -> str:
+    return shortened(history.start["command"], 40)
 
 
 def _may_be_stranded(history: History, now: float) -> bool:

@@ -189,3 +189,20 @@ def test_a_failure_names_the_line_in_the_users_own_file(site):
             yield from Call(load)
     """)
     assert site("run", "flow", "--json").json["error"].endswith("(flow.py:6)")
+
+
+def test_help_explains_a_command_and_cuts_no_summary_short(site):
+    assert site("help", "worker").out == site("worker", "--help").out
+    assert "...\n" not in site("--help").out.partition("Commands:")[2]
+
+
+def test_help_gives_the_default_of_a_value_but_not_of_a_switch(site):
+    site.workflow(DEPLOY.replace('env: str = "dev"', 'env: str = "dev", wait: bool = True'))
+    said = site("help", "deploy").out
+    assert ("[--no-wait]" in said, "ENV: dev" in said, "WAIT" in said) == (True, True, False)
+
+
+def test_a_list_of_runs_marks_a_command_that_it_cuts(site):
+    site.workflow(DEPLOY)
+    site("deploy", "x" * 60)
+    assert site("runs").out.count("xxx…") == 2

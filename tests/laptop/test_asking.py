@@ -72,7 +72,7 @@ def test_an_answer_with_no_terminal_is_marked_so_on_the_laptop_too(laptop, serve
     [there] = server.at_rest()
     server.app.engine.answer(there.question.id, True, there.starter, "terminal", how="no-terminal")
     assert laptop("resume", run).run["result"] == "no-terminal"
-    assert "(with no terminal)" in laptop("show", run).text
+    assert "(by a script or an agent)" in laptop("show", run).text
 
 
 def test_every_kind_of_control_and_a_run_that_the_run_starts(laptop, server):

@@ -166,7 +166,7 @@ def test_the_command_line_carries_it_to_the_next_task_and_marks_an_answer_with_n
     terminal.app.store.close()
     assert "is waiting for its MCP host" in capsys.readouterr().out
     assert host.go(host.status(reply), "notes").result[1] == ("" if attached else "no-terminal")
-    assert ("(with no terminal)" in receipt(server, reply)) is not attached
+    assert ("(by a script or an agent)" in receipt(server, reply)) is not attached
 
 
 def test_to_sends_the_question_to_chat_as_well(server, site):

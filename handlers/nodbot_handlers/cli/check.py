@@ -6,7 +6,7 @@ from pathlib import Path
 from nodbot import bundled
 from nodbot.app import App
 from nodbot.errors import NodbotError, WorkflowError
-from nodbot.i18n import speaking, t
+from nodbot.i18n import shortened, speaking, t
 from nodbot.people import TERMINAL, Conversation
 from nodbot.runtime.forecast import forecast
 from nodbot.tools.contracts.commands import Command
@@ -56,7 +56,7 @@ def _diagnoses(app: App, reported: list[str]) -> Iterator[Diagnosis]:
 
 def _foresee(app: App, run: str) -> Diagnosis:
     journal = app.store.open(run)
-    name = f"{run} ({journal.history.start['command'][:40]})"
+    name = f"{run} ({shortened(journal.history.start['command'], 40)})"
     try:
         found = forecast(app.engine, journal)
     except WorkflowError as error:

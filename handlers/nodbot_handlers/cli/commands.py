@@ -37,7 +37,10 @@ Comment = Annotated[str, typer.Option(metavar="TEXT", help=t("cli.comment"))]
 
 def dispatch(options: Options, words: list[str]) -> None:
     words = [*unglued(words[0]), *words[1:]] if words else ["--help"]
-    if (name := ALIASES.get(keyword(words[0]), keyword(words[0]))) in _names():
+    name, *rest = [ALIASES.get(keyword(word), keyword(word)) for word in words[:2]]
+    if name == "help" and rest and rest[0] in _names():
+        words = [rest[0], "--help"]
+    elif name in _names():
         words[0] = name
     elif not words[0].startswith("-"):
         words.insert(0, "run")  # `nodbot review` is `nodbot run review`
@@ -273,6 +276,6 @@ def login(ctx: typer.Context) -> None:
 
 @command("help", help=t("cli.help"))
 def help_(
-    ctx: typer.Context, workflow: Annotated[str | None, _argument(metavar="WORKFLOW")] = None
+    ctx: typer.Context, workflow: Annotated[str | None, _argument(metavar="[NAME]")] = None
 ) -> None:
     _exit(_terminal(ctx).command("help", [workflow] if workflow else []))
