@@ -10,6 +10,7 @@ import httpx
 import pytest
 import trustme
 
+from nodbot import receiving
 from nodbot.errors import SettingsError
 from nodbot.network import Network, retry_after, transient
 from nodbot.settings.reading import validate
@@ -237,3 +238,9 @@ def test_an_error_that_quotes_a_header_is_not_repeated():
 def test_retry_after_in_each_form(monkeypatch, headers, wait):
     monkeypatch.setattr(time, "time", lambda: 1_000_000)
     assert retry_after(httpx.Headers(headers)) == wait
+
+
+def test_a_reply_that_only_drips_is_given_up(monkeypatch):
+    monkeypatch.setattr(receiving, "SLOWEST", -1)
+    with FakeModel(print) as server, pytest.raises(httpx.ReadTimeout):
+        reaches(network(), server.url)

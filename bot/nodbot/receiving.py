@@ -4,12 +4,14 @@ httpx unpacks each piece that arrives in one go, so a few packed kilobytes could
 before any reader has counted them.
 """
 
+import time
 import zlib
 from collections.abc import Iterator
 
 import httpx
 
 LARGEST = 64 * 2**20
+SLOWEST = 600  # httpx limits only the wait for each piece
 _PIECE = 2**16
 _OFFERED = (["gzip"], ["deflate"])
 _PACKINGS = ("gzip", "deflate", "br", "zstd")  # httpx passes over any other word
@@ -55,8 +57,10 @@ class _Bounded(httpx.SyncByteStream):
 
 
 def _counted(pieces: Iterator[bytes]) -> Iterator[bytes]:
-    left = LARGEST
+    left, deadline = LARGEST, time.monotonic() + SLOWEST
     for piece in pieces:
+        if time.monotonic() > deadline:
+            raise httpx.ReadTimeout("")
         if (left := left - len(piece)) < 0:
             raise TooLarge("")
         yield piece

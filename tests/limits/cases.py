@@ -255,6 +255,11 @@ def starts():
     def once():
         yield from ()
 
+    @workflow
+    def fan_out():
+        for _ in range(7):
+            yield Start("once")
+
     bot = Harness(settings={"people": {"mei": {"slack": "U1"}, "kai": {"slack": "U2"}}})
     bot.start(flow)
     runs = list(bot._engine.store.index.rows())
@@ -263,6 +268,8 @@ def starts():
     assert [bot.start(once, by="mei").status for _ in range(5)] == ["done"] * 5
     yield said(lambda: bot.start(once, by="mei"))
     assert {bot.start(once, by=other).status for other in ("kai", None)} == {"done"}
+    bot.load(once)
+    assert bot.start(fan_out).status == "done"
     bot.wait(engine.WITHIN)
     assert bot.start(once, by="mei").status == "done"
     client = served()

@@ -197,6 +197,9 @@ ROWS = {
         [services.LARGEST], "tools/test_actions.py::test_a_reply_must_be_json_of_bounded_size"
     ),
     "Any other HTTP reply": Row([receiving.LARGEST], Case("any_reply", "larger than 64 MB")),
+    "The time that any reply's body takes to arrive": Row(
+        [receiving.SLOWEST], "test_network.py::test_a_reply_that_only_drips_is_given_up"
+    ),
     "A diff": Row([diffs.LARGEST], Case("diff", "larger than 10 MB")),
     "Its files and lines": Row(
         [diffs.MOST_FILES, diffs.MOST_LINES],

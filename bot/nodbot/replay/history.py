@@ -176,6 +176,7 @@ class History:
         self.questions: dict[str, Question] = {}
         self.loose: list[Question] = []  # set aside by a rewind; an identical step takes them back
         self.messages: dict[str, Message] = {}
+        self._owing: dict[Message, None] = {}  # those that some conversation may still lack
         self.said: Counter[int] = Counter()  # how many `Say`s came before each position
         self.reads: dict[str, Entry] = {}
         self.cancel: Entry | None = None  # asked for, and not yet raised in the workflow
@@ -258,7 +259,7 @@ class History:
         return found
 
     def undelivered(self) -> Iterator[tuple[Message, Conversation]]:
-        for message in self.messages.values():
+        for message in sorted(self._owing, key=lambda message: message.created):
             yield from ((message, to) for to in message.to if message.owed(to))
 
     # The run
@@ -529,17 +530,26 @@ class History:
             self._post(f"say:{len(self.entries)}" if key is None else f"key:{key}", entry)
 
     def _on_sent(self, entry: Entry) -> None:
-        self.messages[entry["message"]].receipts[Conversation(**entry["to"])] = entry
+        message = self.messages[entry["message"]]
+        message.receipts[Conversation(**entry["to"])] = entry
+        if any(map(message.owed, message.to)):
+            self._owing[message] = None
+        else:
+            self._owing.pop(message, None)
 
     def _post(self, key: str, entry: Entry) -> None:
         to = [Conversation(**place) for place in entry["to"]] if "to" in entry else self.audience
         number = len(self.entries)
         message = self.messages.setdefault(key, Message(key, entry, [], number, number))
-        message.entry, message.version = entry, number
+        message.entry = entry
         message.to += [place for place in dict.fromkeys(to) if place not in message.to]
+        self._touch(key)
 
     def _touch(self, key: str) -> None:
-        self.messages[key].version = len(self.entries)
+        message = self.messages[key]
+        message.version = len(self.entries)
+        if message.to:
+            self._owing[message] = None
 
     def _touch_question(self, question: Question) -> None:
         for key in self.messages:

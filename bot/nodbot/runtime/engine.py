@@ -71,7 +71,8 @@ class Engine(Looking):
         if secret := setup.masker.first_known(args):
             raise UsageError(t("usage.secret_argument", name=secret))
         key = setup.masker.known(key)
-        if parent or not (starter.operator or conversation.kind == SCHEDULE):
+        trusted = starter.operator or conversation.kind == SCHEDULE
+        if not trusted or (parent and parent.start["parent"]):
             self._require_pace(starter, key)
         files = files or self.store.files.new_owner()
         if parent:
