@@ -166,7 +166,8 @@ def hide(text: str, secrets: Iterable[Found]) -> str:
 
 
 def mask_shapes(text: str) -> str:
-    return hide(text, find_secrets(text))
+    found = list(find_secrets(text))
+    return hide(text, found) if found else text
 
 
 def map_texts(value: Any, change: Callable[[str], str], *, keys: bool = False) -> Any:

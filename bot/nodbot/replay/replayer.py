@@ -257,6 +257,8 @@ class Replay:
 
     def _take(self, step: Step[Any]) -> Perform | Differ | None:
         """Hand the step's outcome to the generator, or say what stands in the way."""
+        if self._tasks and self.position >= self._history.reach:  # none of it is recorded yet
+            return Perform(self._tasks, len(self._tasks))
         slots = [self._history.slots.get(task.position) for task in self._tasks]
         for task, slot in zip(self._tasks, slots, strict=True):
             if slot and slot.fingerprint != task.identity.fingerprint:

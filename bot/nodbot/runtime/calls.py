@@ -42,7 +42,8 @@ def perform(session: Session, work: Perform) -> float | None:
         return min(due.values())
     done, held = work.total - len(work.tasks), {}
     session.engine.listener.progress(tasks[0].identity.name, done, work.total)
-    for attempt in _attempts(session, tasks, Meter(session)):
+    meter = Meter(session) if any(isinstance(task.step, Prompt) for task in tasks) else None
+    for attempt in _attempts(session, tasks, meter):
         done += record(session, attempt)
         if isinstance(attempt.error, OverBudget) and not session.history.spending_refused:
             held[attempt.task.position] = attempt.error
@@ -56,7 +57,7 @@ def perform(session: Session, work: Perform) -> float | None:
     return None
 
 
-def _attempts(session: Session, tasks: list[Task], meter: Meter) -> Iterator[Attempt]:
+def _attempts(session: Session, tasks: list[Task], meter: Meter | None) -> Iterator[Attempt]:
     """Each as it ends."""
     if len(tasks) == 1:
         yield _attempt(session, tasks[0], meter)
@@ -73,10 +74,10 @@ def _attempts(session: Session, tasks: list[Task], meter: Meter) -> Iterator[Att
         yield from (future.result() for future in finished)
 
 
-def _attempt(session: Session, task: Task, meter: Meter) -> Attempt:
+def _attempt(session: Session, task: Task, meter: Meter | None) -> Attempt:
     attempt, step, began = Attempt(task), task.step, time.perf_counter()
     try:
-        if isinstance(step, Prompt):
+        if meter and isinstance(step, Prompt):
             attempt.tab = Tab(guard=meter.spending)
             result = _ask(session, task, step, attempt.tab)
         else:

@@ -120,8 +120,10 @@ class LocalJournal(Journal):
         file = self._db.file
         for path in (file.path, self._active, self._archived):
             file.path = path
-            with suppress(FileNotFoundError):
+            try:
                 return file.catch_up()
+            except FileNotFoundError:
+                continue
         aside = self._root / "damaged" / self._active.name
         if aside.exists():
             raise Unreadable(t("store.set_aside", run=self._run, path=aside))
