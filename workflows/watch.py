@@ -1,6 +1,7 @@
 """Keep every open merge request reviewed: by polling, and at once when a forge's hook calls."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from nodbot import (
     Button,
@@ -15,7 +16,7 @@ from nodbot import (
     StepFailed,
     workflow,
 )
-from nodbot.tools import Refused, labelled, sentences, series, t
+from nodbot.tools import Refused, Scope, UsageError, labelled, sentences, series, t, vetted
 from nodbot.tools.watching import (
     QUICK_TRIES,
     Found,
@@ -40,6 +41,13 @@ class Result:
     waiting: int
 
 
+def _on_a_forge(args: dict[str, Any], scope: Scope) -> None:
+    named = [repo["forge"] for repo in args.get("repos", ())]
+    if not (all(named) if named else any(repo.forge for repo in scope.settings.repos.values())):
+        raise UsageError(t("watch.needs_forge"))
+
+
+@vetted(_on_a_forge)
 @workflow
 def watch(ctx: Context, *repos: Repo) -> Flow[Result | None]:
     """Start a review of each open merge request that has none at its latest commit.
@@ -47,8 +55,6 @@ def watch(ctx: Context, *repos: Repo) -> Flow[Result | None]:
     With no REPOS, it looks at every repository that is on a forge. Put it on a schedule.
     """
     watched = list(repos) or (yield from Call(forge_repos, ctx))
-    if not watched or not all(repo.forge for repo in watched):
-        raise Refused(t("watch.needs_forge"))
     lists = yield from Parallel(Call(list_due, ctx, repo) for repo in watched).outcomes()
 
     troubles: dict[str, str] = {}

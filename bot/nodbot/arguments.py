@@ -30,7 +30,7 @@ def usage(workflow: AnyWorkflow) -> str:
         if _is_switch(p):
             word = p.flag.replace("--", "--no-") if p.default is True else p.flag
         elif p.keyword_only:
-            word = f"{p.flag} {word}"
+            word = f"{p.flag} {'RUN' if _resolver(p.type) is RunId else word}"
         words.append(word if _needs_word(p) else f"[{word}]")
     return " ".join(words)
 
@@ -191,6 +191,8 @@ def _complete(workflow: AnyWorkflow, given: dict[str, Any], scope: Scope) -> dic
             value = ""
         elif p.required and _is_switch(p):
             value = False
+        elif p.required and _is_file(p):
+            raise UsageError(t("input.which_file"))
         elif p.required:
             raise UsageError(t("usage.missing", name=p.name.upper()))
         elif isinstance(p.default, str) and _resolver(p.type):

@@ -15,6 +15,7 @@ from nodbot.steps import Flow
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Vet = Callable[[dict[str, Any], Scope], object]
 
 # Names of later commands are kept free too, so that a workflow that loads today always will.
 COMMANDS = frozenset({
@@ -56,6 +57,7 @@ class Workflow(Generic[P, T]):
         self.name = command_name(fn.__name__)
         self.hidden = fn.__name__.startswith("_")  # other workflows start it; people do not
         self.personal = False  # see `nodbot.tools.personal`
+        self.vet: Vet | None = None  # see `nodbot.tools.vetted`
         if not inspect.isgeneratorfunction(fn):
             raise self._error(t("workflow.not_generator"))
         if self.name in COMMANDS or not self.name:
@@ -124,6 +126,8 @@ class Workflow(Generic[P, T]):
 
     def keep(self, args: dict[str, Any], scope: Scope) -> dict[str, Any]:
         """What a run stores, given its arguments as JSON."""
+        if self.vet:
+            self.vet(args, scope)
         return args
 
     def _error(self, problem: str) -> WorkflowError:

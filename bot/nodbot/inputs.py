@@ -207,6 +207,8 @@ class Scope:
             path = self._path(str(root / rest))
             if path.is_relative_to(root):
                 return path
+        if not folders:
+            raise Refused(t("input.only_uploads"))
         raise Refused(t("input.outside", known=_listed(folders)))
 
 

@@ -25,7 +25,7 @@ ALIASES = {
     "重试": "retry", "取消": "cancel", "我是谁": "whoami", "回答": "answer",
     "同意": "approve", "确认": "approve", "批准": "approve", "拒绝": "reject",
     "登录": "login", "定时": "schedules", "简报": "digest", "评审": "review",
-    "审查": "review", "提交": "commit", "标记": "mark",
+    "审查": "review", "提交": "commit", "标记": "mark", "日志": "logs", "回滚": "revert",
     "运行中": "running", "等待中": "waiting", "已完成": "done", "失败": "failed",
     "已阻塞": "blocked", "已取消": "cancelled",
 }  # fmt: skip

@@ -273,7 +273,8 @@ def test_a_template_is_closed_and_an_instance_or_a_revert_gets_round_nothing(off
     run.answer("yes", by="bo")
     run.answer("yes", by="cy")
     assert (record(run)["approvers"], shared.read_text()) == (["bo", "cy"], HIDDEN)
-    assert "no run" in office.start("revert", run.id, by="di").error
+    with pytest.raises(UsageError, match="no run"):
+        office.start("revert", run.id, by="di")
     assert "You may not start" in office.start("revert", run.id, by="bo").error
     with pytest.raises(Refused):
         office.start("revert", run.id, by="ed").answer("yes")

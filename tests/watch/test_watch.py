@@ -4,6 +4,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from nodbot.errors import UsageError
 from nodbot.people import Conversation
 from nodbot.testing import Harness
 from nodbot_handlers.router import Request, Router
@@ -220,7 +221,8 @@ def test_run_by_hand_it_reports_and_its_reviews_ask_nobody(team):
         assert (result["open"], bot.run(result["started"][0]).status) == (1, "done")
         assert bot.start("watch", "shop").result["started"] == []
         bot.configure({})
-        assert "forge and a project" in bot.start("watch").error
+        with pytest.raises(UsageError, match="forge and a project"):
+            bot.start("watch")
 
 
 # Hooks

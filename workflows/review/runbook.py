@@ -1,7 +1,9 @@
 """Review a change: rules and a model read it, and a person decides whether that is posted."""
 
+from typing import Any
+
 from nodbot import Call, Context, Flow, Say, workflow
-from nodbot.tools import Refused, RunId, t
+from nodbot.tools import RunId, Scope, UsageError, t, vetted
 from nodbot.tools.approvals import by_agent, guarded
 from nodbot.tools.reviews.fetching import fetch_mr, find_offer
 from nodbot.tools.reviews.ledger import mark_reviewed, record_review
@@ -14,6 +16,12 @@ from .publishing import ask, open_to_marks, publish
 from .results import Result, result, updated
 
 
+def _can_be_posted(args: dict[str, Any], scope: Scope) -> None:
+    if args["target"]["kind"] != "mr" and (args.get("post") or args.get("choose")):
+        raise UsageError(t("review.needs_mr"))
+
+
+@vetted(_can_be_posted)
 @workflow(open=True)
 def review(
     ctx: Context,
@@ -31,8 +39,6 @@ def review(
     --post RUN posts what that run's card showed, and --choose lets you pick from the findings.
     """
     if target.kind != "mr":
-        if post or choose:
-            raise Refused(t("review.needs_mr"))
         return (yield from _local(ctx, target, fresh))
     if post:
         return (yield from _post_what_was_shown(ctx, target, post.id, choose))

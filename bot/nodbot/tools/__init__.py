@@ -4,14 +4,15 @@ Built-in workflows import only this package and the public API, so it also passe
 helpers that they need from the rest.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from nodbot.cards import Tone
 from nodbot.context import Context, Model
-from nodbot.definition import P, T, Workflow
-from nodbot.errors import Refused
+from nodbot.definition import P, T, Vet, Workflow
+from nodbot.errors import Refused, UsageError
 from nodbot.i18n import aside, labelled, sentences, series, shortened, speaking, t
-from nodbot.inputs import RunId
+from nodbot.inputs import RunId, Scope
 from nodbot.prompts import Worded as prompt_text
 from nodbot.replay.report import bill
 
@@ -19,7 +20,9 @@ __all__ = [
     "Model",
     "Refused",
     "RunId",
+    "Scope",
     "Tone",
+    "UsageError",
     "answerers",
     "aside",
     "labelled",
@@ -33,6 +36,7 @@ __all__ = [
     "speaking",
     "spent",
     "t",
+    "vetted",
 ]
 
 
@@ -62,6 +66,16 @@ def personal(workflow: Workflow[P, T]) -> Workflow[P, T]:
     """Its runs post no header, stay with the card that was clicked, and are hidden from others."""
     workflow.personal = True
     return workflow
+
+
+def vetted(vet: Vet) -> Callable[[Workflow[P, T]], Workflow[P, T]]:
+    """`vet` gets the given arguments as JSON, and raises `UsageError` before there is a run."""
+
+    def attach(workflow: Workflow[P, T]) -> Workflow[P, T]:
+        workflow.vet = vet
+        return workflow
+
+    return attach
 
 
 def spent(ctx: Context) -> str:

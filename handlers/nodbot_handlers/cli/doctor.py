@@ -14,6 +14,7 @@ from nodbot.errors import NodbotError, ServiceError
 from nodbot.i18n import speaking, t
 from nodbot.network import shown
 from nodbot.runtime.execution import in_thread
+from nodbot.settings.contracts import CommandSettings
 from nodbot.settings.repos import RepoSettings
 from nodbot.tools import rules
 from nodbot.tools.git import git
@@ -68,6 +69,11 @@ def _checks(app: App) -> Iterator[tuple[str, Check]]:
         yield f"repos.{name}", partial(_repo, app, repo)
     for name, path in settings.folders.items():
         yield f"folders.{name}", partial(_folder, path)
+    for name in settings.services:
+        yield f"services.{name}", partial(_service, app, name)
+    for name, command in settings.commands.items():
+        yield f"commands.{name}", partial(_command, command)
+    yield "dump", partial(_debuggers, app)
     if searxng := settings.agent.searxng:
         yield "agent.searxng", partial(_searxng, app, searxng)
     for platform in platforms.configured(app).values():
@@ -119,6 +125,32 @@ def _repo(app: App, repo: RepoSettings) -> str:
         with app.setup().tools.forge(repo.forge) as forge:
             parts.append(forge.check_project(repo.project))
     return "; ".join(parts)
+
+
+def _service(app: App, name: str) -> str:
+    from nodbot.tools.contracts.actions.services import reach
+
+    return reach(app.setup().tools.network, name, app.settings.services[name])
+
+
+def _command(command: CommandSettings) -> str:
+    _folder(command.folder)
+    programs = dict.fromkeys([*command.run[:1], *command.check[:1]])
+    return ", ".join(_program(name, command.folder) for name in programs)
+
+
+def _debuggers(app: App) -> str:
+    from nodbot.tools.dumps.debuggers import find
+
+    found = (find([kind], app.settings.dump, app.masker, Path()) for kind in ("cdb", "gdb", "lldb"))
+    return ", ".join(_program(one.program) for one in found if one) or t("doctor.no_debugger")
+
+
+def _program(name: str, folder: Path = Path()) -> str:
+    path = str(folder / Path(name).expanduser()) if re.search(r"[/\\]", name) else name
+    if not (found := shutil.which(path)):
+        raise ServiceError(t("doctor.no_program", name=path))
+    return found
 
 
 def _searxng(app: App, url: str) -> str:

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 from nodbot.context import Context
+from nodbot.errors import ServiceError
 from nodbot.i18n import sentences, suggestion, t
-from nodbot.network import retry_after, shown
+from nodbot.network import Network, retry_after, shown
 from nodbot.settings.contracts import ServiceSettings
 from nodbot.textfiles import decode
 from nodbot.tools.contracts.actions.base import (
@@ -99,6 +100,27 @@ def target(ctx: Context, given: Resource) -> str:
     return shown(_service(ctx, given).url)
 
 
+def reach(network: Network, name: str, service: ServiceSettings) -> str:
+    """For `doctor`. The address itself is seldom a resource, so only a 401 counts against it."""
+    import httpx
+
+    url, headers = service.url, _credentials(service)
+    try:
+        with network.client(url) as client, client.stream("GET", url, headers=headers) as reply:
+            if reply.status_code == httpx.codes.UNAUTHORIZED:
+                raise ServiceError(t("doctor.service_refuses", url=shown(url), name=name))
+    except httpx.HTTPError as error:
+        raise ServiceError(network.explain(error, url, f"[services.{name}] url")) from None
+    return t("doctor.service_answers", url=shown(url))
+
+
+def _credentials(service: ServiceSettings) -> dict[str, str]:
+    headers = {name: value.get_secret_value() for name, value in service.headers.items()}
+    if service.token and "authorization" not in map(str.lower, headers):
+        headers["Authorization"] = f"Bearer {service.token.get_secret_value()}"
+    return headers
+
+
 def _service(ctx: Context, given: Resource) -> ServiceSettings:
     services, name = ctx.tools.settings.services, given.service
     if name not in services:
@@ -137,9 +159,7 @@ def _request(
     service, url, network = _service(ctx, given), _address(ctx, given), ctx.tools.network
     # Compression weakens an ETag, and would hide a reply's size.
     headers = httpx.Headers({"Accept": "application/json", "Accept-Encoding": "identity"})
-    if service.token:
-        headers["Authorization"] = f"Bearer {service.token.get_secret_value()}"
-    headers.update({name: value.get_secret_value() for name, value in service.headers.items()})
+    headers.update(_credentials(service))
     if once:  # a service refuses a key that comes again with another request
         headers["Idempotency-Key"] = digest(once, method, url, body, own)
     headers.update({name: value.encode("latin-1") for name, value in own.items()})  # type: ignore[arg-type]
