@@ -9,7 +9,7 @@ from nodbot.tools.digests.commits import read_commits
 from nodbot.tools.digests.findings import Serious
 from nodbot.tools.digests.items import Listing, local
 from nodbot.tools.digests.requests import read_merged, read_open, read_pipelines
-from nodbot.tools.digests.runs import Failed, Tokens, Waiting, read_runs
+from nodbot.tools.digests.runs import Changed, Failed, Tokens, Waiting, read_runs
 from nodbot.tools.digests.window import Plan, Source
 from nodbot.tools.forges import Busy
 
@@ -44,6 +44,7 @@ class Digest:
     findings: list[Serious]
     questions: list[Waiting]
     failed: list[Failed]
+    changed: list[Changed]
     tokens: Tokens
     model: str | None = None
     model_error: str | None = None
@@ -70,6 +71,7 @@ def gather(ctx: Context, plan: Plan) -> Flow[tuple[Digest, dict[str, str]]]:
         findings=own.findings,
         questions=own.questions,
         failed=own.failed,
+        changed=own.changed,
         tokens=own.tokens,
     )
     past = {name: parts.get("merged") or parts["commits"] for name, parts in read.items()}

@@ -41,7 +41,8 @@ def card(digest: Digest) -> Card:
 
 
 def sections(digest: Digest) -> list[Section]:
-    parts = (_pipelines, _findings, _unread, _questions, _failed, _waiting, _merged, _commits)
+    to_do = (_pipelines, _findings, _unread, _questions, _failed, _waiting)
+    parts = (*to_do, _merged, _commits, _changed)
     return [section for part in parts if (section := part(digest)).text]
 
 
@@ -162,6 +163,17 @@ def _commits(digest: Digest) -> Section:
         for repo, item in sorted(found, key=lambda pair: pair[1].at, reverse=True)
     ]
     return _section(t("digest.commits", count=count), rows, count, "good")
+
+
+def _changed(digest: Digest) -> Section:
+    rows = [
+        _Row(
+            labelled(one.workflow, brief(one.target, TITLE)),
+            notes=[t("digest.approved", run=one.run, people=_some(one.approvers))],
+        )
+        for one in digest.changed
+    ]
+    return _section(t("digest.changed", count=len(rows)), rows, len(rows), "good")
 
 
 def _together(lists: Iterable[Listing | None]) -> tuple[int, list[Item]]:

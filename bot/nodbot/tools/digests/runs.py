@@ -1,5 +1,6 @@
 """The bot's own figures, from the runs that the digest's starter may see."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,6 +15,8 @@ from nodbot.replay.history import History
 from nodbot.tools.digests.findings import Serious, reviews_since, serious
 from nodbot.tools.digests.items import line
 from nodbot.tools.digests.window import Plan
+
+_FOLDERS = re.compile(r"^(?:[A-Za-z]:)?[/\\](?:\S*[/\\])?")
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,16 @@ class Failed:
 
 
 @dataclass(frozen=True)
+class Changed:
+    """What a contract changed. Its values stay on the run's receipt."""
+
+    run: str
+    workflow: str
+    target: str
+    approvers: list[str]
+
+
+@dataclass(frozen=True)
 class Tokens:
     input: int
     output: int
@@ -53,6 +66,7 @@ class Own:
     findings: list[Serious]
     questions: list[Waiting]
     failed: list[Failed]
+    changed: list[Changed]
     tokens: Tokens
 
 
@@ -64,6 +78,7 @@ def read_runs(ctx: Context, plan: Plan) -> Own:
         serious(plan, reviews),
         sorted(_questions(ctx), key=lambda question: question.asked),
         _failed(ctx, plan, {review.name: review.at for review in reviews}),
+        list(_changed(ctx, plan)),
         _tokens(ctx, plan),
     )
 
@@ -104,6 +119,29 @@ def _failed(ctx: Context, plan: Plan, reviewed: dict[str, float]) -> list[Failed
 def _group(ctx: Context, runs: list[History]) -> Failed:
     error = line(ctx.tools.masker, (runs[0].end.get("error") or "").strip().partition("\n")[0])
     return Failed(runs[0].workflow, len(runs), list(dict.fromkeys(run.id for run in runs)), error)
+
+
+def _changed(ctx: Context, plan: Plan) -> Iterator[Changed]:
+    """Newest first. Only contracts' runs are opened, since there may be very many others."""
+    from nodbot.tools.contracts.commands import Command
+
+    index, start, end = ctx._session.store.index, plan.start.timestamp(), plan.end.timestamp()
+    library, masker = ctx._session.setup.workflows, ctx.tools.masker
+    contracts = {
+        row.id
+        for name in index.totals("done", start, end)
+        if name in ("contract", "revert") or isinstance(library.get(name), Command)
+        for row in index.rows(workflow=name)
+    }
+    for run, _, _ in reversed(index.figures("done", start, end) if contracts else []):
+        if run not in contracts or not (history := _visible(ctx, run)):
+            continue
+        result = history.end.get("result")
+        if isinstance(result, dict) and result.get("outcome") == "changed" and "template" in result:
+            target = _FOLDERS.sub("", result["target"])
+            name = result["template"] if history.workflow == "contract" else history.workflow
+            people = [line(masker, person) for person in result["approvers"]]
+            yield Changed(run, name, line(masker, target), people)
 
 
 def _tokens(ctx: Context, plan: Plan) -> Tokens:
