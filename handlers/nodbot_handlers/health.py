@@ -41,4 +41,5 @@ def _names(app: App) -> Iterator[str]:
         if not isinstance(channel, ChatChannel):
             yield f"channels.{name}"
     yield from (f"forges.{name}" for name in settings.forges)
+    yield from (f"services.{name}" for name in settings.services)
     yield from (f"models.{name}" for name in settings.models)

@@ -12,6 +12,7 @@ from nodbot_handlers import health
 from nodbot_handlers.router import Request, Router, Upload
 from nodbot_handlers.slack import directory
 from nodbot_handlers.web import metrics
+from tests.fakes.admin import TOKEN, Admin
 from tests.fakes.model import FakeModel, error
 from tests.fakes.slack import FakeSlack
 from tests.fakes.webhook import FakeReceiver
@@ -263,6 +264,19 @@ def scrape(client):
         for family in families
         for sample in family.samples
     }
+
+
+def test_health_follows_a_service_that_contracts_change(web):
+    with Admin() as admin:
+        service = f'[services.admin]\nurl = "{admin.url}/api"\ntoken = "{TOKEN}"\n'
+        access = '[access]\ngrant-permission = ["everyone"]\n'
+        client = web(flow("yield from Say('Hi')"), PEOPLE + service + access).client(MEI)
+        assert [(c.name, c.state) for c in health.connections(web.app)] == [
+            ("services.admin", "idle")
+        ]
+        args = {"service": "admin", "user": "nobody", "permission": "read"}
+        reaches(client, start(client, "grant-permission", args=args), "failed")
+        assert [c.state for c in health.connections(web.app)] == ["up"]  # a 404 is an answer
 
 
 def test_metrics_and_health_follow_runs_models_and_channels(web, monkeypatch):
