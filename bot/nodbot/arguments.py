@@ -183,8 +183,10 @@ def _complete(workflow: AnyWorkflow, given: dict[str, Any], scope: Scope) -> dic
     stored = {}
     for p in workflow.parameters:
         takes_uploads = bool(scope.uploads) and _is_file(p)
-        if p.name in given:
+        if p.name in given and not (p.required and _is_file(p) and given[p.name] == []):
             value = given[p.name]
+            if isinstance(value, str | PathLike) and _is_file(p) and _is_list(p):
+                value = [value]
         elif takes_uploads and _is_list(p):
             value = [""] * len(scope.uploads)
         elif takes_uploads or (p.required and _resolver(p.type)):

@@ -142,7 +142,7 @@ def macho_core():
 
 def triage(*files, by=None, replies=None, folders=None, **dump):
     settings = {"dump": dump, "folders": {k: str(v) for k, v in (folders or {}).items()}}
-    return Harness(replies=replies, settings=settings).start("dump", *map(str, files), by=by)
+    return Harness(replies=replies, settings=settings).start("dump", list(map(str, files)), by=by)
 
 
 def symbols(result):

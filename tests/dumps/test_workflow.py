@@ -8,12 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from nodbot.errors import Refused, ServiceError
+from nodbot.errors import Refused, ServiceError, UsageError
 from nodbot.runtime.session import Session
 from nodbot.testing import Harness, rehearse
 from nodbot.tools.dumps import folders
 from tests.dumps.inputs import SYMBOLS, analysis, minidump, symbols
 from tests.fakes.slack import FakeSlack
+from tests.logs.test_opening import zstd
 from tests.slack.hosting import Bot
 
 SAID = {"cause": "The basket is null.", "next_steps": ["Check who frees it."]}
@@ -122,12 +123,14 @@ def test_secrets_and_user_names_reach_no_journal_card_or_model(saved):
 
 def test_several_dumps_get_a_run_each(saved):
     with Harness() as bot:
-        run = bot.start("dump", saved(minidump()), saved(analysis(), "a.txt"))
+        run = bot.start("dump", [saved(minidump()), saved(analysis(), "a.txt")])
         assert [bot.run(id).result["module"] for id in run.result["started"]] == [
             "till.exe",
             "till",
         ]
-        assert "Attach or name" in bot.start("dump").error
+        for nothing in ((), ([],)):
+            with pytest.raises(UsageError, match="Name a file"):
+                bot.start("dump", *nothing)
         with pytest.raises(Refused, match="only your own uploads"):
             bot.start("dump", saved(minidump()), by="mei")
 
@@ -198,9 +201,10 @@ def test_a_bad_file_is_reported_once_and_stops_no_other(watched, monkeypatch):
     assert (watched.look(), watched.look()) == ({"d": "done"}, {})
 
 
-def test_a_core_that_systemd_packed_is_not_passed_over_in_silence(watched):
-    watched.put("core.till.0.ab.7.17.zst", b"\x28\xb5\x2f\xfd", age=700)
-    assert watched.look() == {"core.till.0.ab.7.17.zst": "failed"}
+def test_what_systemd_packed_is_read_or_else_not_passed_over_in_silence(watched):
+    watched.put("core.till.7.zst", zstd.compress(minidump()), age=700)
+    watched.put("core.till.8.lz4", b"\x04\x22\x4d\x18", age=700)
+    assert watched.look() == {"core.till.7.zst": "done", "core.till.8.lz4": "failed"}
 
 
 def test_a_name_in_gbk(watched):

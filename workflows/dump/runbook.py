@@ -24,23 +24,21 @@ class Started:
 
 
 @workflow(open=True)
-def dump(ctx: Context, *files: Source) -> Flow[Triage | Started | None]:
+def dump(ctx: Context, file: list[Source]) -> Flow[Triage | Started | None]:
     """Say where and why a program crashed.
 
-    FILES is a Windows dump, a core file and its executable, or a debugger's output, which you can
+    FILE is a Windows dump, a core file and its executable, or a debugger's output, which you can
     also paste. Given a folder, it reads each dump that is new there.
     """
-    if not files:
-        raise Refused(t("dump.which"))
-    if any(source.is_folder for source in files):
-        return (yield from _look_in(ctx, files))
-    if len(files) > 1 and len(groups := (yield from Call(split, list(files)))) > 1:
+    if any(source.is_folder for source in file):
+        return (yield from _look_in(ctx, file))
+    if len(file) > 1 and len(groups := (yield from Call(split, file))) > 1:
         started = []
         for group in groups:
-            started.append((yield from Start(dump, *group)))
+            started.append((yield from Start(dump, group)))
         return Started(started)
 
-    crash = yield from Call(examine, ctx, list(files))
+    crash = yield from Call(examine, ctx, file)
     found = Triage(**vars(crash))
     if crash.signature:
         seen = yield from Call(count_crash, ctx, crash.signature)
@@ -71,7 +69,7 @@ def _explain(ctx: Context, crash: Crash, found: Triage) -> Flow[None]:
         yield from Call(remember, ctx, crash.signature, found.explanation)
 
 
-def _look_in(ctx: Context, sources: tuple[Source, ...]) -> Flow[Started | None]:
+def _look_in(ctx: Context, sources: list[Source]) -> Flow[Started | None]:
     if not all(source.is_folder for source in sources):
         raise Refused(t("dump.folder_or_files"))
     started, waiting = [], 0
@@ -79,7 +77,7 @@ def _look_in(ctx: Context, sources: tuple[Source, ...]) -> Flow[Started | None]:
         found = yield from Call(find_dumps, ctx, folder)
         for key, file in found.ready.items():
             try:
-                started.append((yield from Start(dump, file, key=key)))
+                started.append((yield from Start(dump, [file], key=key)))
             except StepFailed as error:
                 yield from Say(labelled(file.name, error))
         if keys := [*found.ready, *found.ignored]:
