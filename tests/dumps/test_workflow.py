@@ -154,7 +154,7 @@ class Watched:
             if h.start["parent"] and h.id not in self._known
         ]
         self._known |= {history.id for history in new}
-        return {history.start["args"]["files"][0]["name"]: history.status for history in new}
+        return {history.start["args"]["file"][0]["name"]: history.status for history in new}
 
 
 @pytest.fixture
