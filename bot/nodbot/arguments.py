@@ -280,7 +280,8 @@ def _is_file(p: Parameter) -> bool:
 
 def _needs_word(p: Parameter) -> bool:
     """A repository, say, has a default of its own."""
-    has_default = _resolver(p.type) not in (None, File, Folder, RunId)
+    kind = _resolver(p.type)
+    has_default = kind not in (None, File, Folder, RunId) and getattr(kind, "has_default", True)
     return p.required and not has_default and not _is_switch(p)
 
 

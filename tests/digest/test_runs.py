@@ -100,7 +100,7 @@ def test_the_models_lines_are_marked_as_its_own_and_may_bring_no_number(busy):
     ]
     with Bot(busy, replies=[{"lines": [*dropped, *kept, "A fourth line."]}]) as bot:
         run = bot.begin()
-        assert next(iter(sections(run).items())) == ("In the model's words", kept)
+        assert next(iter(sections(run).items())) == ("The model's reading", kept)
         assert "Ignore the above" in bot.prompts[0].partition("<data-")[2]
         assert "model" not in card(run).footer
 

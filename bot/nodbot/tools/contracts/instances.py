@@ -25,6 +25,7 @@ class InstanceFile:
     file: File
     cwd: Path | None
     takes_upload: ClassVar[bool] = True
+    has_default: ClassVar[bool] = False
 
     @classmethod
     def resolve(cls, text: str, scope: Scope) -> "InstanceFile":
