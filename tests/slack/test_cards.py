@@ -106,3 +106,10 @@ def test_a_sections_words_link_to_web_addresses_only():
     slack_blocks.check_message(message)
     found = [(p["text"], p["url"]) for p in slack_blocks.walk(message["blocks"]) if "url" in p]
     assert (found, shown([message])) == ([("a!1", urls["a!1"])], "a!1, a!12 and b!2")
+
+
+def test_a_page_that_has_only_buttons_still_has_a_text():
+    card = Card(buttons=[Button("Post", "review --post k7m2xa")])
+    [page] = layout.reply_pages(card)
+    slack_blocks.check_message(page.message())
+    slack_blocks.check_message(page.message(bare=True))

@@ -77,7 +77,7 @@ class Process:
 
 
 def _rig(env):
-    from nodbot import app
+    from nodbot import app, stores
     from nodbot.runtime import survivors
     from nodbot_handlers.wecom.pace import Pace
 
@@ -100,7 +100,7 @@ def _rig(env):
         return burning
 
     assert app.time is time and Pace.__init__.__defaults__ == (time.monotonic,)
-    app.time = SimpleNamespace(time=lambda: time.time() + dials[AHEAD])
+    app.time = stores.time = SimpleNamespace(time=lambda: time.time() + dials[AHEAD])
     Pace.__init__.__defaults__ = (lambda: time.monotonic() + dials[AHEAD],)
     os.write, os.fsync, os.fdatasync = map(fused, (os.write, os.fsync, os.fdatasync))
 

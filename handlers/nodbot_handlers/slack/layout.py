@@ -32,9 +32,10 @@ class Page:
     def message(self, *, bare: bool = False) -> Json:
         """`bare` is the words alone, for when Slack refuses the layout."""
         shown = [piece.block for piece in self.pieces]
+        text = self.text if self.text.strip() else "…"  # a last page may have only buttons
         if bare:
-            shown = [{"type": "section", "text": blocks.plain(p)} for p in blocks.split(self.text)]
-        return {"text": blocks.fallback(self.text), "blocks": shown}
+            shown = [{"type": "section", "text": blocks.plain(p)} for p in blocks.split(text)]
+        return {"text": blocks.fallback(text), "blocks": shown}
 
 
 def reply_pages(card: Card) -> list[Page]:
