@@ -13,6 +13,7 @@ from nodbot.tools.dumps import minidumps, unpacking
 from nodbot.tools.dumps.crash import Binary
 from tests.dumps.inputs import SYMBOLS, analysis, kernel_dump, macho_core, minidump, symbols, triage
 from tests.fakes import cdb
+from tests.logs.test_opening import zstd
 
 
 def zipped(method=zipfile.ZIP_DEFLATED, **members):
@@ -97,7 +98,8 @@ BAD = {
     "other zip": (zipped(a="text"), "is not a crash dump"),
     "bzip2": (zipped(zipfile.ZIP_BZIP2, a=minidump()), "packed in a way that is not read"),
     "zip that leads before its start": (zipped(a=minidump())[:-3] + b"\1\0\0", "or damaged"),
-    "zstd": (b"\x28\xb5\x2f\xfd" + bytes(9), "Unpack it"),
+    "cut zstd": (zstd.compress(minidump())[:-9], "cut short or damaged"),
+    "lz4": (b"\x04\x22\x4d\x18" + bytes(9), "Unpack it"),
     "two": (zipped(a=minidump(), b=minidump()), "several dumps here: a, b"),
 }
 

@@ -11,6 +11,7 @@ import pytest
 from nodbot.store import Journal
 from nodbot.testing import Harness
 from nodbot.tools.logs.mining import Miner
+from tests.logs.test_opening import zstd
 from tests.logs.test_workflow import NO_CHART, TRACE, line
 
 
@@ -95,8 +96,13 @@ def compress(log, old):
     log.unlink()
 
 
+def compress_with_zstd(log, old):
+    old.with_name(f"{old.name}.zst").write_bytes(zstd.compress(log.read_bytes()))
+    log.unlink()
+
+
 @pytest.mark.parametrize("source", ["app", "app/app.log", "app/*.log"])
-@pytest.mark.parametrize("rotate", [rename, copytruncate, compress])
+@pytest.mark.parametrize("rotate", [rename, copytruncate, compress, compress_with_zstd])
 def test_rotation_loses_and_repeats_nothing(app, rotate, source):
     app.source = source
     app.add("ERROR Before")

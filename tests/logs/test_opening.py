@@ -6,6 +6,7 @@ import io
 import lzma
 import os
 import random
+import sys
 import tarfile
 import tracemalloc
 import zipfile
@@ -17,6 +18,11 @@ from nodbot.tools.logs import decoding, opening, sources
 from nodbot.tools.logs.decoding import Text
 from nodbot.tools.logs.opening import Opener
 from nodbot.tools.logs.sources import Source
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 TEXT = "".join(f"10:00:{n % 60:02} ERROR 订单 {n} 磁盘已满，請重試 上ਊ\n" for n in range(40))
 GBK = TEXT.replace("ਊ", "")
@@ -84,6 +90,8 @@ def test_archives_are_known_by_content_and_may_be_nested():
         gzip.compress(RAW[:half]) + gzip.compress(RAW[half:]) + bytes(9),
         bz2.compress(RAW),
         lzma.compress(RAW, preset=0),
+        zstd.compress(RAW[:half]) + zstd.compress(RAW[half:]),
+        b"\x50\x2a\x4d\x18\4\0\0\0size" + zstd.compress(RAW),  # from pzstd
     ):
         assert read(packed) == ({"x": TEXT}, [])
     inner = zipped({"b": gzip.compress(RAW), "dir/": b"", "__MACOSX/._b": b"\0\5"})
@@ -101,6 +109,8 @@ def test_damage_is_reported_and_what_comes_before_it_is_read():
     assert whole.startswith(found["x"]) and len(found["x"]) > len(whole) * 0.98
     assert note.startswith("x is cut short")
     assert read(zipped({"a": RAW})[:-30]) == ({}, [note])
+    assert read(zstd.compress(RAW)[:-9])[1] == [note]
+    assert read(b"\x28\xb5\x2f\xfd\0\xa8\x09\0\0x") == ({"x": ""}, [note])  # needs 2 GB to unpack
     locked = bytearray(zipped({"a": RAW, "b": RAW}))
     locked[locked.index(b"PK\1\2") + 8] |= 1
     assert read(locked) == ({"x/b": TEXT}, ["x/a needs a password. Unpack it first."])
@@ -110,7 +120,8 @@ def test_damage_is_reported_and_what_comes_before_it_is_read():
 
 def test_no_damage_to_an_archive_raises():
     rng, inner = random.Random(2), {"a": RAW[:300], "b": gzip.compress(RAW[:300])}
-    for whole in (zipped(inner), tarred(inner)[:2048], gzip.compress(zipped(inner), 0)):
+    outer = zipped(inner)
+    for whole in (outer, tarred(inner)[:2048], gzip.compress(outer, 0), zstd.compress(outer)):
         for _ in range(150):
             broken = bytearray(whole)
             for _ in range(rng.randint(1, 3)):
@@ -124,6 +135,7 @@ def test_unpacking_is_bounded_in_size_number_and_depth(monkeypatch):
     big = b"some line\n" * 300_000
     for bomb in (
         gzip.compress(big, 1),
+        zstd.compress(big),
         zipped({"a": big, "b": big}),
         gzip.compress(tarred({"a": big})),
     ):

@@ -27,7 +27,7 @@ AT_ONCE, MOST_FILES = 10, 20_000
 WHOLE, UNSURE, BROKEN = 5, 60, 600
 _UNFINISHED = re.compile(r"^[.~]|\.(?:tmp|temp|part|partial|filepart|crdownload)$", re.I)
 _NAMED_SO = re.compile(
-    r"(?:\.[mh]?dmp|\.core|^core(?:\.\d+)?)(?:\.gz)?$|^core\..*\.(?:zst|lz4|xz)$", re.I
+    r"(?:\.[mh]?dmp|\.core|^core(?:\.\d+)?)(?:\.(?:gz|xz|zst))?$|^core\..*\.(?:zst|lz4|xz)$", re.I
 )
 
 

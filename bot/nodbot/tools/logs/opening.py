@@ -7,11 +7,13 @@ import bz2
 import gzip
 import io
 import lzma
+import sys
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from importlib import import_module
 from typing import IO, Any, cast
 
 from nodbot.i18n import t
@@ -28,11 +30,16 @@ _WRAPPERS: dict[tuple[bytes, ...], Callable[[Any], Any]] = {
     (b"\xfd7zXZ\0",): lzma.open,
 }
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
-_OTHER_ARCHIVES = (b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07", b"\x28\xb5\x2f\xfd", b"\x04\x22\x4d\x18")
-_DAMAGE = (
+_ZSTD = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")  # pzstd begins with a frame to be skipped
+_OTHER_ARCHIVES = (b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07", b"\x04\x22\x4d\x18", *_ZSTD)
+_DAMAGE: tuple[type[Exception], ...] = (
     OSError, EOFError, ValueError, OverflowError, NotImplementedError, RecursionError,
     zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError,
 )  # fmt: skip
+with suppress(ImportError):  # a Python may have been built without it
+    _zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+    _WRAPPERS[_ZSTD] = _zstd.open  # which refuses a window of more than 128 MB
+    _DAMAGE += (_zstd.ZstdError,)
 
 
 class Reader:
@@ -141,9 +148,10 @@ class Opener:
         return self._inside(Reader(name, file, self, packed=False).begin(), 0)
 
     def _inside(self, reader: Reader, depth: int) -> Iterator[Reader]:
-        if reader.head.startswith(_OTHER_ARCHIVES):
+        members = self._members_of(reader)
+        if members is None and reader.head.startswith(_OTHER_ARCHIVES):
             self.note(t("logs.other_archive", name=reader.name))
-        elif (members := self._members_of(reader)) is None:
+        elif members is None:
             yield reader
         elif depth == DEEPEST:
             self.note(t("logs.too_deep", name=reader.name, limit=DEEPEST))

@@ -156,7 +156,7 @@ def _matching(folder: Path, pattern: str, rotated: bool) -> Iterator[Path]:
 
 def _before_rotation(name: str) -> list[str]:
     """app.log, from app.log.1, app.log-20260305.gz, app.1.log or app-2026-03-05.0.log.gz."""
-    name = re.sub(r"\.(?:gz|bz2|xz|zip)$", "", name)
+    name = re.sub(r"\.(?:gz|bz2|xz|zst|zip)$", "", name)
     inside = r"(?:\.\d+|[._-]\d{4}-?\d\d[\dT._-]*)(?=\.[a-z]+$)"
     return [name, re.sub(r"[._-](?:\d[\dT._-]*|old)$", "", name), re.sub(inside, "", name)]
 
