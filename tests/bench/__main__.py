@@ -129,10 +129,10 @@ def ten_times(folder):
 
 
 def logs(folder):
-    """Drain3 is slower the more templates there are, so a log with few is its best case."""
+    """Drain3 is slower the more templates there are. With few, the target is not reached."""
     path = folder / "service.log"
-    for rare, target in ((0, None), (large_log.RARE, 1 / 5)):
-        large_log.write(path, rare)
+    for messages, target in ((large_log.MESSAGES, None), (large_log.WITH_A_TAIL, 1 / 5)):
+        large_log.write(path, messages)
         ours, theirs = (large_log.measure(read, path) for read in (large_log.mine, large_log.drain))
         yield Row(
             f"Lines a second, in 200 MB with {ours.templates} templates", ours.rate, "{:,.0f}"

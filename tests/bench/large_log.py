@@ -12,6 +12,7 @@ from time import process_time
 from typing import NamedTuple
 
 SIZE = 200_000_000
+PARTS = 5  # of a file, of which one is generated and the others are varied copies
 RARE = 250  # messages, beside the twelve common ones
 PREFIX = 100_000  # lines, for Drain3
 NOUNS = ["order", "cart", "invoice", "coupon", "refund", "parcel", "account", "review", "stock"]
@@ -85,9 +86,12 @@ def fields(rng):
     }
 
 
-def records(rare=RARE):
+WITH_A_TAIL = [*MESSAGES, *rare_messages(RARE)]
+
+
+def records(messages=WITH_A_TAIL):
     """Without end, about ten a second."""
-    rng, messages = random.Random(0), [*MESSAGES, *rare_messages(rare)]
+    rng = random.Random(0)
     fill, at = fields(rng), 1_750_000_000.0
     weights = list(accumulate(weight for weight, _, _ in messages))
     kinds = [
@@ -107,11 +111,18 @@ def records(rare=RARE):
             yield f"{time} {level:<5} [{thread}] com.shop.{logger}.Service - {message}\n"
 
 
-def write(path, rare=RARE, size=SIZE):
-    lines = records(rare)
+def write(path, messages=WITH_A_TAIL, size=SIZE):
+    lines, part = records(messages), bytearray()
+    while len(part) < size / PARTS:
+        part += "".join(islice(lines, 1000)).encode()
     with path.open("wb") as file:
-        while file.tell() < size:
-            file.write("".join(islice(lines, 1000)).encode())
+        for turn in range(PARTS):
+            file.write(varied(part, turn).replace(b"\n2025-06", b"\n2025-%02d" % (6 - turn)))
+
+
+def varied(text, turn):
+    """Other names, ids and paths, wherever there was a z."""
+    return text.replace(b"z", b"z" + ascii_letters[turn].encode()) if turn else text
 
 
 def mine(path, times=1):
@@ -124,13 +135,12 @@ def mine(path, times=1):
 
 
 def blocks(path, turn):
-    """Each further turn has another year, and other names, ids and paths wherever there was a z."""
+    """Each further turn has another year."""
     with Path(path).open("rb") as file:
-        while block := file.read(1 << 20):
+        while block := file.read(1 << 18):
             if turn:
                 block = block.replace(b"\n2025-", b"\n%d-" % (2025 - turn))
-                block = block.replace(b"z", b"z" + ascii_letters[turn].encode())
-            yield block
+            yield varied(block, turn)
 
 
 def drain(path):

@@ -47,7 +47,7 @@ def _commit(site, checkout):
 
 
 def _log(path, size):
-    large_log.write(path, large_log.RARE, size)
+    large_log.write(path, size=size)
     return path
 
 

@@ -120,6 +120,10 @@ def test_only_a_time_with_no_zone_is_in_the_given_one():
         ("WARN [main] 2024-01-02 10:00:00,123 Db.java:12 - ", "warning"),
         ("2024-01-02T10:00:00.000Z\tERROR\tshop/main.go:12\t", "error"),
         ("\x1b[2m2024-01-02 10:00:00\x1b[0m \x1b[1;31mERR\x1b[0m ", "error"),
+        ("2024-01-02 10:00:00.123456 W | ", "warning"),
+        ("[ERROR 2024-01-02 10:00:00] ", "error"),
+        ("2024-01-02 10:00:00,123,ERROR,", "error"),
+        ("2024-01-02 10:00:00;WARN;", "warning"),
         ("2024-01-02 10:00:00 [错误] ", "error"),
         ("2024-01-02 10:00:00 警告：", "warning"),
         ("【2024-01-02 10:00:00】【ERROR】", "error"),
@@ -151,6 +155,10 @@ def test_json_and_logfmt_are_read_by_their_fields(line):
     assert (only(line).level, only(line).text, time_of(line)) == ("error", "Lost order <*>", TEN)
 
 
+def test_pairs_with_no_level_time_or_sentence_are_plain_words():
+    assert only("type=LOGIN msg=audit(1.5:4): pid=7").text == "type=<*> msg=<*>(<*>): pid=<*>"
+
+
 def test_a_web_servers_lines_are_grouped_by_method_and_status():
     line = '1.2.3.4 - bob [02/Jan/2024:10:00:00 +0000] "GET /cart HTTP/1.1" 502 12 "-" "curl/8"'
     assert (only(line).level, only(line).text, time_of(line)) == ("error", "GET 502", TEN)
@@ -160,6 +168,8 @@ def test_a_web_servers_lines_are_grouped_by_method_and_status():
     ("message", "is_error"),
     [
         ("Setting the level to DEBUG", False),
+        ("Routed 0000:00:1d.0[E] to line 3", False),
+        ("I am the leader now", False),
         ("Finished with no errors", False),
         ("Tests: 9 passed, 0 failed", False),
         ("Using timeout=30", False),

@@ -14,8 +14,11 @@ from pydantic import TypeAdapter
 
 from nodbot.masking import Masker
 from nodbot.tools.logs import reading, shortcuts, templates
+from nodbot.tools.logs.columns import Columns
+from nodbot.tools.logs.headers import parse
 from nodbot.tools.logs.mining import Miner
 from nodbot.tools.logs.summary import Example, Summary
+from nodbot.tools.logs.times import Calendar
 from tests.bench import grouping, large_log
 
 START = datetime(2024, 1, 2, 10, tzinfo=UTC)
@@ -44,7 +47,7 @@ def at(seconds, rest):
         ("Reached <*> again", ["10.0.0.1:80", "fe80::a:b", "db.example.com", "a@b.cn", "node7"]),
         ("Opened <*> now", ["/srv/a", "./b", "C:\\Temp\\x", "https://a.cn/b?c=d", "deadbeefcafe"]),
         ("Seen at <*> today", ["Fri Jun 17 07:07:00 2005", "2024-01-02 10:00:00 UTC"]),
-        ("Login user=<*> done", ["ann", '"Ann Lee"', ""]),
+        ("Login user=<*> done", ["ann", '"Ann Lee"', "", "ann|bob"]),
         ("No table '<*>' here", ["orders", "carts"]),
         ("User <*> signed in", [*NAMES, "user7"]),
         ("Pulled the image <*> today", [f"{name}:latest" for name in NAMES] + ["web:1.2"]),
@@ -62,6 +65,12 @@ def test_a_list_of_any_length_is_one_template_but_two_values_are_no_list():
         "Nodes: <*> ok <*> ok": 3,
         "Waited for [<*>] for <*>": 1,
     }
+
+
+def test_a_name_that_varies_in_one_message_is_a_value_in_another():
+    lines = [f"User {name} signed in" for name in NAMES]
+    lines += [f"Locked {name} out" for name in NAMES[:2]]
+    assert counts(lines) == {"User <*> signed in": 5, "Locked <*> out": 2}
 
 
 def test_several_words_may_vary_at_once():
@@ -144,6 +153,15 @@ def test_only_what_no_earlier_look_covers_is_new():
     assert [t.text for t in later.summary().new] == ["Queue is long", "User zed signed out"]
 
 
+def test_a_known_message_is_new_whenever_it_is_graver_than_ever():
+    known, news = [], []
+    for level in ["DEBUG", "INFO", "WARN", "WARN", "INFO", "WARN", "ERROR", "WARN", "ERROR"]:
+        miner = fed([f"{level} Queue is long"], known=known)
+        known = miner.known()
+        news += [level] * miner.summary().new_count
+    assert news == ["DEBUG", "WARN", "ERROR"]
+
+
 def test_looks_learn_from_one_another_which_words_vary():
     known, news = [], []
     for name in NAMES:
@@ -214,6 +232,16 @@ def test_noise_fills_the_room_for_templates_but_not_that_for_errors(monkeypatch)
     assert list(miner.labels()).count("other") == 10
 
 
+def test_noise_is_not_taken_apart_once_there_is_no_room_for_it(monkeypatch):
+    monkeypatch.setattr(templates, "MOST", 20)
+    rng, masked = random.Random(0), []
+    noise = [" ".join(rng.choices(WORDS, k=12)) for _ in range(200)]
+    lines = ["Sent the report to 1", *noise, "Sent the report to 2", "The last job has failed now"]
+    summary = fed(lines, mask=lambda text: masked.append(text) or text).summary()
+    assert (summary.records, summary.templates[0].count, summary.error_count) == (203, 2, 1)
+    assert not {*noise[30:]} & {*masked}
+
+
 def test_distinct_traces_are_bounded(monkeypatch):
     monkeypatch.setattr(reading, "TRACES", 3)
     summary = fed(f"a.BError: x\n\tat a.B.{name}(B.java:1)" for name in NAMES).summary()
@@ -224,10 +252,11 @@ def test_distinct_traces_are_bounded(monkeypatch):
 def test_memory_does_not_grow_with_the_log(monkeypatch):
     monkeypatch.setattr(reading, "_SLOWLY", (100, 100))
     monkeypatch.setattr(reading, "_BATCH", 5000)
+    monkeypatch.setattr(reading, "_CHUNKS", 2)
     block = "".join(at(i // 50, f"INFO Sent {i}\n") for i in range(5000)).encode()
     miner, peaks = Miner(labels=True), []
     miner.feed("app.log", [block])
-    for size in (2, 20):
+    for size in (8, 40):
         tracemalloc.start()
         miner.feed("app.log", [block] * size)
         peaks.append(tracemalloc.get_traced_memory()[1])
@@ -246,6 +275,7 @@ def formats(count):
             [
                 f'{{"level":{rng.choice("1345")}0,"time":{time.timestamp():.0f}123,"msg":"a {i}"}}',
                 f'{{"user":"{name}","level":"{level}","msg":"b"}}',
+                f'{{"msg":"Took {i:x}1 for {name} today","time":"{time:%FT%T}{zone}"}}',
                 f'1.1.1.{i % 200} - - [{time:%d/%b/%Y:%T} +0000] "GET /{name}" {status} 1',
                 f"{rng.choice('IWE')}{time:%m%d %T}.000001 1 a.go:1] Synced pod {name} fully",
                 f"<{rng.choice([11, 14])}>{time:%b %d %T} web app[{i}]: Took {i}",
@@ -255,18 +285,37 @@ def formats(count):
 
 
 @pytest.mark.parametrize("source", [formats, lambda count: islice(large_log.records(), count)])
-def test_shortcuts_change_nothing_but_the_time_taken(source, monkeypatch):
+@pytest.mark.parametrize("since", [None, START + timedelta(hours=6)])
+def test_shortcuts_change_nothing_but_the_time_taken(source, since, monkeypatch):
     monkeypatch.setattr(reading, "_SLOWLY", (300, 300))
+    monkeypatch.setattr(reading, "_CHUNKS", 1)
     lines, results, studied = [line.rstrip("\n") for line in source(4000)], [], []
     learn = shortcuts.Shortcuts.learn
     for learns in (learn, lambda *_: None):
         studied.append([])
         spy = lambda *a, learns=learns: (studied[-1].append(1), learns(*a))  # noqa: E731
         monkeypatch.setattr(shortcuts.Shortcuts, "learn", spy)
-        miner = fed(lines, labels=True, since=START + timedelta(hours=6))
+        miner = fed(lines, labels=True, since=since)
         results.append((miner.summary(), list(miner.labels())))
     assert results[0] == results[1]
     assert len(studied[0]) < 0.7 * len(studied[1])
+
+
+def test_times_that_are_read_together_are_those_of_each_line():
+    lines = [line.encode() for line in formats(1000)] + [b"2024-01-02 10:99:00 up", b"", b"x"]
+    lines += [b"%d/2/2024 10:00:00 up" % month for month in (1, 11)]
+    calendar, stamps = Calendar(UTC, START + timedelta(400)), [parse(x).stamp for x in lines]
+    columns = Columns(calendar)
+    for stamp in filter(None, stamps[::-1]):
+        columns.learn(stamp)
+    times = columns.times([b"\n".join(lines[:500]), b"\n".join(lines[500:])])
+    assert all(time in (0, calendar.time(s)) for time, s in zip(times, stamps, strict=True))
+    assert sum(map(bool, times)) > 600
+
+
+@given(st.text("019afgz.-/ \né", max_size=40))
+def test_numbers_are_taken_out_of_a_chunk_as_out_of_a_line(text):
+    assert shortcuts.without_numbers(text.encode()) == shortcuts._NUMBER.sub(b"0", text.encode())
 
 
 PIECES = [b"\n", b"\n", b" ", b"\t", b"\r\n", b"\x1b[31m", b"\xe4", b"\0", b"{", b'"msg":"', b'"}']

@@ -46,15 +46,11 @@ class Patterns:
 
 def generalise(messages: Iterable[Words]) -> dict[Words, Words]:
     """The pattern of each message. It does not depend on their order."""
-    by_length = defaultdict(list)
-    for words in sorted(messages):
-        by_length[len(words)].append(words)
-    found = {
-        words: pattern
-        for rows in by_length.values()
-        for pattern, group in _groups(rows)
-        for words in group
-    }
+    found = _patterns(messages, set())
+    values = {a for row in found.items() for a, b in zip(*row, strict=True) if b == ANY} - {ANY}
+    if values:  # a name that varies in one message is a value in others too
+        again = _patterns(set(found.values()), values)
+        found = {words: again[pattern] for words, pattern in found.items()}
     patterns = Patterns(found.values())
     wider = {pattern: patterns.covering(pattern) for pattern in set(found.values())}
     for words, pattern in found.items():
@@ -63,7 +59,19 @@ def generalise(messages: Iterable[Words]) -> dict[Words, Words]:
     return found
 
 
-def _groups(rows: list[Words]) -> Iterator[tuple[Words, list[Words]]]:
+def _patterns(messages: Iterable[Words], values: set[str]) -> dict[Words, Words]:
+    by_length = defaultdict(list)
+    for words in sorted(messages):
+        by_length[len(words)].append(words)
+    return {
+        words: pattern
+        for rows in by_length.values()
+        for pattern, group in _groups(rows, values)
+        for words in group
+    }
+
+
+def _groups(rows: list[Words], values: set[str]) -> Iterator[tuple[Words, list[Words]]]:
     """Divides messages of one length, by the place that varies least, until only values vary."""
     pending = [rows]
     while pending:
@@ -73,7 +81,9 @@ def _groups(rows: list[Words]) -> Iterator[tuple[Words, list[Words]]]:
             continue
         columns = [set(column) for column in zip(*rows, strict=True)]
         varying = [i for i, column in enumerate(columns) if len(column) > 1]
-        fixed = [i for i in varying if not _is_variable(columns[i])]
+        fixed = [
+            i for i in varying if not (_is_variable(columns[i]) or columns[i] - {VALUE} <= values)
+        ]
         parts = defaultdict(list)
         if fixed or not _has_enough_in_common(columns, varying):
             place = min(fixed or varying, key=lambda i: len(columns[i]))

@@ -34,11 +34,11 @@ _TIME = (
     "@timestamp", "timestamp", "time", "ts", "@t", "asctime", "datetime", "t", "$date",
     "__realtime_timestamp", "time_local", "time_iso8601", "timemillis", "created", "date",
 )  # fmt: skip
-_KNOWN = {"msg", "message", *_LEVEL, *_TIME}
 
 _BRACKETS = rb"\[(?:[^][]|\[[^][]{0,100}+\]){0,200}+\]"
 _FIELD = re.compile(
-    r"(?:[]\s|:,#-]|】){0,40}+(%s|【.{1,60}?】|(?:(?!：|【)[^][\s|:]){1,100}+)".encode() % _BRACKETS
+    r"(?:[]\s|:,;#-]|】){0,40}+(%s|【.{1,60}?】|(?:(?!：|【)[^][\s|:,;]){1,100}+)".encode()
+    % _BRACKETS
 )
 _NAMED = re.compile(r"(?:[\w -]{1,40}[:/.])??([^\W\d]{1,13})\d?(?:(?<=[A-Z]{4})/[\w-]+)?")
 _AFTER_LEVEL = (b":", b"\t", b"|", b"  ", b" |", "：".encode())
@@ -47,7 +47,7 @@ _SYSLOG = re.compile(
     rb" (?:[\w./@-]{1,100} )?(?:[^\s:[]{1,100}\[\d+\]|kernel): ?| std(?:out|err) [FP](?: |$)"
 )
 _OLD_SYSLOG = re.compile(
-    rb" (?:[^\s:[]{1,100} ){1,3}?(?:[^\s:[]{1,100}\[\d+\](?: \([^()]{1,150}\))?):(?: |$)"
+    rb" (?:[^\s:[]{1,100} ){1,3}?[^\s:[]{1,100}\[\d+\]:(?: |$)"
     rb"| (?:[^\s:[]{1,100} )?[^\s:]{1,100}:(?: |$)"
 )
 _ANDROID = re.compile(rb"(?:(?: +\d+){2,3} +([VDIWEF]) | ?([VDIWEF])/)[^:]{0,80}:(?: |$)")
@@ -56,7 +56,7 @@ _ACCESS = re.compile(rb'\] "([A-Z]{3,10}(?= )|)[^"]{0,8000}+" ([1-5]\d\d) ')
 _PRIORITY = re.compile(rb"<(\d{1,3})>(?:1 )?")
 _CONTEXT = re.compile(
     rb"""(?:[]:,]?[ \t]*+(?:[|:-]++[ \t]++|\|)?
-      (?:%s|\d++(?=[ ]-)|\([\w .-]{1,40}\)(?=[ ]\[)|\d++\#\d++:(?:[ ]\*\d++)?
+      (?:%s|\d++(?=[ ]-)|\d++\#\d++:(?:[ ]\*\d++)?
         |(?<=\|)[^|\s]{1,100}+[ ]*+(?=\|))){0,6}"""
     % _BRACKETS,
     re.X,
@@ -68,7 +68,7 @@ _LOGGER = re.compile(
         |(?![A-Z][a-z]*+[ ])[\w$.:<>-]{1,100}+(?=[ ]++-[ ]))""",
     re.X,
 )
-_RULE = re.compile(r"(?:[]:,]|】|：)?(?:[ \t]*+(?:[|:-]++(?=\s|$)|\|)){0,2}[ ]?".encode())
+_RULE = re.compile(r"(?:[]:,;]|】|：)?(?:[ \t]*+(?:[|:-]++(?=\s|$)|\|)){0,2}[ ]?".encode())
 _PAIR = re.compile(r'(?<!\S)([\w.@-]{1,60}+)=(?:"((?:[^"\\]|\\.)*+)"?|(\S*+))')
 _LOGFMT = re.compile(rb'[\w.@-]{1,60}+=(?:"[^"]{0,2000}+"|\S*+) [\w.@-]{1,60}+=')
 
@@ -94,7 +94,9 @@ def parse(raw: bytes, depth: int = 0) -> Line:
         start, level, pin = priority.end(), _SEVERITIES[int(priority[1]) % 8], priority[1]
     stamp, heads = _stamp(raw, start)
     if stamp and heads:
-        level = _level(raw[: stamp.start()], start)[0] or level
+        before = raw[: stamp.start()]
+        unclosed = before.startswith(b"[", start) and b"]" not in before  # as in "[WARN 10:00:00]"
+        level = _level(before, start + unclosed)[0] or level
         start = stamp.end()
         if access := _ACCESS.match(raw, start):
             level = {b"5": _TENS[5], b"4": _TENS[4]}.get(access[2][:1], "info")
@@ -178,7 +180,8 @@ def _level(raw: bytes, start: int) -> tuple[Level, int]:
         if named and (level := LEVEL_OF.get(named[1].lower())):
             name, marked = named[1], raw.startswith(_AFTER_LEVEL, at)
             if (
-                (bare != text and (len(name) > 1 or name == bare.upper()))
+                (bare != text and (len(name) > 1 or (name == bare.upper() and not words)))
+                or (name == text and name in "DIWEF" and start and not place and _lone(raw, at))
                 or (name.isupper() and len(name) > 2 and (start or marked or not words))
                 or (name == bare and len(name) > 1 and not words and marked)
                 or (name == bare == bare.lower() and len(name) > 1 and start and not place)
@@ -188,6 +191,11 @@ def _level(raw: bytes, start: int) -> tuple[Level, int]:
         if words > 1:
             break
     return "", start
+
+
+def _lone(raw: bytes, at: int) -> bool:
+    """Whether the letter before `at` begins no sentence."""
+    return not raw[at:].lstrip(b" ")[:2].islower() and raw[at : at + 1] == b" "
 
 
 def _message_start(raw: bytes, start: int, levelled: bool) -> int:
@@ -211,7 +219,8 @@ def _fields(raw: bytes) -> dict[str, Any] | None:
     if _LOGFMT.match(raw):
         pairs = _PAIR.findall(raw.decode(errors="replace"))
         fields = {name: bare or _unescaped(quoted) for name, quoted, bare in pairs}
-        return fields if any(name.lower() in _KNOWN for name in fields) else None
+        told = any(name.lower() in _LEVEL + _TIME for name in fields)
+        return fields if told or b'msg="' in raw or b'message="' in raw else None
     return None
 
 

@@ -24,7 +24,6 @@ from nodbot.masking import MASK, looks_encoded
 from nodbot.tools.logs import sources
 from nodbot.tools.logs.cursors import Cursor, Follower, Pace
 from nodbot.tools.logs.decoding import Text
-from nodbot.tools.logs.mining import Miner
 from nodbot.tools.logs.opening import Opener
 from nodbot.tools.logs.searching import Finder
 from nodbot.tools.logs.sources import Found, Labels, Source
@@ -87,6 +86,8 @@ def read_logs(
     question: str,
     labels: Labels | None,
 ) -> Look:
+    from nodbot.tools.logs.mining import Miner  # which needs NumPy
+
     zone, now = _zone(ctx), ctx._session.clock()
     since = window[0].at(ctx.run.started, zone) if window[0] else None
     until = window[1].at(ctx.run.started, zone, end=True) if window[1] else None

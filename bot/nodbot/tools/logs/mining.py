@@ -37,8 +37,8 @@ class _Group(NamedTuple):
 
     @property
     def new(self) -> bool:
-        """A message that was harmless before is new as an error."""
-        return max(shape.known for shape in self.shapes) < 1 + self.tallies[0].is_error
+        """A message that was harmless before is new as a warning, and again as an error."""
+        return max(shape.known for shape in self.shapes) < self.tallies[0].rank
 
     def rank(self) -> tuple[int, int, str]:
         return -_gravity(self.tallies[0]), -self.size, self.id
@@ -133,7 +133,7 @@ class Miner:
         ranked = []
         for shape in self._templates.shapes.values():
             seen = [tally for tally in shape.tallies.values() if tally.count]
-            if rank := max([shape.known, *(1 + tally.is_error for tally in seen)]):
+            if rank := max([shape.known, *(tally.rank for tally in seen)]):
                 ranked.append((rank, _sum(seen).count, " ".join(shape.words)))
         room = _REMEMBERED
         for rank, _, text in sorted(ranked, key=lambda row: (-row[0], -row[1])):

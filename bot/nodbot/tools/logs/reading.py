@@ -1,24 +1,30 @@
 """The one pass over a log's lines."""
 
+import io
+import re
 from array import array
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
+from operator import length_hint
 from typing import IO, NamedTuple
 
 from nodbot.tools.logs import headers, traces, words
+from nodbot.tools.logs.columns import Columns
 from nodbot.tools.logs.records import Entry, Gathering, Kind, chunks
 from nodbot.tools.logs.shortcuts import Shortcuts
 from nodbot.tools.logs.summary import Example
 from nodbot.tools.logs.templates import BLANK, NEVER, Tally, Templates, id_of
 from nodbot.tools.logs.timeline import Bins
-from nodbot.tools.logs.times import UNDATED, Calendar, Clock, Place
+from nodbot.tools.logs.times import UNDATED, Calendar
 
 TRACES = 500
 EXAMPLE = 2000  # bytes; it is masked before it is cut shorter
 _KINDS_SIZE, _STACKS, _BATCH = 400_000, 20_000, 100_000
-_SLOWLY = 2500, 300  # lines before the first round of generalising, and between later ones
+_CHUNKS = 8  # whose times are read together
+_SLOWLY = 2500, 300  # lines between rounds of generalising, in a short log and in a long one
 _OPENERS = ("frame", "file", "traceback", "thrown", "panic", "goroutine", "call", "source")
 _SEQUELS = ("frame", "file", "goroutine", "call")  # what threw these is on the line before
 
@@ -45,90 +51,119 @@ class Reader:
         self._since, self._until, self._mask, self._spool = window.start, window.stop, mask, labels
         self._kinds: dict[tuple[object, ...], Kind] = {}
         self._stacks: dict[int, str] = {}  # by a hash of their lines
-        self._shortcuts = Shortcuts()
+        self._shortcuts, self._columns = Shortcuts(), Columns(calendar)
         self._labels = array("I")
         self._kinds_size, self._slow, self._learning = 0, 0, False
-        self._stream, self._name = 0, ""
+        self._stream, self._name, self._time = 0, "", UNDATED
         self._last: Entry | None = None  # the record that a line may continue
         self._gathering: Gathering | None = None
 
     def feed(self, name: str, blocks: Iterable[bytes], first_line: int) -> int:
         self._stream, self._name, self._last = self._stream + 1, name, None
-        clock, before = Clock(self._calendar), self.lines
-        for chunk in chunks(blocks, self.cuts):
-            self._read(chunk, first_line + self.lines - before, clock)
-            if self._slow >= _SLOWLY[self._learning] + len(self._templates.shapes) // 2:
-                self.generalise()
-                self._slow, self._learning = 0, True
-            elif self.lines > self._flushed + _BATCH:
-                self._flush()
+        self._time, before = UNDATED, self.lines
+        pending = chunks(blocks, self.cuts)
+        while batch := list(islice(pending, _CHUNKS)):
+            ahead = iter(self._columns.times(batch))
+            for chunk in batch:
+                self._read(chunk, first_line + self.lines - before, ahead)
+                self._tidy(self._learning or len(batch) == _CHUNKS)
         self._close()
         return self.lines - before
 
-    def _read(self, chunk: bytes, first: int, clock: Clock) -> None:
-        """Nearly every line of a large log goes no further than the `continue`."""
-        lines = chunk.split(b"\n")
+    def _tidy(self, long: bool) -> None:
+        if self._slow >= _SLOWLY[long] + len(self._templates.shapes) // 2:
+            self.generalise()
+            self._slow, self._learning = 0, True
+        elif self.lines > self._flushed + _BATCH:
+            self._flush()
+
+    def _read(self, chunk: bytes, first: int, ahead: Iterator[int]) -> None:
+        """Nearly every line of a large log goes no further than the first `continue`."""
+        lines = io.BytesIO(chunk := chunk + b"\n").readlines()  # twice as quick as `split`
         self.lines += len(lines)
         kinds = self._shortcuts.kinds(chunk, lines) if self._learning else [None] * len(lines)
-        done, time, same, length, easy = 0, clock.time, b"\n", 1, False
-        for i, kind in enumerate(kinds):
-            if kind:
-                if lines[i][:length] != same and kind.place:
-                    time, length = clock.read(lines[i], kind.place)
-                    same = lines[i][:length] or b"\n"  # whatever begins so has the same time
-                    easy = easy and self._since <= time < self._until
-                if easy and (times := kind.times) is not None:
-                    times.append(time)
-                    continue
-            else:
-                kind = self._study(lines[i], clock)
-                time, same = clock.time, b"\n"
+        time, rest = self._time, iter(kinds)
+        whole = (self._since, self._until) == (UNDATED, NEVER)
+        done, easy = 0, not self._gathering
+        for kind, read in zip(rest, ahead, strict=False):
+            if easy and whole and read and kind and kind.times is not None:
+                kind.times.append(read)
+                time = read
+                continue
+            i, before = len(lines) - length_hint(rest) - 1, time  # cheaper than counting each
+            if not kind:
+                kind, stamp = self._study(lines[i][:-1])
+                time = self._dated(stamp) or time
+            elif kind.dated:
+                time = read or self._dated(kind.dated.search(lines[i][:-1])) or time
+            if easy and kind is kinds[i] and self._counted(kind, time):
+                continue
             if done < i:
-                self._catch_up(kinds[done:i], lines[i - 1], first + i - 1)
-            self._place((kind, lines[i], first + i, time))
-            done, easy = i + 1, not self._gathering and self._within(time)
+                self._catch_up(kinds[done:i], lines[i - 1][:-1], first + i - 1, before)
+            self._place((kind, lines[i][:-1], first + i, time))
+            done, easy = i + 1, not self._gathering
         if done < len(lines):
-            self._catch_up(kinds[done:], lines[-1], first + len(lines) - 1)
+            self._catch_up(kinds[done:], lines[-1][:-1], first + len(lines) - 1, time)
+        self._time = time
+
+    def _counted(self, kind: Kind, time: int) -> bool:
+        """False if the line needs more than to be counted."""
+        if not self._within(time):
+            self.outside += bool(kind.tally)
+            return bool(kind.tally)
+        if kind.times is not None:
+            kind.times.append(time)
+        return kind.times is not None
+
+    def _dated(self, stamp: re.Match[bytes] | None) -> int | None:
+        if stamp and self._learning:
+            self._columns.learn(stamp)
+        return self._calendar.time(stamp)
 
     def _within(self, time: int) -> bool:
         return time == UNDATED or self._since <= time < self._until
 
-    def _catch_up(self, kinds: Sequence[Kind | None], line: bytes, number: int) -> None:
+    def _catch_up(self, kinds: Sequence[Kind | None], line: bytes, number: int, time: int) -> None:
         """With lines that were only counted, given the last of them."""
-        assert kinds[-1] and kinds[-1].times
-        self._last = kinds[-1], line, number, kinds[-1].times[-1]
+        assert kinds[-1]
+        self._last = kinds[-1], line, number, time
         if self._spool:
             self._labels.extend([kind.tally.number for kind in kinds if kind and kind.tally])
 
-    def _study(self, raw: bytes, clock: Clock) -> Kind:
+    def _study(self, raw: bytes) -> tuple[Kind, re.Match[bytes] | None]:
         self._slow += 1
         line = headers.parse(raw)
-        clock.set(line.stamp)
         message, role = line.message, traces.role_of(line.message)
-        said, gaps = words.split("" if role in ("frame", "file") else message)
-        if line.access:
-            said, gaps = tuple(message.split()), ("", " ", "")
-        elif (known := self._templates.resolve(said)) in self._templates.shapes:
-            said = known
-        elif (masked := self._mask(message[: 2 * words.LONGEST])) != message:
-            said, gaps = words.split(masked) if said else (said, gaps)
+        crowded = not (role or line.stack) and self._templates.has_no_room(message, line.level)
+        said, gaps = self._words(line, "" if crowded or role in ("frame", "file") else message)
         indented = message[:1].isspace() or message.startswith("#011")
         role = "" if role == "call" and line.level else role  # an event's name, such as "cart.paid"
         role = role or ("indented" if indented and not line.headed else "")
         stack = traces.read(line.stack) if line.stack else None
         pattern = line.stamp.re if line.stamp else None
         facts = (line.level, role, line.headed, indented, traces.is_named(message), line.pin)
-        key = (said, facts, pattern, stack and stack.name)
+        key = (said, facts, pattern, stack and stack.name, crowded)
         if not (kind := self._kinds.get(key)):
             self._kinds_size += 10 + len(said) + len(message) // 50
             if self._kinds_size > _KINDS_SIZE:
                 self._kinds, self._kinds_size = {}, 0
                 self._shortcuts.keep(lambda _: False)
-            place = line.stamp and Place.of(line.stamp)
-            kind = self._kinds[key] = Kind(said, gaps, *facts, place, stack and stack.name)
-        if self._learning:
+            kind = self._kinds[key] = Kind(said, gaps, *facts, pattern, stack and stack.name)
+            if crowded and not role:
+                kind.tally = self._templates.other.tally(line.level)
+        if self._learning and not crowded:
             self._shortcuts.learn(raw, message.encode(errors="replace"), kind)
-        return kind
+        return kind, line.stamp
+
+    def _words(self, line: headers.Line, message: str) -> tuple[words.Words, words.Words]:
+        """Masking is slow, and a message that fits a template has nothing left to hide."""
+        if line.access:
+            return tuple(message.split()), ("", " ", "")
+        said, gaps = words.split(message)
+        if (known := self._templates.resolve(said)) in self._templates.shapes:
+            return known, gaps
+        masked = self._mask(message[: 2 * words.LONGEST]) if said else message
+        return (said, gaps) if masked == message else words.split(masked)
 
     def _place(self, entry: Entry) -> None:
         if self._gathering:

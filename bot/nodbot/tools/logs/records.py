@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from nodbot.tools.logs.summary import Level
 from nodbot.tools.logs.templates import Tally
-from nodbot.tools.logs.times import Place
 from nodbot.tools.logs.traces import Role
 from nodbot.tools.logs.words import Words
 
@@ -21,7 +20,7 @@ _ESCAPES = re.compile(
 
 @dataclass(slots=True, eq=False)
 class Kind:
-    """All that lines of one kind have in common. `place` is where the first had its time."""
+    """All that lines of one kind have in common. `dated` finds their time."""
 
     words: Words
     gaps: Words
@@ -31,7 +30,7 @@ class Kind:
     indented: bool
     named: bool
     pin: bytes
-    place: Place | None
+    dated: re.Pattern[bytes] | None
     stack: str | None  # the name of a trace that the line holds in a field
     tally: Tally | None = None
     times: list[int] | None = None  # its tally's, once adding to them is all that there is to do
@@ -89,6 +88,10 @@ class Gathering:
 
     def take(self, entry: Entry) -> bool:
         kind = entry[0]
+        another = kind.role == self._last == "frame" and not (kind.headed or self._prefixed)
+        if another and not self.doubtful and len(self.sure) < 2 * ENDS:  # most lines of a trace
+            self.sure.append(entry)
+            return True
         if kind.headed and not (self._prefixed and kind.level in ("", self.opener.level)):
             return False
         if (belongs := self._belongs(kind)) is None:

@@ -83,9 +83,8 @@ class Finder:
         if not self._calendar:
             return True
         for _ in range(ABOVE):
-            stamp = headers.parse(_line(block, start)).stamp
-            if stamp and (minute := self._calendar.minute(stamp)) is not None:
-                return self._since <= minute + int(stamp["second"] or 0) < self._until
+            if time := self._calendar.time(headers.parse(_line(block, start)).stamp):
+                return self._since <= time < self._until
             start = block.rfind(b"\n", 0, max(start - 1, 0)) + 1
         return True
 

@@ -6,6 +6,7 @@ but for its numbers, and is widened only when two lines of one kind differ there
 a level or a word of failure that it has not been shown.
 """
 
+import io
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -13,20 +14,21 @@ from itertools import repeat
 from string import ascii_letters, digits
 from typing import Any
 
+import numpy as np
+
 from nodbot.tools.logs.headers import LEVEL_OF
 from nodbot.tools.logs.records import Kind
 from nodbot.tools.logs.words import FAILURES, VERBS
 
-_Matcher = tuple[Callable[[bytes], Any], list[Kind]]  # and the kind of each of its groups
-_NO_MATCHER: _Matcher = (lambda _: None), []
+_Matcher = tuple[Callable[[bytes], Any], dict[int | None, Kind]]  # and the kind of each group
+_NO_MATCHER: _Matcher = (lambda _: None), {}
 
 _OUTLINES, _KINDS, _PIECES, _ALL_PIECES = 20_000, 150, 500, 400_000
 _TWINS = 6_000_000  # bytes
-_ZEROS = bytes.maketrans(digits.encode(), b"0" * 10)
 _DELETED = (ascii_letters + digits + "_./-").encode() + bytes(range(0x80, 0xC0))
 _WIDE = bytes.maketrans(bytes(range(0xC0, 0x100)), b"\xff" * 0x40)
 _MARK = re.compile(rb"([^\w./\x80-\xbf-][\x80-\xbf]*)")
-_DIGITS = re.compile(rb"\d+")
+_DIGITS, _NUMBER = re.compile(rb"\d+"), re.compile(rb"\d[\da-f.-]*+")
 
 
 def _none_of(words: list[str]) -> bytes:
@@ -78,19 +80,21 @@ class _Lesson:
             word, mark = self.pieces[i], b"".join(self.pieces[i + 1 : i + 2])
             number = word[:1].isdigit() and word != kind.pin
             unread = number or (kind.level and not kind.pin and not _LEVEL.search(word))
-            if i + 1 < self.header and unread and mark.isascii():
+            blank = word in (b"", b"-") and i not in self.wider  # quicker to match than to skip
+            if i + 1 < self.header and unread and mark.isascii() and not blank:
                 passed += mark
                 continue
             yield from _skips(passed)
             passed = b""
             if fitting := self.wider.get(i, _IN_MESSAGE if number else None):
-                stop = rb"\xc0-\xff" if i + 1 in self.wider else re.escape(mark[:1] or b"\n")
-                yield fitting[0].pattern + b"[^%s]*+" % stop
+                stop = rb"\xc0-\xff" if i + 1 in self.wider else re.escape(mark[:1])
+                yield fitting[0].pattern + (stop and b"[^%s]*+" % stop)
             elif word:
                 yield word if word == kind.pin else _DIGITS.sub(rb"\\d++", re.escape(word))
             if mark:
                 yield self.wider[i + 1][0].pattern if i + 1 in self.wider else re.escape(mark)
-        yield from _skips(passed)
+        if not fitting:
+            yield b"$"
 
 
 def _skips(marks: bytes) -> Iterator[bytes]:
@@ -98,6 +102,22 @@ def _skips(marks: bytes) -> Iterator[bytes]:
         at = max(map(marks.index, marks))
         yield b"[^%s]*+%s" % ((re.escape(marks[at : at + 1]),) * 2)
         marks = marks[at + 1 :]
+
+
+def without_numbers(chunk: bytes) -> bytes:
+    """Does what `_NUMBER.sub(b"0", chunk)` does, many times faster, with one bit for each byte."""
+    text = np.frombuffer(chunk, np.uint8)
+    values = text - ord("0")  # a lower byte wraps around
+    is_digit = values < 10
+    goes_on = is_digit | (text - ord("a") < 6) | (text - ord("-") < 2)
+    digit, run = (
+        int.from_bytes(np.packbits(bits, bitorder="little").tobytes(), "little")
+        for bits in (is_digit, goes_on)
+    )
+    number = (((run + digit) ^ run) | digit) & run  # a carry runs from a digit to the run's end
+    tails = np.frombuffer((number & number << 1).to_bytes(len(text) // 8 + 1, "little"), np.uint8)
+    kept = np.unpackbits(~tails, count=len(text), bitorder="little").view(np.bool_)
+    return (text - values * is_digit).compress(kept).tobytes()
 
 
 @dataclass(slots=True)
@@ -111,27 +131,27 @@ class Shortcuts:
     def __init__(self) -> None:
         self._ready: dict[bytes, _Matcher] = {}
         self._outlines: dict[bytes, _Outline] = {}
-        self._twins: dict[bytes, Kind] = {}  # by their text, with every digit a zero
+        self._twins: dict[bytes, Kind] = {}  # by their text, with every number a zero
         self._size = self._twins_size = 0
         self._patience = 20  # chunks for which twins are tried though they are rare, or else rest
 
     def kinds(self, chunk: bytes, lines: list[bytes]) -> list[Kind | None]:
-        """The kind of each line, if it is known. Looking for twins is quickest, where it works."""
+        """The kind of each line, with its end, if known. Twins are quickest, where they work."""
         if self._patience <= 0:
             self._patience = self._patience - 1 if self._patience > -1000 else 10
             return self._matched(chunk, lines)
-        keys = chunk.translate(_ZEROS).split(b"\n")
+        keys = io.BytesIO(without_numbers(chunk)).readlines()
         kinds = list(map(self._twins.get, keys))
-        if missing := [i for i, kind in enumerate(kinds) if not kind]:
+        if missing := [] if all(kinds) else [i for i, kind in enumerate(kinds) if not kind]:
             rest = [lines[i] for i in missing]
-            for i, kind in zip(missing, self._matched(b"\n".join(rest), rest), strict=True):
+            for i, kind in zip(missing, self._matched(b"".join(rest), rest), strict=True):
                 kinds[i] = kind
                 self._add_twin(keys[i], kind)
-        self._patience = min(self._patience + (1 if len(missing) < len(lines) / 3 else -1), 20)
+        self._patience = min(self._patience + (1 if len(missing) < len(lines) / 4 else -1), 20)
         return kinds
 
     def _matched(self, chunk: bytes, lines: list[bytes]) -> list[Kind | None]:
-        outlines = chunk.translate(_WIDE, _DELETED).split(b"\n")
+        outlines = chunk.translate(_WIDE, _DELETED).split(b"\n")[:-1]
         matchers = map(self._ready.get, outlines, repeat(_NO_MATCHER))
         return [
             kinds[match.lastindex] if (match := matches(line)) else None
@@ -147,7 +167,7 @@ class Shortcuts:
 
     def learn(self, line: bytes, message: bytes, kind: Kind) -> None:
         if self._patience > 0:
-            self._add_twin(line.translate(_ZEROS), kind)
+            self._add_twin(_NUMBER.sub(b"0", line) + b"\n", kind)
         outline = line.translate(_WIDE, _DELETED)
         if 2 * len(outline) > _PIECES or len(line) > 10 * _PIECES:
             return
@@ -171,8 +191,11 @@ class Shortcuts:
         if known.misses >= 5 * len(known.lessons) << known.compiled // 3:
             known.misses, known.compiled = 0, known.compiled + 1
             rows = [(list(lesson.steps(kind)), kind) for kind, lesson in known.lessons.items()]
-            kinds = [kind]  # groups count from 1
-            self._ready[outline] = re.compile(_tree(rows, 0, kinds)).fullmatch, kinds
+            kinds: list[Kind] = []
+            pattern = _tree(rows, 0, kinds) if rows[1:] else b"".join(rows[0][0])
+            groups: dict[int | None, Kind] = {None: rows[0][1]}
+            groups.update(enumerate(kinds, 1))
+            self._ready[outline] = re.compile(pattern).match, groups
 
     def keep(self, wanted: Callable[[Kind], bool]) -> None:
         self._twins = {key: kind for key, kind in self._twins.items() if wanted(kind)}

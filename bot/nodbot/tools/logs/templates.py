@@ -4,11 +4,12 @@ import hashlib
 from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import product
 
 from nodbot.tools.logs import grouping
 from nodbot.tools.logs.summary import Example, Level
 from nodbot.tools.logs.times import UNDATED
-from nodbot.tools.logs.words import VALUE, Words, is_failure, plain
+from nodbot.tools.logs.words import ANY, VALUE, Words, is_failure, may_fail, plain, split
 
 MOST = 10_000  # at one time; a fifth more for errors, so that noise cannot crowd them out
 _EVER = 2_000_000
@@ -35,6 +36,11 @@ class Tally:
     order: tuple[int, int] = (NEVER, 0)  # the example's stream and line
     times: list[int] = field(default_factory=list)
 
+    @property
+    def rank(self) -> int:
+        """1 if it is harmless, 2 for a warning and 3 for an error."""
+        return 3 if self.is_error else 2 if self.level == "warning" else 1
+
     def add(self, other: "Tally") -> None:
         self.count += other.count
         self.first, self.last = min(self.first, other.first), max(self.last, other.last)
@@ -44,7 +50,7 @@ class Tally:
 
 @dataclass(slots=True, eq=False)
 class Shape:
-    """`known` is 1 if an earlier look saw it, and 2 if it saw it as an error."""
+    """`known` is the highest `Tally.rank` at which an earlier look saw it."""
 
     number: int
     words: Words
@@ -83,6 +89,7 @@ class Templates:
         self.other = Shape(OTHER, ())
         self._merged = array("I", [BLANK, OTHER])  # for each number, the one that took it over
         self._size, self._settled = 0, True
+        self._beginnings: set[Words] = set()  # of all shapes, once there is no room
         for words, rank in known:
             self._create(words).known = rank
         self._patterns = grouping.Patterns(self.shapes)
@@ -93,16 +100,31 @@ class Templates:
 
     def tally(self, words: Words, gaps: Words, level: Level) -> Tally:
         if not (shape := self.shapes.get(self.resolve(words))):
-            full = max((len(self.shapes) - self._room[0]) / MOST, len(self._merged) / _EVER)
-            full = max(full, (self._size - self._room[1]) / _WORDS)
-            if full >= 1 + 0.2 * Shape(OTHER, words).tally(level).is_error:
+            if self._fullness() >= 1 + 0.2 * Shape(OTHER, words).tally(level).is_error:
+                self._beginnings = self._beginnings or {known[:2] for known in self.shapes}
                 return self.other.tally(level)
             shape = self._create(words)
         if not shape.gaps and len(gaps) == len(shape.words) + 1:
             shape.gaps = gaps
         return shape.tally(level)
 
+    def has_no_room(self, message: str, level: Level) -> bool:
+        """Told from its first words, so that a flood of noise need not be taken apart."""
+        if not self._beginnings or (fullness := self._fullness()) < 1:
+            return False
+        if fullness < 1.2 and (level in ("error", "fatal") or (not level and may_fail(message))):
+            return False
+        first = split(message[:32])[0][:-1]  # the last may have been cut
+        ways = product(*((word, ANY) for word in first[:2]))
+        return len(first) >= 2 and self._beginnings.isdisjoint(ways)
+
+    def _fullness(self) -> float:
+        shapes, size = len(self.shapes) - self._room[0], self._size - self._room[1]
+        return max(shapes / MOST, size / _WORDS, len(self._merged) / _EVER)
+
     def _create(self, words: Words) -> Shape:
+        if self._beginnings:
+            self._beginnings.add(words[:2])
         shape = self.shapes[words] = Shape(len(self._merged), words)
         self._merged.append(shape.number)
         self._size += len(words) + sum(map(len, words)) // 20

@@ -7,10 +7,7 @@ an epoch, an "hour" has 100 "minutes" of 100 seconds.
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone, tzinfo
-from functools import cache
-from typing import Self
 
 MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
@@ -60,6 +57,10 @@ class Calendar:
         self._day_first = False
         self._hours: dict[bytes, int | None] = {}
 
+    def time(self, stamp: re.Match[bytes] | None) -> int | None:
+        minute = stamp and self.minute(stamp)
+        return minute + int(stamp["second"] or 0) if stamp and minute else None
+
     def minute(self, stamp: re.Match[bytes]) -> int | None:
         """When the stamp's minute began, in seconds since 1970. None if there is no such time."""
         key = stamp.string[stamp.start("minute") : stamp.start("minutes")] + stamp["tail"]
@@ -69,7 +70,7 @@ class Calendar:
             parts = {name: part.decode() for name, part in stamp.groupdict(b"").items()}
             self._hours[key] = self._hour(parts)
         hour = self._hours[key]
-        return hour and hour + int(stamp["minutes"]) * _length(stamp)
+        return hour and hour + int(stamp["minutes"]) * minute_length(stamp.re)
 
     def _hour(self, parts: dict[str, str]) -> int | None:
         if "hour" not in parts:
@@ -122,65 +123,5 @@ class Calendar:
         return days
 
 
-def _length(stamp: re.Match[bytes]) -> int:
-    return 60 if "hour" in stamp.re.groupindex else 100
-
-
-@cache
-def _within_an_hour(mark: bytes, length: int) -> dict[bytes, int]:
-    return {b"%02d%s%02d" % (s // length, mark, s % length): s for s in range(length**2)}
-
-
-@dataclass(slots=True)
-class Place:
-    """Where a line had its time: all up to the minutes, the minutes and seconds, and the tail."""
-
-    pattern: re.Pattern[bytes]
-    hour: slice
-    rest: slice
-    tail: slice
-
-    @classmethod
-    def of(cls, stamp: re.Match[bytes]) -> Self:
-        start, middle = stamp.start("minute"), stamp.start("minutes")
-        rest = slice(middle, max(middle, stamp.end("second")))
-        return cls(stamp.re, slice(start, middle), rest, slice(*stamp.span("tail")))
-
-
-class Clock:
-    """The `time` of the latest line in a stream that had one."""
-
-    def __init__(self, calendar: Calendar) -> None:
-        self._calendar = calendar
-        self.time = UNDATED
-        self._hours: dict[bytes, tuple[int, dict[bytes, int]]] = {}
-        self._latest: tuple[bytes, int, dict[bytes, int]] = b"\n", 0, {}
-
-    def set(self, stamp: re.Match[bytes] | None) -> None:
-        if not stamp or (minute := self._calendar.minute(stamp)) is None:
-            return
-        self.time = minute + int(stamp["second"] or 0)
-        line, (start, end) = stamp.string, stamp.span("minutes")
-        seconds = _within_an_hour(line[end : stamp.end("minute")], _length(stamp))
-        if (passed := seconds.get(line[start : stamp.end("second")])) is not None:
-            if len(self._hours) >= _HOURS:
-                self._hours.clear()
-            hour = line[stamp.start("minute") : start]
-            self._hours[hour + stamp["tail"]] = self.time - passed, seconds
-            self._latest = hour, self.time - passed, seconds
-
-    def read(self, line: bytes, place: Place) -> tuple[int, int]:
-        """For a line of a known kind: the time, and where in the line it ends, if that is known."""
-        known = self._hours.get(line[place.hour] + line[place.tail])
-        if known and (passed := known[1].get(line[place.rest])) is not None:
-            self.time = known[0] + passed
-            return self.time, place.rest.stop
-        hour, began, seconds = self._latest
-        shift = line.find(hour, 0, place.hour.stop + 8) + len(hour) - place.hour.stop
-        end = place.rest.stop + shift
-        passed = seconds.get(line[place.hour.stop + shift : end])
-        if shift and passed is not None and line.endswith(hour, 0, place.hour.stop + shift):
-            self.time = began + passed
-            return self.time, end
-        self.set(place.pattern.search(line))
-        return self.time, 0
+def minute_length(pattern: re.Pattern[bytes]) -> int:
+    return 60 if "hour" in pattern.groupindex else 100

@@ -20,6 +20,7 @@ FAILURES = (
 _FAILURE = re.compile(
     rf"(?i:(?:{FAILURES})(?:s|e[ds]|ures?|ing)?)|[\w.$]*[a-zA-Z.](?:Error|Exception)"
 )
+_STEMS = (*FAILURES.split("|"), "exception")
 VERBS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "not", "no")
 
 _HAN = "\u3040-\u30ff\u3400-\u9fff"
@@ -48,6 +49,11 @@ _DATE_WORDS = {*MONTHS, *DAYS}
 
 def is_failure(word: str) -> bool:
     return bool(_FAILURE.fullmatch(word))
+
+
+def may_fail(message: str) -> bool:
+    """Quick, and true of every message with a word of failure."""
+    return any(map(message.lower().__contains__, _STEMS))
 
 
 def is_telling(word: str) -> bool:
@@ -91,7 +97,8 @@ def split(message: str) -> tuple[Words, Words]:
 
 
 def _is_value(word: str, gap: str, after: str, follows: bool) -> bool:
-    if gap.endswith(("=", " = ")) and after[:1] != "=" and not is_han(word):
+    assigned = gap.endswith(("=", " = ", "=(", "=[", "=<")) or (follows and gap == "|")
+    if assigned and after[:1] != "=" and not is_han(word):
         return not is_telling(word)
     if follows and gap in " " and word.lower() in _AFTER_A_NUMBER:
         return True
