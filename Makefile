@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export NODBOT_STATE := $(CURDIR)/data/state
 
-.PHONY: run test lint bench bench-cluster test-browser test-cluster test-mcp-clients test-model test-soak test-wecom-sdk soak
+.PHONY: run test lint bench bench-cluster test-browser test-cluster test-lowest test-mcp-clients test-model test-newest test-soak test-wecom-sdk soak
 
 run: .venv/.installed
 	@$(BIN)/nodbot demo
@@ -18,6 +18,21 @@ lint: .venv/.installed-dev
 
 bench: .venv/.installed-dev .venv/.installed-bench
 	$(BIN)/python -m tests.bench
+
+# The two ends of what pyproject.toml allows: see docs/releases.md.
+NEWEST ?= 3.15
+TESTS ?= -n auto --dist worksteal
+# The overrides keep the development tools from raising a version. mypy does not work with them.
+test-lowest: .venv/.installed-dev
+	$(BIN)/uv venv -q --clear -p $(BIN)/python .venv/lowest
+	$(BIN)/uv pip compile -q -p .venv/lowest --resolution lowest-direct --extra cluster pyproject.toml >.venv/lowest/pins
+	$(BIN)/uv pip install -q -p .venv/lowest --override .venv/lowest/pins -e '.[dev]'
+	.venv/lowest/bin/pytest -q --ignore tests/test_types.py $(TESTS)
+
+test-newest: .venv/.installed-dev
+	$(BIN)/uv venv -q --clear -p $(NEWEST) .venv/newest
+	$(BIN)/uv pip install -q -p .venv/newest -e '.[dev]'
+	.venv/newest/bin/pytest -q $(TESTS)
 
 # make test-model MODEL_URL=http://127.0.0.1:11434/v1 MODEL_NAME=qwen2.5-coder
 test-model: .venv/.installed-dev

@@ -157,6 +157,7 @@ def main(given=None):
             f"The state of {version} is stored already, and people may have runs like those in it."
             " Raise the version in pyproject.toml. If it was never released, add --replace."
         )
+    print("hook.test is down on purpose, so that one message stays undelivered.")
     made = {path: make(language) for language, path in paths.items()}
     if found := set().union(*(strays(files, socket.gethostname()) for files in made.values())):
         sys.exit(f"Nothing was stored, since these belong to this machine: {sorted(found)}")
