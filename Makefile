@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export NODBOT_STATE := $(CURDIR)/data/state
 
-.PHONY: run test lint bench bench-cluster test-browser test-cluster test-lowest test-mcp-clients test-model test-newest test-soak test-wecom-sdk soak
+.PHONY: run test lint bench bench-cluster test-browser test-cluster test-install test-lowest test-mcp-clients test-model test-newest test-soak test-wecom-sdk soak
 
 run: .venv/.installed
 	@$(BIN)/nodbot demo
@@ -52,6 +52,9 @@ soak: .venv/.installed-dev
 
 test-soak: .venv/.installed-dev
 	$(BIN)/pytest -q -rP --show-capture=stdout -o addopts=--import-mode=importlib tests/soak
+
+test-install: .venv/.installed-dev
+	MAKEFLAGS= .ci/fresh-install
 
 # Needs chromium on PATH.
 test-browser: .venv/.installed-dev
