@@ -243,6 +243,7 @@ def test_the_tree_ends_with_the_bot_and_the_step_is_not_failed(desk, site, stop)
     site.workflow("@workflow\ndef ask():\n    yield from Prompt('Hello?').timeout(500)")
     process = site.spawn("run", "ask", env={"PATH": str(desk.folder), "TMPDIR": str(site.root)})
     eventually(lambda: (desk.folder / "pids").exists() and desk.read("pids"))
+    eventually(lambda: len(psutil.Process(process.pid).children()) == 2)  # with its watcher
     process.send_signal(stop)
     process.wait(60)
     journals = b"".join(p.read_bytes() for p in site.state.rglob("*.json"))

@@ -123,6 +123,7 @@ def test_every_commented_line_that_init_writes_is_a_real_setting(load, monkeypat
         "forges.work.token",
         "models.default.key",
         "server.token",
+        "services.admin.token",
         "slack.app_token",
         "slack.bot_token",
         "wecom.app.aes_key",
