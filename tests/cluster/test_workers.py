@@ -191,6 +191,19 @@ def test_timers_and_children_need_neither_a_server_nor_a_look_at_the_index(clust
     assert cluster.deeds == ["child"]
 
 
+def test_a_command_follows_its_run_though_temporal_seems_idle(cluster, monkeypatch):
+    cluster.workflow("@workflow\ndef ask():\n    yield from AskUser('Go?')")
+    cluster.worker()
+    run = cluster("ask", "--json").json
+    with cluster.app() as app:
+        temporal, me = app.engine.temporal, app.setup().access.operator()
+        wakes = iter([lambda *given: None])  # the first is lost
+        wake = temporal.wake
+        monkeypatch.setattr(temporal, "wake", lambda *given: next(wakes, wake)(*given))
+        app.engine.answer(run["question"]["id"], True, me, "terminal")
+        assert app.engine.advance(run["id"]).history.status == "done"
+
+
 def test_a_long_run_starts_afresh_and_only_its_id_reaches_temporal(cluster):
     cluster.workflow("""
         def fail(word: str):

@@ -196,7 +196,10 @@ class ClusterEngine(Engine):
             else:
                 try:
                     if not self.temporal.has_in_hand(run, queue):
-                        return self._conclude(journal)
+                        self._conclude(journal)
+                        if history.status != "running":
+                            return None
+                        self.temporal.wake(run, queue)  # a workflow that starts afresh pauses first
                     answered = time.monotonic()
                 except ServiceError:
                     if time.monotonic() - answered > OUTAGE:
