@@ -112,6 +112,7 @@ def test_a_time_window(make, window, records):
     bot._now = (START + timedelta(30)).timestamp()
     run = bot.start("logs", ["app"], **window)
     assert (run.result["records"], run.result["outside"]) == (records, 461 - records)
+    assert re.search(r"The window (is|begins at|ends at) [\d :to-]+\. Records", run.said[0])
 
 
 def test_times_without_a_zone_are_the_bots(make):

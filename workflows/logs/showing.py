@@ -57,8 +57,13 @@ def _overview(report: Report, scheduled: bool) -> Iterator[str]:
         parts.append(f"{span} UTC{zone[:3]}:{zone[3:5]}".removesuffix("+00:00"))
     yield " · ".join(parts)
     if report.since or report.until:
-        ends = [f"{end:%Y-%m-%d %H:%M:%S}" if end else "…" for end in (report.since, report.until)]
-        yield t("logs.window", since=ends[0], until=ends[1], count=report.outside)
+        since, until = (end and f"{end:%Y-%m-%d %H:%M:%S}" for end in (report.since, report.until))
+        if since and until:
+            yield t("logs.window", since=since, until=until, count=report.outside)
+        elif since:
+            yield t("logs.window_from", since=since, count=report.outside)
+        else:
+            yield t("logs.window_to", until=until, count=report.outside)
         if report.undated:
             yield t("logs.undated", count=report.undated)
     if not report.last_look:
