@@ -46,8 +46,9 @@ def ownerless(world):
     """No `retention` would ever remove these."""
     owners = {run.start["files"] for run in world.journals.runs.values()}
     for folder in world.site.state.glob("files/*"):
-        if folder.name not in owners and (held := [path.name for path in folder.iterdir()]):
-            yield f"{folder} has {held}, and belongs to no run"
+        with suppress(FileNotFoundError):  # the bot is removing it just now
+            if folder.name not in owners and (held := [path.name for path in folder.iterdir()]):
+                yield f"{folder} has {held}, and belongs to no run"
 
 
 def _found(data, where):
