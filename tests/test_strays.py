@@ -71,6 +71,14 @@ def test_files_of_a_run_that_was_never_recorded_go_after_an_hour(app, monkeypatc
     assert app.store.memory.get("nodbot:expected") == {}
 
 
+def test_a_run_that_is_erased_meanwhile_does_not_put_off_the_tidying(app, monkeypatch):
+    send(app, "", "held.bin")
+    run = send(app, "keep", "kept.bin")
+    gone = [row._replace(id="x2gone") for row in app.store.rows() if row.id == run]
+    monkeypatch.setattr(app.store, "rows", lambda rows=app.store.rows: [*gone, *rows()])
+    assert stored(app, monkeypatch, 61) == ["kept.bin"]
+
+
 def test_held_file_goes_though_nobody_sends_another(app, monkeypatch):
     assert send(app, "", "held.bin") is None
     assert (stored(app, monkeypatch, 1), stored(app, monkeypatch, 61)) == (["held.bin"], [])

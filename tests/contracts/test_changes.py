@@ -7,6 +7,7 @@ import pytest
 from nodbot.errors import UsageError
 from nodbot.store import Journal
 from nodbot.testing import Refused
+from nodbot.tools import commits
 from tests.contracts.support import (
     EXAMPLE,
     HIDDEN,
@@ -197,6 +198,21 @@ def test_a_revert_warns_of_later_changes_and_removes_a_key_that_was_added(office
     assert again.result["outcome"] == "unchanged"
     assert "changed nothing" in office.start("revert", again.id).error
     assert "no contract" in office.start("revert", office.start("digit-sum", 1).id).error
+
+
+def test_a_cancel_after_a_kill_in_the_commit_leaves_nothing_in_the_checkout(office, monkeypatch):
+    def die(*given):
+        raise Killed
+
+    (git := Checkout(office.root)).commit("First")
+    run = office.start("change-setting", "menu.yaml", "admin.visible", False)
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(commits, "move_branch", die)
+        patch.setattr(commits, "release", lambda checkout: None)
+        run.answer("yes")
+    assert git.git("for-each-ref", "refs/nodbot")
+    run.cancel()
+    assert (run.status, git.git("for-each-ref", "refs/nodbot")) == ("cancelled", "")
 
 
 def test_a_cancel_and_an_expiry_are_on_the_record(office):

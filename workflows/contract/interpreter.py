@@ -210,7 +210,12 @@ class Job:
         effect = Effect(change.make).named(step.id)
         if tool.checked or previewed:
             effect.check(change.check)
-        result = yield from self.attempt(change, effect)
+        try:
+            result = yield from self.attempt(change, effect)
+        except Cancelled:
+            if step.tool == "git.commit":  # a kill may have left its refs in the checkout
+                yield from Call(change.tidy).named(f"{step.id}: tidy")
+            raise
         if previewed:
             board.written = True
             yield from self.attempt(change, Call(change.read_back).named(f"{step.id}: read-back"))

@@ -187,10 +187,14 @@ class Store(ABC):
             return
         since = min(due.values()) - EXPECTED_WITHIN  # another machine's clock may be behind
         rows = list(itertools.takewhile(lambda row: row.started > since, self.rows()))
-        owned = [history.start["files"] for history in self.opened(rows)]
-        if len(owned) < len(rows):
-            return  # one that cannot be read just now may own some
-        for owner in () if self.damaged() else due.keys() - set(owned):
+        owned = set()
+        try:
+            for row in rows:
+                with suppress(Missing):  # an idle tick may be erased at any moment
+                    owned.add(self.open(row.id).history.start["files"])
+        except Unreadable:
+            return  # it may own some
+        for owner in () if self.damaged() else due.keys() - owned:
             self.files.delete(owner)
         self.memory.update(_EXPECTED, lambda known: {o: known[o] for o in known.keys() - due})
 

@@ -189,6 +189,11 @@ class Change(Use):
             raise NotDone
         raise Unanswered(t("contract.neither"))
 
+    def tidy(self) -> None:
+        """A tool's own check first removes what an attempt that was cut short has left."""
+        with suppress(NodbotError, NotDone):
+            self.check()
+
     def read_back(self) -> None:
         vault = sealing.Vault(self.ctx)
         if not self._is_new(now := self._now(vault), vault):
