@@ -5,6 +5,25 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+
+@contextmanager
+def if_the_bot_dies(script: str, *arguments: str) -> Iterator[None]:
+    """Has sh run `script`, by a watcher on a pipe that closes however the bot ends."""
+    with subprocess.Popen(
+        ["/bin/sh", "-c", f"read line; {script}", *arguments],
+        cwd="/",
+        env={},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as watcher:
+        try:
+            yield
+        finally:
+            watcher.kill()
+
+
 if sys.platform == "win32":
     import ctypes
     from ctypes import wintypes
@@ -30,17 +49,6 @@ else:
 
     @contextmanager
     def tied(pid: int) -> Iterator[None]:
-        """By a watcher on a pipe, which closes however the bot ends. `pid` leads its own group."""
-        with subprocess.Popen(
-            ["/bin/sh", "-c", f"read line; kill -s KILL -- -{pid:d}"],
-            cwd="/",
-            env={},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        ) as watcher:
-            try:
-                yield
-            finally:
-                watcher.kill()
+        """`pid` leads its own group."""
+        with if_the_bot_dies(f"kill -s KILL -- -{pid:d}"):
+            yield

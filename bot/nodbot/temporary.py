@@ -1,11 +1,12 @@
 """A folder for what nothing has masked, such as an unpacked dump. It does not outlive the bot."""
 
-import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from nodbot.orphans import if_the_bot_dies
 
 
 @contextmanager
@@ -16,15 +17,6 @@ def private_folder() -> Iterator[Path]:
     with ExitStack() as stack:
         stack.enter_context(folder)
         if sys.platform != "win32":
-            watcher = subprocess.Popen(
-                ["/bin/sh", "-c", 'read line; command -p rm -rf -- "$0"', path],
-                cwd="/",
-                env={},
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
-            stack.callback(stack.enter_context(watcher).kill)
+            stack.enter_context(if_the_bot_dies('command -p rm -rf -- "$0"', str(path)))
             stack.callback(folder.cleanup)  # first, while it is still watched
         yield path
