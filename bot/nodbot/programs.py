@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, NamedTuple
@@ -27,6 +28,8 @@ _PASSED = frozenset({
     "APPDATA", "COMSPEC", "HOME", "LANG", "LC_ALL", "LC_CTYPE", "LOCALAPPDATA", "PATH", "PATHEXT",
     "SYSTEMROOT", "TEMP", "TMP", "TMPDIR", "USERPROFILE",
 })  # fmt: skip
+# The effect's attempt that is running, by which its programs are known if they outlive it.
+ATTEMPT, attempt = "NODBOT_ATTEMPT", ContextVar("attempt", default="")
 _running: set["subprocess.Popen[bytes]"] = set()
 _changing = threading.Lock()
 
@@ -62,6 +65,7 @@ def run(
         raise ServiceError(t("rules.no_program", name=command[0]))
     # Or `python -m NAME` would prefer a NAME.py in the folder.
     env = {**inherited(_PASSED, masker), "PYTHONSAFEPATH": "1", "NO_COLOR": "1", **(env or {})}
+    env |= {ATTEMPT: attempt.get()} if attempt.get() else {}
     with TemporaryFile() as out, TemporaryFile() as err:
         try:
             process = subprocess.Popen(

@@ -121,19 +121,30 @@ def flow():
     assert (end.code, end.json["result"], world(site)) == (0, "after", ["deployed"])
 
 
-@pytest.mark.parametrize("options", ["start_new_session=True", "env={}"])
-def test_a_child_that_outlives_the_kill_is_not_raced(site, options):
+@pytest.mark.parametrize(
+    "start",
+    [
+        "subprocess.Popen(command, stdout=quiet, stderr=quiet, start_new_session=True)",
+        "subprocess.Popen(command, stdout=quiet, stderr=quiet, env={})",
+        # As a contract's or the agent's command is run. Its job gets a group of its own.
+        "programs.run(['bash', '-c', f'set -m; {shlex.join(command)} &'], Path(), Masker({}), 30)",
+    ],
+)
+def test_a_child_that_outlives_the_kill_is_not_raced(site, start):
     site.workflow(
         PRELUDE
         + f"""
+import shlex
+from nodbot import programs
+from nodbot.masking import Masker
+
 WAIT = "for i in $(/usr/bin/seq 600); do [ -e go ] && break; /bin/sleep 0.05; done"
 
 def deploy(name):
     quiet = subprocess.DEVNULL
     command = ["/bin/sh", "-c", WAIT + "; echo deployed >> world.log"]
-    child = subprocess.Popen(command, stdout=quiet, stderr=quiet, {options})
+    {start}
     die_once()
-    child.wait()
 
 @workflow
 def flow():

@@ -11,7 +11,6 @@ Each call makes one move, so that a cancel is seen between any two.
 """
 
 import time
-from functools import partial
 from typing import Any, Literal
 
 from nodbot.errors import NotDone, WorkflowError
@@ -68,9 +67,8 @@ def _run(session: Session, task: Task, step: Effect[Any]) -> None:
         session.engine.listener.progress(step.name, 0, 1)
         session.journal.confirm()  # after a pause, the run may be someone else's
         began = time.perf_counter()
-        survivors.began(attempt)
         try:
-            result = work(partial(survivors.returned, attempt))
+            result = survivors.watched(attempt, work)
         except NotDone as error:
             return _not_done(session, task, step, error)
         except execution.FAILURES as error:

@@ -2,18 +2,21 @@
 
 It has not while its thread lives on after a time-out, or while a program that it started outlives
 the bot. Such a program is known by a mark in its environment or, where the environment was
-replaced, as an orphan in the bot's session. Of another machine nothing can be seen, so there it has
-ended only if that machine said so. A wrong "maybe" only means that a person is asked.
+replaced, as an orphan in the bot's session. `programs.run` replaces both, and so sets a mark of its
+own. Of another machine nothing can be seen, so there it has ended only if that machine said so. A
+wrong "maybe" only means that a person is asked.
 """
 
 import os
 import socket
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
+from nodbot import programs
 from nodbot.replay.history import Entry, Json
 
 GRACE = 3.0  # seconds to wait for survivors to end
@@ -35,12 +38,14 @@ def new_attempt(among_machines: bool) -> Json:
     }
 
 
-def began(attempt: Json) -> None:
+def watched(attempt: Json, work: Callable[..., object]) -> object:
+    """`work` is given what to call when its code has really returned, which may be much later."""
     _running.add(attempt["id"])
-
-
-def returned(attempt: Json) -> None:
-    _running.discard(attempt["id"])
+    token = programs.attempt.set(attempt["id"])
+    try:
+        return work(partial(_running.discard, attempt["id"]))
+    finally:
+        programs.attempt.reset(token)
 
 
 def running_here(attempt: Json) -> bool:
@@ -87,9 +92,13 @@ def _alive(intent: Entry) -> bool:
                 session = _session(process.pid)
                 orphan = process.ppid() == 1 or _session(process.ppid()) != session
                 left_behind = orphan and session and session == attempt["session"]
-                if left_behind or attempt["mark"] in process.environ():
+                if left_behind or _marked(attempt, process.environ()):
                     return True
     return False
+
+
+def _marked(attempt: Json, environment: dict[str, str]) -> bool:
+    return attempt["mark"] in environment or environment.get(programs.ATTEMPT) == attempt["id"]
 
 
 @cache
