@@ -137,7 +137,8 @@ class App:
                 or self._loaded[1] != stamp
             ):
                 with speaking(self.settings.language):
-                    workflows = loader.load(self.settings.workflows).over(built_in_workflows())
+                    own = loader.load(self.settings.workflows, self.settings)
+                    workflows = own.over(built_in_workflows())
                 self._loaded = (
                     self.settings,
                     stamp,

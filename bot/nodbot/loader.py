@@ -25,6 +25,7 @@ from nodbot.definition import AnyWorkflow, Workflow, command_name
 from nodbot.errors import NodbotError, UsageError, WorkflowError
 from nodbot.i18n import suggestion, t
 from nodbot.replay.history import History
+from nodbot.settings import Settings
 from nodbot.textfiles import decode, read_at_most
 from nodbot.tools.contracts import commands
 
@@ -105,8 +106,11 @@ def stamp_files(paths: Sequence[Path]) -> Stamp:
     return tuple(found)
 
 
-def load(folders: Sequence[Path]) -> Library:
-    """A file that is broken becomes a `Problem`, and stops no other."""
+def load(folders: Sequence[Path], settings: Settings | None = None) -> Library:
+    """A file that is broken becomes a `Problem`, and stops no other.
+
+    The settings say which commands and functions a template may call, and which change things.
+    """
     library = Library()
     places: dict[str, tuple[Path, AnyWorkflow]] = {}
     for folder in dict.fromkeys(folders):
@@ -119,7 +123,11 @@ def load(folders: Sequence[Path]) -> Library:
             shipped = map(commands.Command, sorted(bundled.CONTRACTS.glob("*.yaml")))
             library.workflows |= {command.name: command for command in shipped}
         for path in _sources(folder):
-            for workflow in _load_file(package, folder, path, library.problems):
+            if path.suffix == ".py":
+                found = _load_file(package, folder, path, library.problems)
+            else:
+                found = _load_template(path, settings, library.problems)
+            for workflow in found:
                 first, known = places.setdefault(workflow.name, (path, workflow))
                 if known is workflow:
                     library.workflows[workflow.name] = workflow
@@ -181,8 +189,6 @@ def _sources(folder: Path, depth: int = 0) -> Iterator[Path]:
 def _load_file(
     package: str, folder: Path, path: Path, problems: list[Problem]
 ) -> list[AnyWorkflow]:
-    if path.suffix != ".py":
-        return _load_template(path, problems)
     source = ""
     try:
         source = _source(path)
@@ -218,11 +224,13 @@ def _source(path: Path) -> str:
     return decode(raw)
 
 
-def _load_template(path: Path, problems: list[Problem]) -> list[AnyWorkflow]:
+def _load_template(
+    path: Path, settings: Settings | None, problems: list[Problem]
+) -> list[AnyWorkflow]:
     if not commands.is_template(path):
         return []
     try:
-        command = commands.Command(path)
+        command = commands.Command(path, settings)
         command.parameters  # noqa: B018  (it is read now, so an edit cannot come half way)
     except NodbotError as error:
         problems.append(Problem(str(error), frozenset([command_name(path.stem)])))

@@ -165,7 +165,7 @@ class Harness:
     def configure(self, settings: Mapping[str, Any]) -> None:
         """Replace the settings, as an edit of the file would."""
         found = validate(settings, Path.cwd() / "nodbot.toml")
-        self._loaded = loader.load(found.workflows).over(app.built_in_workflows())
+        self._loaded = loader.load(found.workflows, found).over(app.built_in_workflows())
         self._setup = app.make_setup(found, self._loaded, self._no_groups)
         if self._replies is not None:
             self._setup = replace(

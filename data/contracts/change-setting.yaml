@@ -28,4 +28,4 @@ steps:
   - id: tag
     if: params.tag and steps.sync.commit
     tool: git.tag
-    with: {file: "{{ params.file }}", name: "change/{{ run.id }}", commit: "{{ steps.sync.commit }}"}
+    with: {name: "change/{{ run.id }}", commit: "{{ steps.sync.commit }}"}

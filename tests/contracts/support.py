@@ -2,8 +2,10 @@
 
 import textwrap
 
+import pytest
 from ruamel.yaml import YAML
 
+from nodbot.errors import UsageError
 from nodbot.testing import Harness
 from nodbot.tools.contracts import audit
 from tests.world import TEAM
@@ -67,6 +69,14 @@ class Office(Harness):
 
     def hide(self, template="change-setting", **options):
         return self.start(template, "menu.yaml", "admin.visible", False, **options)
+
+    def no_revert(self, run, error=UsageError, **options):
+        """Why `revert` is refused, which leaves no run behind."""
+        before = len([*self._engine.store.histories()])
+        with pytest.raises(error) as refusal:
+            self.start("revert", run.id, **options)
+        assert len([*self._engine.store.histories()]) == before
+        return str(refusal.value)
 
     def stored(self):
         return b"".join(p.read_bytes() for p in self._folder.rglob("*") if p.is_file())

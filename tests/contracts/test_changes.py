@@ -8,6 +8,7 @@ from nodbot.errors import UsageError
 from nodbot.store import Journal
 from nodbot.testing import Refused
 from nodbot.tools import commits
+from nodbot.tools.documents import saving
 from tests.contracts.support import (
     EXAMPLE,
     HIDDEN,
@@ -125,6 +126,10 @@ class Killed(BaseException):
     pass
 
 
+def die(*given):
+    raise Killed
+
+
 @pytest.mark.parametrize("kind", ["file", "api", "grant"])
 def test_a_kill_before_any_entry_of_the_journal_repeats_no_effect(office, admin, kind, monkeypatch):
     """So after every step, and between each effect and its record."""
@@ -187,7 +192,7 @@ def test_a_run_keeps_its_template(office, edit):
 def test_a_revert_warns_of_later_changes_and_removes_a_key_that_was_added(office, git):
     run = office.start("change-setting", "menu.yaml", "admin.icon", "cog")
     assert "will be added" in run.question.details
-    assert "has not ended" in office.start("revert", run.id).error
+    assert "has not ended" in office.no_revert(run)
     assert record(approved(run))["existed"] is False
     office.menu.write_text(office.menu.read_text().replace("cog", "gear"))
     back = office.start("revert", run.id.upper())
@@ -196,14 +201,11 @@ def test_a_revert_warns_of_later_changes_and_removes_a_key_that_was_added(office
     assert git.git("log", "-1", "--format=%s").startswith("chore: revert admin.icon")
     again = office.start("revert", run.id)
     assert again.result["outcome"] == "unchanged"
-    assert "changed nothing" in office.start("revert", again.id).error
-    assert "no contract" in office.start("revert", office.start("digit-sum", 1).id).error
+    assert "changed nothing" in office.no_revert(again)
+    assert "no contract" in office.no_revert(office.start("digit-sum", 1))
 
 
 def test_a_cancel_after_a_kill_in_the_commit_leaves_nothing_in_the_checkout(office, monkeypatch):
-    def die(*given):
-        raise Killed
-
     (git := Checkout(office.root)).commit("First")
     run = office.start("change-setting", "menu.yaml", "admin.visible", False)
     with monkeypatch.context() as patch, pytest.raises(Killed):
@@ -213,6 +215,16 @@ def test_a_cancel_after_a_kill_in_the_commit_leaves_nothing_in_the_checkout(offi
     assert git.git("for-each-ref", "refs/nodbot")
     run.cancel()
     assert (run.status, git.git("for-each-ref", "refs/nodbot")) == ("cancelled", "")
+
+
+def test_nor_does_one_after_a_kill_in_the_write(office):
+    run = office.hide()
+    (spare := saving.spare_of(office.menu)).write_text(HIDDEN)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(saving, "save", die)
+        run.answer("yes")
+    run.cancel()
+    assert (run.status, spare.exists(), office.menu.read_text()) == ("cancelled", False, MENU)
 
 
 def test_a_cancel_and_an_expiry_are_on_the_record(office):

@@ -19,6 +19,7 @@ from nodbot.tools.contracts.format import schemas
 from nodbot.tools.contracts.reading import Source
 from nodbot.tools.documents import load_yaml
 from tests.contracts.support import EXAMPLE, TEMPLATE, record
+from tests.tools.support import toolbox
 
 BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
     f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(9)
@@ -28,10 +29,11 @@ DIFF = '  - id: preview-diff\n    diff: {new: "{{ params.value }}"}\n'
 CONFIRM = "  - id: confirm\n    confirm: {}\n"
 WRITE = "tool: file.write\n"
 VALUE = "{{ params.value }}"
+SETTINGS = toolbox(commands={"reload": {"run": ["reload", "{unit}"]}}).settings
 
 
 def check(source):
-    return checking.template(Source("t.yaml", load_yaml(source.encode())))
+    return checking.template(Source("t.yaml", load_yaml(source.encode())), SETTINGS)
 
 
 @pytest.mark.parametrize(
@@ -57,6 +59,7 @@ def check(source):
         (WRITE, "tool: file.wirte\n", 11, "Did you mean file.write?"),
         (WRITE, "tool: shell\n", 11, "Name the command"),
         (WRITE, "tool: http.write\n", 11, "Use http.read"),
+        (WRITE, "tool: git.commit\n", 11, "only records"),
         (WRITE, "tool: file.read\n", 11, "only reads"),
         (WRITE, WRITE + "    with: {value: 1}\n", 12, "from the query and the diff"),
         (WRITE, WRITE + "    with: {file: b.yaml}\n", 12, "from the query and the diff"),

@@ -105,13 +105,14 @@ def test_functions_and_commands_and_a_forbidden_one_that_is_not_needed(office, o
 def test_a_change_that_ignores_the_preview_cannot_be_reverted(office, own_tools):
     office.template(OWN_TOOLS.replace("steps.preview-diff.new", "params.value"))
     run = approved(office.start("own", "motd", "bye"))
-    assert "cannot be reverted" in office.start("revert", run.id).error
+    assert "cannot be reverted" in office.no_revert(run)
 
 
-def test_a_command_that_changes_things_cannot_stand_before_the_confirmation(office, own_tools):
-    office.template(OWN_TOOLS.replace('"store:get", with: {name', "shell.note, with: {who"))
-    with pytest.raises(UsageError, match=r"own.yaml:3: shell.note would modify without"):
-        office.start("own", "motd", "bye")
+@pytest.mark.parametrize("tool", ["shell.note", "store:put"])
+def test_a_change_before_the_confirmation_is_refused_when_it_loads(office, own_tools, tool):
+    office.template(OWN_TOOLS.replace("store:get", tool))
+    assert f"own.yaml:3: {tool} would modify without" in office.problems[0]
+    assert office._setup.workflows.get("own") is None
 
 
 # Retries
@@ -275,7 +276,7 @@ def test_a_template_is_closed_and_an_instance_or_a_revert_gets_round_nothing(off
     assert (record(run)["approvers"], shared.read_text()) == (["bo", "cy"], HIDDEN)
     with pytest.raises(UsageError, match="no run"):
         office.start("revert", run.id, by="di")
-    assert "You may not start" in office.start("revert", run.id, by="bo").error
+    assert "You may not start" in office.no_revert(run, Refused, by="bo")
     with pytest.raises(Refused):
         office.start("revert", run.id, by="ed").answer("yes")
 
@@ -369,7 +370,7 @@ def test_a_password_is_changed_and_is_nowhere_else(office):
     assert approved(run).status == "waiting"
     assert (approved(run).status, path.read_text()) == ("done", f"db:\n  password: {NEW}\n")
     assert office.contract(source).result["outcome"] == "unchanged"
-    assert "was a secret" in office.start("revert", run.id).error
+    assert "was a secret" in office.no_revert(run)
     with pytest.raises(UsageError, match="Put it in an instance file"):
         office.start("change-setting", "app.yaml", "db.password", NEW)
     assert office.start("change-setting", "app.yaml", "db.password", "${DB}").status == "waiting"

@@ -22,7 +22,10 @@ class Turn(BaseModel):
     arguments: dict[str, JsonValue] = {}
 
 
-def delegate(ctx: Context, contract: Contract, step: ModelStep, data: dict[str, Any]) -> Flow[Any]:
+def delegate(
+    ctx: Context, contract: Contract, step: ModelStep, data: dict[str, Any], real: dict[str, Any]
+) -> Flow[Any]:
+    """`real` is `data` for the tools, with files as their real paths."""
     task, calls = step.model, list[dict[str, Any]]()
     offered = {name: contract.tools[name] for name in task.tools}
     schemas = {name: (tool.schema or {}).get("properties", {}) for name, tool in offered.items()}
@@ -49,7 +52,7 @@ def delegate(ctx: Context, contract: Contract, step: ModelStep, data: dict[str, 
             )
             raise Blocked(t("contract.model_blocked", step=step.id, why=why, run=ctx.run.id))
         elif left > 1:
-            pinned = {key: value for key, value in data.items() if key in schemas[name]}
+            pinned = {key: value for key, value in real.items() if key in schemas[name]}
             use = using.Use(ctx, step.id, name, turn.arguments | pinned, None)
             told = yield from _call(contract, use, list(pinned))
         cut = told if len(told) <= room else f"{told[:room]}… (cut short: ask for a smaller part)"
@@ -57,7 +60,7 @@ def delegate(ctx: Context, contract: Contract, step: ModelStep, data: dict[str, 
     yield from Call(using.give_up, ctx, t("contract.out_of_turns", count=task.max_turns)).named(
         step.id
     )
-    return (yield from delegate(ctx, contract, step, data))
+    return (yield from delegate(ctx, contract, step, data, real))
 
 
 def _call(contract: Contract, use: using.Use, pinned: list[str]) -> Flow[str]:

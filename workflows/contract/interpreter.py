@@ -1,7 +1,7 @@
 """Takes a contract's steps: query, preview, confirm, modify, read back, sync."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from nodbot import AskUser, Blocked, Call, Cancelled, Context, Effect, Flow, Say, StepFailed
@@ -71,7 +71,8 @@ def carry_out(ctx: Context, contract: Contract) -> Flow[Result]:
 
 
 class Job:
-    query: Use  # set by its step, which comes before any that needs it
+    query: Use  # these are set by its step, which comes before any that needs them
+    shown: Use  # the query, with its files as people call them
 
     def __init__(self, ctx: Context, contract: Contract) -> None:
         self.ctx, self.contract, self.steps = ctx, contract, contract.steps
@@ -117,8 +118,9 @@ class Job:
         if isinstance(step, ConfirmStep):
             result = yield from self.confirm(step)
         elif isinstance(step, ModelStep):
-            result = yield from delegate(self.ctx, self.contract, step, self.fill(step.with_))
-        elif self.contract.tools[step.tool].changes:
+            data, real = self.fill(step.with_), self.fill(step.with_, real=True)
+            result = yield from delegate(self.ctx, self.contract, step, data, real)
+        elif at >= self.role.modify and self.contract.tools[step.tool].changes:
             result = yield from self.change(step, at == self.role.modify)
         else:
             result = yield from self.read(step, at == self.role.query)
@@ -126,9 +128,10 @@ class Job:
         return result
 
     def read(self, step: ToolStep, is_query: bool) -> Flow[Any]:
-        use = Use(self.ctx, step.id, step.tool, self.fill(step.with_), self.contract.source)
+        use = Use(self.ctx, step.id, step.tool, self.arguments(step), self.contract.source)
         if is_query:
             self.query, self.board.before = use, dict(self.results)
+            self.shown = replace(use, arguments=self.fill(step.with_))
         return (yield from self.attempt(use, Call(use.read).named(step.id)))
 
     def preview(self, step: DiffStep) -> Flow[Any]:
@@ -138,7 +141,7 @@ class Job:
         at_hand = [old.value, self.contract.params if self.contract.source else None]
         if sealing.marks(new.value) - sealing.marks(at_hand):
             raise Refused(t("contract.secret_gone"))
-        board.preview(self.query, found, old, new, (yield from self.rehearse(step, old, new)))
+        board.preview(self.shown, found, old, new, (yield from self.rehearse(step, old, new)))
         self.previews += 1
         if old.equals(new):
             raise Over("unchanged", t("contract.same"))
@@ -151,13 +154,13 @@ class Job:
     def rehearse(self, step: DiffStep, old: State, new: State) -> Flow[Rehearsal]:
         undo = self.contract.undo
         meant = undo.seen if undo else self.board.seen
-        if self.query.tool not in TOOLS or (old.equals(new) and not meant.within):
+        if self.query.tool not in TOOLS:
             return Rehearsal()
         call = Call(self.query.rehearse, old, new, meant.undo if undo else None).named(step.id)
         seen: Rehearsal = yield from self.attempt(self.query, call)
         # Otherwise the new question shows the other item.
-        if seen.within != meant.within and (undo or old.equals(new)):
-            raise Lost(showing.lost(self.query, new, meant, meant.old if undo else meant.new))
+        if seen.within != meant.within and (undo or (meant.within and old.equals(new))):
+            raise Lost(showing.lost(self.shown, new, meant, meant.old if undo else meant.new))
         return seen
 
     def new_value(self, step: DiffStep, old: State) -> Any:
@@ -193,18 +196,19 @@ class Job:
         assert board.old and board.new
         state = {"value": board.new.value, "remove": not board.new.exists}
         state |= {"old": board.old.value, "existed": board.old.exists}
-        names = checking.inherited(step.tool, tool.reader, self.steps[self.role.query])
+        names = self.contract.inherited[step.id]
         given = {k: v for k, v in (self.query.arguments | state).items() if k in names}
         change = Change(
             self.ctx,
             f"{step.id}/{self.previews}",
             step.tool,
-            self.fill(step.with_) | given,
+            self.arguments(step) | given,
             self.contract.source,
             self.query,
             board.new,
             board.old if previewed else None,
             board.seen.within,
+            board.seen.real,
             undo.seen.undo if (undo := self.contract.undo) else None,
         )
         effect = Effect(change.make).named(step.id)
@@ -213,7 +217,7 @@ class Job:
         try:
             result = yield from self.attempt(change, effect)
         except Cancelled:
-            if step.tool == "git.commit":  # a kill may have left its refs in the checkout
+            if tool.tidies:
                 yield from Call(change.tidy).named(f"{step.id}: tidy")
             raise
         if previewed:
@@ -256,8 +260,14 @@ class Job:
         yield from self.board.stop("blocked" if blocked else "failed", why)
         raise (Blocked if blocked else Refused)(showing.stopped(self.board, why)) from failure
 
-    def fill(self, value: Any) -> Any:
-        return expressions.fill(value, self.known)
+    def fill(self, value: Any, *, real: bool = False) -> Any:
+        params = self.contract.params | (self.contract.paths if real else {})
+        return expressions.fill(value, self.known | {"params": params})
+
+    def arguments(self, step: ToolStep) -> dict[str, Any]:
+        """Whatever opens a file gets its real path. A message or a request gets its name."""
+        own = step.tool not in TOOLS
+        return {k: self.fill(v, real=own or k == "file") for k, v in step.with_.items()}
 
     def applies(self, step: AnyStep) -> bool:
         return bool(self.fill(expressions.as_value(step.if_)))

@@ -3,9 +3,9 @@
 from typing import Any
 
 from nodbot import Call, Context, Flow, workflow
-from nodbot.tools import RunId, vetted
+from nodbot.tools import vetted
 from nodbot.tools.contracts.commands import keeper
-from nodbot.tools.contracts.instances import InstanceFile, read_change, read_instance
+from nodbot.tools.contracts.instances import InstanceFile, read_change, read_instance, reverting
 
 
 @workflow
@@ -19,7 +19,7 @@ def contract(ctx: Context, file: InstanceFile, *, dry_run: bool = False) -> Flow
     return (yield from keeper(found["template"])(ctx, found))
 
 
-@vetted(lambda args, scope: RunId.resolve(args["run"], scope))
+@vetted(lambda args, scope: reverting(args["run"], scope))
 @workflow(open=True)  # it asks for access to the template
 def revert(ctx: Context, run: str, *, dry_run: bool = False) -> Flow[Any]:
     """Put back the value that a contract's run changed, through the same confirmation."""

@@ -74,8 +74,8 @@ def target(query: Use, seen: Rehearsal, *, brief: bool = False) -> str:
         return " ".join([query.tool, *_pairs(given)])
     if isinstance(path := given.get("path"), list):
         given["path"] = "/".join(as_text(part).replace("/", "%2F") for part in path)
-    if brief and "file" in given:
-        given["file"] = PurePath(given["file"]).name
+    if "file" in given:
+        given["file"] = PurePath(seen.name).name if brief else seen.name
     order = ("file", "service", "path", "query", "key", *(() if brief else ("item",)))
     where = " › ".join(_word(given[name]) for name in order if name in given)
     return aside(where, _visible(seen.label).replace("\n", "\\n"))

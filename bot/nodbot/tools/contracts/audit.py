@@ -22,14 +22,13 @@ def record(history: History) -> dict[str, Any]:
     for entry in history.entries:
         if entry["type"] == "say":
             found |= entry.get("record", {})
-    if "contract" not in found:
-        raise Refused(t("contract.no_record", run=history.id))
     return found
 
 
 def document(history: History) -> dict[str, Any]:
-    found, run = record(history), report(history)
-    contract, answers = found["contract"], []
+    if not (found := record(history)):
+        raise Refused(t("contract.no_record", run=history.id))
+    contract, run = found["contract"], report(history)
     whole = {"template": contract["template"], "params": contract["params"]}
     for own in contract["rules"][1:]:
         whole |= _given(own)
@@ -49,11 +48,11 @@ def document(history: History) -> dict[str, Any]:
     whole["steps"] = [
         _given({"id": id, **row, "status": _status(history, row)}) for id, row in rows.items()
     ]
-    for step in run["steps"]:
-        answers += [
-            {"question": step["name"], **_given(a), "value": a["value"]}
-            for a in step.get("answers", ())
-        ]
+    answers = [
+        {"question": step["name"], **_given(answer), "value": answer["value"]}
+        for step in run["steps"]
+        for answer in step.get("answers", ())
+    ]
     return whole | _given({"answers": answers})
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -32,8 +31,6 @@ from nodbot.validation import reword
 
 RUN = ("id", "starter", "reverts")
 DIFF = ("old", "new")
-# What the interpreter gives a tool that writes, so that it can write only what was previewed.
-PREVIEWED = ("value", "remove", "old", "existed")
 
 
 class Roles(NamedTuple):
@@ -57,8 +54,8 @@ def roles(steps: Sequence[AnyStep]) -> Roles:
 
 
 def template(source: Source, settings: Settings | None = None) -> Template:
-    """Raises `UsageError`. Without settings, commands and functions are taken on trust."""
-    found = source.as_a(Template)
+    """Raises `UsageError`. Without settings, there are only the built-in tools."""
+    found, settings = source.as_a(Template), settings or Settings.model_construct()
     source.refuse(chain(_of_params(found), _of_values(source, found), _of_order(found.steps)))
     source.refuse(chain(of_lists(found, settings), _of_tools(found.steps, settings)))
     for params, place in [(found.params, ["params"]), *_returns(found)]:
@@ -168,7 +165,7 @@ def _of_order(steps: Sequence[AnyStep]) -> Iterator[Mistake]:
             yield Mistake([*place, "if"], t("contract.always", name=step.id))
 
 
-def of_lists(rules: Rules, settings: Settings | None) -> Iterator[Mistake]:
+def of_lists(rules: Rules, settings: Settings) -> Iterator[Mistake]:
     """A misspelt name under forbiddenTools would forbid nothing."""
     lists = {"allowedTools": rules.allowed_tools or [], "forbiddenTools": rules.forbidden_tools}
     for key, names in lists.items():
@@ -177,22 +174,15 @@ def of_lists(rules: Rules, settings: Settings | None) -> Iterator[Mistake]:
                 yield Mistake([key, number], found)
 
 
-@cache
-def _no_settings() -> Settings:
-    return Settings.model_construct()
-
-
-def _find(name: str, settings: Settings | None) -> actions.Action | str | None:
-    """The tool, or why there is none, or None if only the settings can tell."""
-    if not settings and (":" in name or name.startswith(f"{SHELL}.")):
-        return None
+def _find(name: str, settings: Settings) -> actions.Action | str:
+    """The tool, or why there is none."""
     try:
-        return actions.find(settings or _no_settings(), name)
+        return actions.find(settings, name)
     except NodbotError as error:
         return str(error)
 
 
-def _of_tools(steps: Sequence[AnyStep], settings: Settings | None) -> Iterator[Mistake]:
+def _of_tools(steps: Sequence[AnyStep], settings: Settings) -> Iterator[Mistake]:
     role = roles(steps)
     for number, step in enumerate(steps):
         if isinstance(step, ModelStep):
@@ -200,16 +190,15 @@ def _of_tools(steps: Sequence[AnyStep], settings: Settings | None) -> Iterator[M
                 place: Place = ["steps", number, "model", "tools", at]
                 if isinstance(tool := _find(name, settings), str):
                     yield Mistake(place, tool)
-                elif tool and tool.changes:
+                elif tool.changes:
                     yield Mistake(place, t("contract.model_changes", name=name))
         elif isinstance(step, ToolStep):
             if isinstance(tool := _find(step.tool, settings), str):
                 yield Mistake(["steps", number, "tool"], tool)
-            elif tool and (problem := _misplaced(tool, steps, role, number)):
+            elif problem := _misplaced(tool, steps, role, number):
                 yield Mistake(["steps", number, "tool"], problem)
-            elif tool:
-                query = steps[role.query] if number >= role.modify else None
-                given = inherited(step.tool, tool.reader, query)
+            else:
+                given = inherited(tool, step, steps)
                 yield from _of_arguments(tool, step, given, ["steps", number, "with"])
 
 
@@ -218,20 +207,20 @@ def _misplaced(tool: actions.Action, steps: Sequence[AnyStep], role: Roles, numb
         return t("contract.unapproved", name=tool.name)
     if number == role.modify and not tool.changes:
         return t("contract.only_reads", name=tool.name)
-    if tool.reader and number > role.modify:
+    if number == role.modify and tool.name.startswith("git."):
+        return t("contract.only_records", name=tool.name)
+    if tool.writes and number > role.modify:
         return t("contract.second_change", name=tool.name)
-    reader = "file.read" if tool.name == "git.commit" else tool.reader
-    if reader and getattr(steps[role.query], "tool", "") != reader:
-        return t("contract.wrong_query", name=tool.name, reader=reader)
+    if tool.reader and getattr(steps[role.query], "tool", "") != tool.reader:
+        return t("contract.wrong_query", name=tool.name, reader=tool.reader)
     return ""
 
 
-def inherited(name: str, reader: str | None, query: AnyStep | None) -> list[str]:
-    """The arguments that a tool gets from the query and the preview, and never from `with`."""
-    if not isinstance(query, ToolStep) or not (reader or name == "git.commit"):
-        return []
-    where = actions.find(_no_settings(), query.tool).arguments.model_fields
-    return [*where, "within", "patch", *(PREVIEWED if reader else PREVIEWED[:2])]
+def inherited(tool: actions.Action, step: ToolStep, steps: Sequence[AnyStep]) -> list[str]:
+    """The arguments that the step gets from the query and the diff."""
+    if tool.name == "git.tag" and "file" not in step.with_:
+        return ["file"] * (getattr(steps[roles(steps).query], "tool", "") == "file.read")
+    return tool.inherited
 
 
 def _of_arguments(

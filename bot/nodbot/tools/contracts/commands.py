@@ -20,8 +20,8 @@ from nodbot.steps import Flow
 from nodbot.textfiles import decode
 
 if TYPE_CHECKING:
+    from nodbot.settings import Settings
     from nodbot.tools.contracts.format import Param, Template
-    from nodbot.tools.contracts.reading import Source
 
 KEPT = "kept_contract"  # the one argument of a run that a template started
 _TYPES = {"integer": int, "number": int | float, "boolean": bool, "any": Any}
@@ -68,29 +68,17 @@ def _runbook() -> Any:
 class Command(Workflow[..., Any]):
     """It only takes the arguments. Its runs are a `keeper`'s."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, settings: "Settings | None" = None) -> None:
+        self.path, self._settings = path, settings
         super().__init__(_named(command_name(path.stem)), open=False, exclusive=None)
         if not re.fullmatch(r"[^\W_][\w-]*", self.name):
             raise self._error(t("common.sentence", text=t("contract.bad_name")))
 
     @cached_property
-    def source(self) -> "Source":
-        from nodbot.tools.contracts.reading import Source
-
-        return Source.read(self.path)
-
-    @cached_property
     def template(self) -> "Template":
-        from nodbot.tools.contracts import checking
+        from nodbot.tools.contracts import checking, reading
 
-        return checking.template(self.source)
-
-    def usable(self, scope: Scope) -> "Template":
-        """Checked again, now that its commands and functions can be looked up."""
-        from nodbot.tools.contracts import checking
-
-        return checking.template(self.source, scope.settings)
+        return checking.template(reading.Source.read(self.path), self._settings)
 
     @property
     def help(self) -> str:
@@ -111,7 +99,7 @@ class Command(Workflow[..., Any]):
         def refuse(secret: object) -> str:
             raise UsageError(t("contract.typed_secret"))
 
-        template, masker = self.usable(scope), Masker(scope.settings.secret_values())
+        template, masker = self.template, Masker(scope.settings.secret_values())
         given = opening.sealed(template, opening.typed(template, args), masker, refuse)
         made = opening.contract(self.name, template, given, scope)
         made = made.model_copy(update={"dry_run": args.get("dry_run", False)})

@@ -32,12 +32,12 @@ SHELL = "shell"  # in a list of tools: every configured command
 # The built-in tools, each with the fields of its result.
 TOOLS = {
     "file.read": ("exists", "value", "items"),
-    "file.write": ("exists", "value"),
+    "file.write": (),
     "http.read": ("exists", "value", "items"),
-    "http.write": ("exists", "value"),
+    "http.write": (),
     "http.send": ("status", "body"),
-    "git.commit": ("commit", "note"),
-    "git.tag": ("tag", "note"),
+    "git.commit": ("commit",),
+    "git.tag": ("tag",),
 }
 _NAME = r"^[^\W\d_][\w-]{0,59}$"
 

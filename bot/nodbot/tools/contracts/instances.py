@@ -1,4 +1,4 @@
-"""Contracts that come from an instance's file, or from an earlier run. For use inside steps."""
+"""Contracts that come from an instance's file, or from an earlier run."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from nodbot.context import Context
 from nodbot.definition import command_name
-from nodbot.errors import Refused, UsageError
+from nodbot.errors import UsageError
 from nodbot.i18n import series, t
-from nodbot.inputs import File, Scope
+from nodbot.inputs import File, RunId, Scope
 from nodbot.loader import Library
 from nodbot.tools.contracts.commands import Command, is_template, keeper
 
@@ -61,7 +61,7 @@ def check_file(library: Library, scope: Scope, name: str) -> str:
         source.refuse([] if is_template(path) else [Mistake([], t("contract.unrecognised"))])
         return t("contract.fine_template", steps=series(step.id for step in template.steps))
     instance, command = find_template(library, source)
-    given = opening.written(source, instance, template := command.usable(scope), scope)
+    given = opening.written(source, instance, template := command.template, scope)
     made = opening.contract(command.name, template, given, scope, path.absolute().parent)
     for step in made.steps:
         tool = getattr(step, "tool", "") if step.if_ is True else ""
@@ -81,7 +81,7 @@ def read_instance(ctx: Context, given: InstanceFile, dry_run: bool) -> Any:
     instance, command = find_template(session.setup.workflows, source)
     session.setup.access.require_start(ctx.starter, command)
     scope = session.engine.scope(ctx.starter, session.history.conversation, given.cwd)
-    template = command.usable(scope)
+    template = command.template
     values = opening.written(source, instance, template, scope)
     values = opening.sealed(template, values, ctx.tools.masker, sealing.Vault(ctx).mark)
     beside = file.path.parent if Path(file.location).is_absolute() else None
@@ -91,27 +91,34 @@ def read_instance(ctx: Context, given: InstanceFile, dry_run: bool) -> Any:
 
 
 def read_change(ctx: Context, run: str, dry_run: bool) -> Any:
+    ctx._session.survey()
+    scope = ctx._session.engine.scope(ctx.starter, ctx._session.history.conversation)
+    return reverting(run, scope) | {"dry_run": dry_run}
+
+
+def reverting(run: str, scope: Scope) -> dict[str, Any]:
     """The contract that reverts a run's change, as JSON."""
     from nodbot.tools.contracts import audit, checking, expressions, sealing
     from nodbot.tools.contracts.opening import Contract
 
-    session = ctx._session
-    session.survey()
-    history = session.engine.open(run.strip().casefold(), ctx.starter).history
-    record = audit.record(history)
-    session.setup.access.require_start(ctx.starter, keeper(record["contract"]["template"]))
+    assert scope.engine
+    history = scope.run(RunId.resolve(run, scope).id)
+    if not (record := audit.record(history)):
+        raise UsageError(t("contract.no_contract", run=history.id))
+    access = scope.engine.setup().access
+    access.require_start(scope.person, keeper(record["contract"]["template"]))
     if not history.ended:
-        raise Refused(t("contract.not_ended", run=history.id))
+        raise UsageError(t("contract.not_ended", run=history.id))
     if not record.get("written"):
-        raise Refused(t("contract.nothing_changed", run=history.id))
+        raise UsageError(t("contract.nothing_changed", run=history.id))
     if sealing.marks(record["old"]) - sealing.marks(record["new"]):
-        raise Refused(t("contract.old_secret", run=history.id))
+        raise UsageError(t("contract.old_secret", run=history.id))
     done = Contract.model_validate(record["contract"])
     role = checking.roles(done.steps)
     modify: Any = done.steps[role.modify]
     new = ("steps", done.steps[role.diff].id, "new")
     follows = any(name[:3] == new for name in expressions.names(modify.with_))
-    if not follows and not done.tools[modify.tool].reader:
+    if not follows and not done.tools[modify.tool].writes:
         raise UsageError(t("contract.one_way", step=modify.id, name=".".join(new)))
     undo = {"run": history.id} | {key: record[key] for key in ("old", "new", "before", "seen")}
-    return record["contract"] | {"undo": undo, "dry_run": dry_run, "source": None}
+    return record["contract"] | {"undo": undo, "source": None}

@@ -37,9 +37,10 @@ class Traits:
 
     changes: bool
     checked: bool
-    reader: str | None
-    about: str = ""
-    schema: dict[str, Any] | None = None
+    writes: bool
+    tidies: bool
+    about: str
+    schema: dict[str, Any] | None
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,11 @@ class Undo:
 
 
 class Contract(BaseModel):
-    """`rules` are the template's, then the instance's. `source` is a file with secrets in it."""
+    """`rules` are the template's, then the instance's. `source` is a file with secrets in it.
+
+    A file among `params` is the name that people know, and is in `paths` as its real path.
+    `inherited` has the arguments that each step gets from the query and the diff.
+    """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -64,6 +69,8 @@ class Contract(BaseModel):
     tools: dict[str, Traits]
     params: dict[str, Any]
     spellings: dict[str, str]
+    paths: dict[str, str]
+    inherited: dict[str, list[str]]
     dry_run: bool = False
     source: File | None = None
     undo: Undo | None = None
@@ -165,33 +172,33 @@ def locate(scope: Scope, text: str, beside: Path | None) -> str:
 def contract(
     name: str, template: Template, given: Given, scope: Scope, beside: Path | None = None
 ) -> Contract:
-    params = dict(given.params)
+    paths = {}
     for key, param in template.params.items():
         try:
-            if param.type == "file" and params[key] is not None:
-                params[key] = locate(scope, params[key], beside)
+            if param.type == "file" and given.params[key] is not None:
+                paths[key] = locate(scope, given.params[key], beside)
         except NodbotError as error:
             if given.source:
                 given.source.refuse([Mistake(["params", key], str(error))])
             raise
     layers = [template, given.rules] if given.rules else [template]
+    calls = [step for step in template.steps if isinstance(step, ToolStep)]
+    offered = [t for s in template.steps if isinstance(s, ModelStep) for t in s.model.tools]
+    tools = {t: actions.find(scope.settings, t) for t in (*offered, *(s.tool for s in calls))}
     return Contract(
         template=name,
         steps=template.steps,
         rules=[
             Rules.model_validate({k: getattr(one, k) for k in Rules.model_fields}) for one in layers
         ],
-        tools=dict(_traits(template, scope)),
-        params=params,
+        tools={name: _traits(tool, name in offered) for name, tool in tools.items()},
+        params=given.params | {k: actions.name_of(scope.settings, v) for k, v in paths.items()},
+        paths=paths,
+        inherited={s.id: checking.inherited(tools[s.tool], s, template.steps) for s in calls},
         spellings=given.spellings,
     )
 
 
-def _traits(template: Template, scope: Scope) -> Iterator[tuple[str, Traits]]:
-    offered = [t for s in template.steps if isinstance(s, ModelStep) for t in s.model.tools]
-    for name in dict.fromkeys(
-        [*offered, *(s.tool for s in template.steps if isinstance(s, ToolStep))]
-    ):
-        tool = actions.find(scope.settings, name)
-        about = (tool.about, tool.arguments.model_json_schema()) if name in offered else ("", None)
-        yield name, Traits(tool.changes, tool.check is not None, tool.reader, *about)
+def _traits(tool: actions.Action, offered: bool) -> Traits:
+    about = (tool.about, tool.arguments.model_json_schema()) if offered else ("", None)
+    return Traits(tool.changes, bool(tool.check), tool.writes, bool(tool.tidy), *about)

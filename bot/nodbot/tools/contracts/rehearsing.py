@@ -14,6 +14,7 @@ class Rehearsal:
     """`within` is a digest of the items that the key goes through, and `label` names them.
 
     `old` and `new` are the values as the document spells them, and empty where that is not known.
+    `real` is the file's real path or the service's address, and `name` what people call the file.
     """
 
     within: str = ""
@@ -21,6 +22,8 @@ class Rehearsal:
     old: str = ""
     new: str = ""
     undo: Patch | None = None
+    real: str = ""
+    name: str = ""
 
 
 def rehearse(

@@ -95,7 +95,7 @@ class Use:
             if actions.find(self.ctx.tools.settings, self.tool).changes:
                 raise failures.Denied(t("contract.now_changes", name=self.tool))
         own = self._vault()
-        with _scrubbed(own):
+        with self._scrubbed(own):
             result = actions.run(self.ctx, self.tool, own.open(self.arguments))
         result = own.scrub(result)
         if len(expressions.as_text(result)) > expressions.LONGEST:
@@ -107,15 +107,15 @@ class Use:
 
     def rehearse(self, old: State, new: State, patch: Patch | None) -> Rehearsal:
         vault, secret_key = self._vault(), sealing.key_of(self.arguments)
-        with _scrubbed(vault), failures.named_failures():
+        with self._scrubbed(vault), failures.named_failures():
             document, at = actions.load(self.ctx, self.tool, vault.open(self.arguments))
-            return rehearsing.rehearse(
-                vault, document, at.key, at.item, (old, new, patch), secret_key
-            )
+            change, real = (old, new, patch), self._target()
+            seen = rehearsing.rehearse(vault, document, at.key, at.item, change, secret_key)
+        return replace(seen, real=real, name=actions.name_of(self.ctx.tools.settings, real))
 
     def identity(self, digest: str) -> str | None:
         """Of the items that the key goes through, if they are still those of the digest."""
-        with _scrubbed(vault := self._vault()), failures.named_failures():
+        with self._scrubbed(vault := self._vault()), failures.named_failures():
             document, at = actions.load(self.ctx, self.tool, vault.open(self.arguments))
             found = document.identity(at.key)
         return found if vault.digest(found) == digest else None
@@ -137,21 +137,35 @@ class Use:
         return actions.target(self.ctx, self.tool, self.arguments)
 
     def _admit(self) -> str:
-        breaker.admit(self.ctx, target := self._target())
+        with self._scrubbed(sealing.Vault(self.ctx)):
+            breaker.admit(self.ctx, target := self._target())
         return target
+
+    @contextmanager
+    def _scrubbed(self, vault: sealing.Vault) -> Iterator[None]:
+        """An error is shown to others, who need neither a secret nor the server's paths."""
+        try:
+            yield
+        except Exception as error:
+            text = actions.with_names(self.ctx.tools.settings, vault.scrub(str(error)))
+            if text == str(error):
+                raise
+            base = NotDone if isinstance(error, NotDone) else Exception
+            raise type(type(error).__name__, (base,), {})(text) from None
 
 
 @dataclass(frozen=True)
 class Change(Use):
     """An effect. With `old`, it is the previewed one, and happens only while that holds.
 
-    `within` is from the preview's `Rehearsal`, and `patch` from that of the run that it reverts.
+    `within` and `real` are from the preview's `Rehearsal`, and `patch` from a reverted run's.
     """
 
     query: Use
     new: State
     old: State | None = None
     within: str = ""
+    real: str = ""
     patch: Patch | None = None
 
     def make(self) -> Any:
@@ -162,7 +176,7 @@ class Change(Use):
                 now = self._now(vault)
                 if self.old and not now.equals(self.old):
                     raise failures.Conflict(t("contract.moved"))
-        with _scrubbed(vault):
+        with self._scrubbed(vault):
             result = actions.run(self.ctx, self.tool, self._opened(vault) | approved, self.step)
         if not self.old:
             breaker.worked(self.ctx, target, self.tool)
@@ -179,7 +193,7 @@ class Change(Use):
         except NotDone as error:  # that it could not look does not mean "not done"
             raise Unanswered(str(error)) from None
         if checked:
-            with _scrubbed(vault):
+            with self._scrubbed(vault):
                 given = vault.open(self.arguments, partly=True)
                 result = actions.check(self.ctx, self.tool, given, self.step)
             return self._kept(vault, result)
@@ -190,9 +204,8 @@ class Change(Use):
         raise Unanswered(t("contract.neither"))
 
     def tidy(self) -> None:
-        """A tool's own check first removes what an attempt that was cut short has left."""
         with suppress(NodbotError, NotDone):
-            self.check()
+            actions.tidy(self.ctx, self.tool, self.arguments)
 
     def read_back(self) -> None:
         vault = sealing.Vault(self.ctx)
@@ -207,7 +220,9 @@ class Change(Use):
 
     def _approved(self) -> dict[str, Any]:
         """Arguments for our own tools, which compare the items again under their lock or ETag."""
-        ours, within = self._checks_itself or self.tool == "git.commit", None
+        if self.old and self.real and self.real != self.query._target():
+            raise failures.Conflict(t("contract.moved"))  # a link or the settings lead elsewhere
+        ours, within = "value" in self.arguments and self.tool in TOOLS, None
         if self.within and (self.old or ours) and not (within := self.query.identity(self.within)):
             raise failures.Conflict(t("contract.item_moved"))
         return {"within": within, "patch": self.patch} if ours else {}
@@ -249,14 +264,3 @@ def _unchanged() -> Iterator[None]:
     except Exception as error:
         network = failures.kind(type(error).__name__) == "network"
         raise (Unreachable if network else failures.Failure)(str(error)) from None
-
-
-@contextmanager
-def _scrubbed(vault: sealing.Vault) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if (text := vault.scrub(str(error))) == str(error):
-            raise
-        base = NotDone if isinstance(error, NotDone) else Exception
-        raise type(type(error).__name__, (base,), {})(text) from None

@@ -67,14 +67,17 @@ def _take(fd: int) -> bool:
     return True
 
 
+def spare_of(path: Path) -> Path:
+    """Always the same name, so that the next write clears away what a kill left."""
+    return path.with_name(f".nodbot-{_digest(path)}")
+
+
 def save(path: Path, old: bytes, new: bytes) -> bool:
     """Under `locked`. False if an editor, which takes no lock, has changed it since `old`."""
     status = path.stat()
     if status.st_nlink > 1:
         raise Refused(t("documents.hard_links", name=path))
-    # Always the same name, so that the next write clears away what a kill left.
-    spare = path.with_name(f".nodbot-{_digest(path)}")
-    spare.unlink(missing_ok=True)
+    (spare := spare_of(path)).unlink(missing_ok=True)
     try:
         with open(spare, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(new)

@@ -12,11 +12,11 @@ from nodbot.replay import values
 from nodbot.settings import Settings
 from nodbot.tools.contracts.actions.base import Action, Key
 from nodbot.tools.contracts.actions.failures import Failure, Invalid, Unanswered, named_failures
-from nodbot.tools.contracts.actions.paths import locate
+from nodbot.tools.contracts.actions.paths import locate, name_of, with_names
 from nodbot.tools.contracts.format import SHELL, TOOLS, nearest
 from nodbot.tools.documents import Document
 
-__all__ = ["Action", "check", "find", "load", "locate", "run", "target"]
+__all__ = ["Action", "check", "find", "load", "locate", "name_of", "run", "target", "with_names"]
 
 _MODULES = {"file": "files", "http": "services", "git": "checkouts"}
 
@@ -61,6 +61,12 @@ def check(ctx: Context, name: str, arguments: dict[str, Any], once: str = "") ->
         return action.check(ctx, given, f"{ctx.run.id}/{once}")
     except Failure as error:  # that the check could not look does not mean "not done"
         raise Unanswered(str(error)) from None
+
+
+def tidy(ctx: Context, name: str, arguments: dict[str, Any]) -> None:
+    action, given = _prepare(ctx, name, arguments)
+    assert action.tidy is not None
+    action.tidy(ctx, given)
 
 
 def load(ctx: Context, name: str, arguments: dict[str, Any]) -> tuple[Document, Key]:

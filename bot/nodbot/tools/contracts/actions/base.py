@@ -20,9 +20,9 @@ Upper = BeforeValidator(lambda value: value.strip().upper() if isinstance(value,
 class Action:
     """`about` is for a model.
 
-    A tool with a `reader` writes what that one reads. It is given the previewed value, and compares
-    it itself. It needs no `check`: the reader tells whether it has happened. A reader can `load`
-    the whole document.
+    A tool with a `reader` acts on what that one has read, and is given the previewed values. One
+    that `writes` compares the old value itself, and needs no `check`: the reader tells whether it
+    has happened. A reader can `load` the whole document. `tidy` removes what a kill may have left.
     """
 
     name: str
@@ -34,6 +34,17 @@ class Action:
     check: Doing | None = None
     reader: str | None = None
     load: Callable[[Context, Any], Document] | None = None
+    tidy: Callable[[Context, Any], None] | None = None
+
+    @property
+    def writes(self) -> bool:
+        return issubclass(self.arguments, Change)
+
+    @property
+    def inherited(self) -> list[str]:
+        """The arguments that come from the query and the diff, and never from `with`."""
+        taken = {*HttpKey.model_fields, *FileWrite.model_fields} if self.reader else ()
+        return [name for name in self.arguments.model_fields if name in taken]
 
 
 def digest(*parts: object) -> str:
@@ -121,7 +132,7 @@ class GitCommit(FileKey, New):
 
 
 class GitTag(Arguments):
-    file: str = Field(description="Any file or folder of the checkout.")
+    file: str = Field(description="Any file or folder of the checkout. By default, the query's.")
     name: str
     commit: str | None = Field(None, description="By default, HEAD.")
     message: str = ""

@@ -25,7 +25,7 @@ from nodbot.tools.contracts.actions.failures import (
     Invalid,
     named_failures,
 )
-from nodbot.tools.contracts.actions.paths import within
+from nodbot.tools.contracts.actions.paths import with_names, within
 from nodbot.tools.documents import Document, DocumentError, saving
 from nodbot.tools.git import GitError, commit_id
 
@@ -33,7 +33,7 @@ from nodbot.tools.git import GitError, commit_id
 def commit(ctx: Context, given: GitCommit, once: str) -> dict[str, Any]:
     path = within(ctx, given.file)
     if not (checkout := _checkout(ctx, path)):
-        return {"commit": None, "note": t("actions.not_in_git", name=path)}
+        return {"commit": None, "note": t("actions.not_in_git", name=path.name)}
     with ExitStack() as stack:
         with _unchanged(path):
             stack.enter_context(saving.locked(path))
@@ -51,13 +51,13 @@ def _attempt(
     file = _Tracked(checkout, path)
     with _unchanged(path):
         if not (checkout.resolve("HEAD") and file.entry("HEAD")):
-            return {"commit": None, "note": t("actions.not_in_git", name=path)}
+            return {"commit": None, "note": t("actions.not_in_git", name=path.name)}
         branch, parent = checkout.head()
         working, (mode, blob) = saving.load(path), file.entry(str(parent))
         if not given.holds(working, given.new):
             raise Conflict(t("actions.moved_on", key=given.key, name=path))
         if (edited := file.edited(blob, given, working)) == blob:
-            return {"commit": None, "note": t("actions.committed_already", name=path)}
+            return {"commit": None, "note": t("actions.committed_already", name=path.name)}
         base = checkout.git("rev-parse", f"{parent}^{{tree}}")
         snapshot = Snapshot(branch, parent, base, base, file.tree(base, mode, edited))
         message = f"{given.message.strip()}\n\n{_mark(ctx, given, once)}"
@@ -70,8 +70,8 @@ def _attempt(
         return None
     notes = [commits.run_post_commit(checkout, made)]
     if checkout.git("hash-object", "--", file.name) != edited:
-        notes.insert(0, t("actions.others_left", name=path))
-    return {"commit": made, "note": sentences(filter(None, notes))}
+        notes.insert(0, t("actions.others_left", name=path.name))
+    return {"commit": made, "note": with_names(ctx.tools.settings, sentences(filter(None, notes)))}
 
 
 def check_commit(ctx: Context, given: GitCommit, once: str) -> dict[str, Any]:
@@ -83,6 +83,11 @@ def check_commit(ctx: Context, given: GitCommit, once: str) -> dict[str, Any]:
     raise NotDone
 
 
+def tidy_commit(ctx: Context, given: GitCommit) -> None:
+    if checkout := _checkout(ctx, within(ctx, given.file)):
+        commits.release(checkout)
+
+
 def tag(ctx: Context, given: GitTag, once: str) -> dict[str, Any]:
     path, ref = within(ctx, given.file), f"refs/tags/{given.name}"
     with _unchanged(path):
@@ -90,7 +95,7 @@ def tag(ctx: Context, given: GitTag, once: str) -> dict[str, Any]:
         checkout = _checkout(ctx, path)
         head = checkout and checkout.resolve("HEAD")
         if not (checkout and head and (path.is_dir() or _Tracked(checkout, path).entry(head))):
-            return {"tag": None, "note": t("actions.not_in_git", name=path)}
+            return {"tag": None, "note": t("actions.not_in_git", name=path.name)}
         if not _is_tag_name(checkout, given.name):
             raise Invalid(t("actions.bad_tag", name=repr(given.name[:80])))
         if not (wanted := commit_id(checkout.path, given.commit or head)):
@@ -211,6 +216,16 @@ def _unchanged(path: Path) -> Iterator[None]:
 _COMMIT = "Commit the change of one key of a file, and nothing else."
 _TAG = "Tag a commit of the checkout that a file is in."
 ACTIONS = {
-    "git.commit": Action("git.commit", _COMMIT, GitCommit, True, commit, target, check_commit),
+    "git.commit": Action(
+        "git.commit",
+        _COMMIT,
+        GitCommit,
+        True,
+        commit,
+        target,
+        check_commit,
+        "file.read",
+        tidy=tidy_commit,
+    ),
     "git.tag": Action("git.tag", _TAG, GitTag, True, tag, target, check_tag),
 }

@@ -32,6 +32,11 @@ def write(ctx: Context, given: FileWrite, once: str) -> dict[str, Any]:
     raise Conflict(t("actions.restless", name=path))
 
 
+def tidy(ctx: Context, given: FileWrite) -> None:
+    with named_failures(path := within(ctx, given.file)), saving.locked(path):
+        saving.spare_of(path).unlink(missing_ok=True)
+
+
 def target(ctx: Context, given: FileKey) -> str:
     return str(within(ctx, given.file))
 
@@ -40,5 +45,7 @@ _READ = "Read one key of a YAML, JSON or TOML file."
 _WRITE = "Set or remove one key of a YAML, JSON or TOML file, if it still has the old value."
 ACTIONS = {
     "file.read": Action("file.read", _READ, FileKey, False, read, target, load=load),
-    "file.write": Action("file.write", _WRITE, FileWrite, True, write, target, reader="file.read"),
+    "file.write": Action(
+        "file.write", _WRITE, FileWrite, True, write, target, reader="file.read", tidy=tidy
+    ),
 }

@@ -23,8 +23,7 @@ def locate(scope: Scope, text: str) -> Path:
     operator's current folder or the default repository.
     """
     settings, operator = scope.settings, scope.person.operator
-    repos = {name: repo.path for name, repo in settings.repos.items() if repo.path}
-    roots = repos | settings.folders
+    repos, roots = _repos(settings), _roots(settings)
     name, _, rest = text.replace("\\", "/").partition("/")
     default = scope.channel_repo or (next(iter(repos)) if len(repos) == 1 else "")
     here = scope.cwd if operator else None
@@ -42,7 +41,8 @@ def locate(scope: Scope, text: str) -> Path:
             raise Refused(t("actions.outside", name=text, known=_listed(roots)))
         real = path.resolve()
         if not operator and not any(real.is_relative_to(r.resolve()) for r in roots.values()):
-            raise Refused(t("actions.outside", name=text, known=_listed(roots)))
+            name = given.name if given.is_absolute() else text  # the path may be a template's
+            raise Refused(t("actions.outside", name=name, known=_listed(roots)))
         real.exists()  # raises for a name that is too long
     except (OSError, ValueError, RuntimeError):
         raise UsageError(t("input.bad_path", path=repr(text[:80]))) from None
@@ -51,6 +51,37 @@ def locate(scope: Scope, text: str) -> Path:
     if not operator and _is_ours(settings, real):
         raise Refused(t("actions.own_file", name=text))
     return real
+
+
+def name_of(settings: Settings, real: str) -> str:
+    """What anyone may call it. A file outside the configured places has only its path."""
+    for root, name in _real_roots(settings):
+        if Path(real).is_relative_to(root):
+            return Path(name, Path(real).relative_to(root)).as_posix()
+    return real
+
+
+def with_names(settings: Settings, text: str) -> str:
+    """For what git, the system or a program has said about files in those places."""
+    for root, name in _real_roots(settings):
+        if root.name:
+            pattern = rf"(?a)(?<![\w./-]){re.escape(str(root))}(?![\w-]|\.\w)"
+            text = name.join(re.split(pattern, text))
+    return text
+
+
+def _repos(settings: Settings) -> dict[str, Path]:
+    return {name: repo.path for name, repo in settings.repos.items() if repo.path}
+
+
+def _roots(settings: Settings) -> dict[str, Path]:
+    return _repos(settings) | settings.folders
+
+
+def _real_roots(settings: Settings) -> list[tuple[Path, str]]:
+    """One that lies in another comes before it."""
+    roots = [(Path(os.path.realpath(root)), name) for name, root in _roots(settings).items()]
+    return sorted(roots, key=lambda root: -len(root[0].parts))
 
 
 def _is_ours(settings: Settings, path: Path) -> bool:
