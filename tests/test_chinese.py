@@ -346,7 +346,7 @@ def test_replies_and_errors(chat):
         *(f"回答 {question} {value}" for value in ("很久", "minutes=0", "{}", "minutes=5")),
         *(f"查看 {run}", f"取消 {run}", f"取消 {run}", f"回答 {question} minutes=1"),
     ]:
-        assert english(reply := chat(line), "ship", "minutes", "verdict") == set(), line
+        assert english(reply := chat(line), "ship", "minutes", "target", "verdict") == set(), line
         assert HAN.search(reply), line
 
 

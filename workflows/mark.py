@@ -5,12 +5,12 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from nodbot import AskUser, Call, Context, Expired, Flow, Say, workflow
-from nodbot.tools import Refused, RunId, personal, series, t
+from nodbot.tools import Refused, RunId, Scope, personal, series, t, vetted
 from nodbot.tools.approvals import by_agent
-from nodbot.tools.marks import HANDLE, Shown, find_findings, record_marks
+from nodbot.tools.marks import HANDLE, Shown, find_findings, markable, record_marks
 
 from .review.publishing import MOST_OPTIONS, some_of
 
@@ -21,7 +21,15 @@ class Marked:
     findings: list[str]
 
 
+def _can_be_marked(args: dict[str, Any], scope: Scope) -> None:
+    assert scope.engine
+    shown = markable(scope.engine, scope.person, args["run"]["id"])
+    for word in _handles(args.get("findings", ())):
+        _named(shown, word)
+
+
 @personal
+@vetted(_can_be_marked)
 @workflow(open=True)
 def mark(
     ctx: Context, run: RunId, verdict: Literal["useful", "wrong", "有用", "误报"], *findings: str

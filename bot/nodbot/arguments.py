@@ -16,8 +16,8 @@ from pydantic_core import to_jsonable_python
 from nodbot.context import Context
 from nodbot.definition import AnyWorkflow, Parameter
 from nodbot.errors import Refused, UsageError, WorkflowError
-from nodbot.i18n import labelled, series, suggestion, t
-from nodbot.inputs import File, Folder, Resolvable, RunId, Scope
+from nodbot.i18n import labelled, sentences, series, suggestion, t
+from nodbot.inputs import File, Resolvable, RunId, Scope
 from nodbot.replay import questions, values
 from nodbot.replay.history import Json
 from nodbot.steps import Flow
@@ -189,14 +189,13 @@ def _complete(workflow: AnyWorkflow, given: dict[str, Any], scope: Scope) -> dic
                 value = [value]
         elif takes_uploads and _is_list(p):
             value = [""] * len(scope.uploads)
-        elif takes_uploads or (p.required and _resolver(p.type)):
+        elif takes_uploads:
             value = ""
-        elif p.required and _is_switch(p):
-            value = False
-        elif p.required and _is_file(p):
-            raise UsageError(t("input.which_file"))
+        elif _needs_word(p):
+            missing = [t("usage.missing", name=p.name.upper())]
+            raise UsageError(sentences(missing + [t("input.which_file")] * _is_file(p)))
         elif p.required:
-            raise UsageError(t("usage.missing", name=p.name.upper()))
+            value = False if _is_switch(p) else ""
         elif isinstance(p.default, str) and _resolver(p.type):
             value = p.default
         else:
@@ -225,6 +224,9 @@ def _convert(kind: Any, value: Any, scope: Scope) -> Any:
             raise questions.Misfit({"": t("usage.quote_number")})
         value = str(value)
     if isinstance(value, str | PurePath) and (resolver := _resolver(kind)):
+        if value == "-" and scope.piped and getattr(resolver, "takes_upload", False):
+            scope.uploads.append(upload := scope.piped())
+            value = upload.name
         return resolver.resolve(str(value), scope)
     if (
         not scope.person.operator
@@ -280,9 +282,7 @@ def _is_file(p: Parameter) -> bool:
 
 def _needs_word(p: Parameter) -> bool:
     """A repository, say, has a default of its own."""
-    kind = _resolver(p.type)
-    has_default = kind not in (None, File, Folder, RunId) and getattr(kind, "has_default", True)
-    return p.required and not has_default and not _is_switch(p)
+    return p.required and not (_is_switch(p) or getattr(_bare(p.type), "has_default", False))
 
 
 def _is_switch(p: Parameter) -> bool:

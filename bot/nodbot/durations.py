@@ -13,7 +13,7 @@ _SHORT = {
     "毫秒": 0.001, "秒": 1, "分": 60, "分钟": 60, "小时": 3600, "天": 86400, "周": 604800,
 }  # fmt: skip
 _PART = re.compile(r"(\d+(?:\.\d+)?)([^\W\d]*)")
-_LONGEST = 100 * 365 * 86400
+MOST_YEARS = 100
 
 
 def seconds(duration: Duration) -> float:
@@ -23,10 +23,14 @@ def seconds(duration: Duration) -> float:
     elif isinstance(duration, str):
         total = _parse(duration)
     else:
-        total = float(duration)
-    if not 0 <= total <= _LONGEST:
+        total = (
+            duration if isinstance(duration, int | float) and not isinstance(duration, bool) else -1
+        )
+    if total > MOST_YEARS * 365 * 86400:
+        raise ValueError(t("common.long_duration", limit=MOST_YEARS))
+    if not total >= 0:  # or it is NaN
         raise ValueError(t("common.bad_duration", value=repr(duration)))
-    return total
+    return float(total)
 
 
 def _parse(text: str) -> float:

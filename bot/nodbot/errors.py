@@ -51,6 +51,10 @@ class Refused(NodbotError):
     """A command was understood, and may not or cannot be carried out."""
 
 
+class Futile(Refused):
+    """A step refuses what its run was given, so no retry is offered."""
+
+
 class TooMany(Refused):
     """A limit of rate. The same may be accepted later."""
 

@@ -15,6 +15,8 @@ from nodbot.textfiles import decode, read_at_most
 
 if TYPE_CHECKING:
     from nodbot.people import Person
+    from nodbot.replay.history import History
+    from nodbot.runtime.looking import Looking
     from nodbot.settings import Settings
 
 LARGEST_READ = 256 * 2**20
@@ -24,7 +26,10 @@ locate_stored: ContextVar[Callable[[str], Path]] = ContextVar("locate_stored")
 
 @runtime_checkable
 class Resolvable(Protocol):
-    """A parameter type that is made from what a person typed, or from nothing at all."""
+    """A parameter type that is made from what a person typed.
+
+    One that `has_default` can be made from nothing at all, and one that `takes_upload` from a file.
+    """
 
     @classmethod
     def resolve(cls, text: str, scope: Scope) -> Self: ...
@@ -88,6 +93,8 @@ class Repo:
     forge: str | None = None
     project: str | None = None
 
+    has_default: ClassVar[bool] = True
+
     @classmethod
     def resolve(cls, text: str, scope: Scope) -> Repo:
         return scope.repo(text)
@@ -101,10 +108,10 @@ class RunId:
 
     @classmethod
     def resolve(cls, text: str, scope: Scope) -> RunId:
-        if not (text and scope.find_run):
+        if not text:
             raise UsageError(t("usage.missing", name="RUN"))
         try:
-            return cls(scope.find_run(text.strip().lower()))
+            return cls(scope.run(text.strip().lower()).id)
         except Refused as error:
             raise UsageError(str(error)) from None
 
@@ -119,7 +126,14 @@ class Scope:
     channel_repo: str | None = None
     uploads: list[File] = field(default_factory=list)
     named: list[File] = field(default_factory=list)  # by path, which another machine may lack
-    find_run: Callable[[str], str] | None = None  # gives its id, or raises `Refused`
+    piped: Callable[[], File] | None = None  # keeps standard input as an upload
+    engine: Looking | None = None
+
+    def run(self, id: str) -> History:
+        """Raises `Refused` unless they may see it."""
+        if self.engine is None:
+            raise Refused(t("store.no_run", run=id[:40]))
+        return self.engine.open(id, self.person).history
 
     def repo(self, text: str = "") -> Repo:
         """The repository so named. With no name: the checkout at hand, or the default."""

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from nodbot.people import Person
 
 MOST_STEPS, MOST_MESSAGES = 50_000, 2000  # of one run
+MOST_ATTEMPTS = 1000
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -84,7 +85,7 @@ class Step(Tracked, Generic[T_co]):
     def _seconds(self, duration: Duration) -> float:
         try:
             return seconds(duration)
-        except (TypeError, ValueError) as error:
+        except ValueError as error:
             raise self._misuse(str(error)) from None
 
 
@@ -124,9 +125,11 @@ class Work(Step[T_co]):
         self, attempts: int = 3, *, delay: Duration = 1, on: ExceptionTypes = Exception
     ) -> Self:
         """Try up to `attempts` times in all. The pause doubles each time, and survives restarts."""
-        if attempts < 1:
-            raise self._misuse(t("workflow.bad_attempts"))
-        kinds = on if isinstance(on, type) else tuple(on)
+        if type(attempts) is not int or not 1 <= attempts <= MOST_ATTEMPTS:
+            raise self._misuse(t("workflow.bad_attempts", limit=MOST_ATTEMPTS))
+        kinds = tuple(on) if isinstance(on, Iterable) else (on,)
+        if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in kinds):
+            raise self._misuse(t("workflow.bad_retry_on"))
         self.retries = Retry(attempts, self._seconds(delay), kinds)
         return self
 
@@ -153,7 +156,7 @@ class Code(Work[T_co]):
 
     def named(self, name: str) -> Self:
         """Call the step this in receipts. Its function may then be renamed while runs wait."""
-        self.name, self.renamed = name, True
+        self.name, self.renamed = str(name), True
         return self
 
 
@@ -384,6 +387,9 @@ class AskUser(Step[T_co]):
             "escalate_to": _names(escalate[1]) if escalate else [],
             "to": _names(to),
         }
+        for name in ("expires", "remind"):
+            if self.policy[name] == 0:
+                raise self._misuse(t("workflow.zero_duration", name=name))
 
 
 class Say(Step[None]):

@@ -47,9 +47,8 @@ class Answering:
         control, word = question.shown["control"], "yes" if yes else "no"
         refusal = judge.refusal(self._engine, journal.history, question, request.person)
         if word not in control and not refusal:  # the hint names its options and fields
-            raise UsageError(
-                t("usage.not_yes_or_no", id=id, how=replies.how_to_answer(id, control))
-            )
+            how = replies.how_to_answer(id, control, request.prefix)
+            raise UsageError(t("usage.not_yes_or_no", id=id, how=how))
         return self.give(request, id, control.get(word), comment)
 
     def typed(self, request: Request, word: str, command: str, id: str, tail: str) -> Reply | None:

@@ -29,15 +29,10 @@ def pasted(request: Request, text: str) -> tuple[Request, str]:
 
 def _standard_input() -> Iterator[bytes]:
     left = LARGEST_PIPED
-    while chunk := sys.stdin.buffer.read(2**20):
+    while sys.stdin and (chunk := sys.stdin.buffer.read(2**20)):
         if (left := left - len(chunk)) < 0:
             raise UsageError(t("limits.large_pipe", limit=LARGEST_PIPED >> 30))
         yield chunk
 
 
-def piped(request: Request, rest: list[str]) -> tuple[Request, list[str]]:
-    """With standard input as an upload, in place of the word `-`."""
-    if "-" not in rest or sys.stdin is None:
-        return request, rest
-    upload = Upload("stdin", _standard_input)
-    return replace(request, uploads=[upload]), ["stdin" if word == "-" else word for word in rest]
+STANDARD_INPUT = Upload("stdin", _standard_input)

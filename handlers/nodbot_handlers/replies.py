@@ -198,7 +198,7 @@ def _to_type(control: Json, value: Json) -> str:
     return label if label.isalnum() and not label.isascii() else str(value)
 
 
-def receipt(history: History, setup: Setup) -> Card:
+def receipt(history: History, setup: Setup, prefix: str = "") -> Card:
     """What was asked for, what ran, who answered what, and how it ended."""
     zone = history.start["timezone"]
     fields = {
@@ -225,7 +225,7 @@ def receipt(history: History, setup: Setup) -> Card:
         steps[half:-half] = [t("receipt.more_steps", count=len(steps) - MOST_STEPS)]
     sections = [Section(t("receipt.steps"), code="\n".join(steps))] if steps else []
     sections += [
-        _question(question, zone, setup)
+        _question(question, zone, setup, prefix)
         for question in list(history.questions.values())[-MOST_STEPS // 2 :]
     ]
     if events := list(_events(history, zone)):
@@ -260,7 +260,7 @@ def _step(history: History, slot: Slot) -> str:
     return f"{line}\n       {detail.splitlines()[0][:200]}" if detail.strip() else line
 
 
-def _question(question: Question, zone: str | None, setup: Setup) -> Section:
+def _question(question: Question, zone: str | None, setup: Setup, prefix: str) -> Section:
     control, lines = question.shown["control"], []
     for answer in question.answers:
         label = setup.masker.text(questions.label(control, answer["value"]))[:500]
@@ -277,7 +277,7 @@ def _question(question: Question, zone: str | None, setup: Setup) -> Section:
         )
     if question.open:
         away = question.handed and elsewhere(setup, question)
-        lines.append(away or how_to_answer(question.id, control))
+        lines.append(away or how_to_answer(question.id, control, prefix))
     elif question.state != "settled":
         lines.append(t("card.expired") if question.state == "expired" else withdrawal(question))
     return Section(f"{question.shown['text'][:200]} ({question.id})", "\n".join(lines))
@@ -291,6 +291,8 @@ def _events(history: History, zone: str | None) -> Iterator[str]:
             text = t("receipt.retried", name=entry["by"]["name"])
         elif entry["type"] in ("cancel", "end") and "by" in entry:
             text = t("receipt.cancelled", name=entry["by"]["name"])
+        elif "given_up" in entry:
+            text = t("receipt.given_up", why=entry["given_up"])
         elif entry.get("why") == "escalate":
             text = t("receipt.escalated", id=entry["question"])
         else:

@@ -32,6 +32,8 @@ class Request:
     `how` is recorded with an answer: see `Answer`.
     `beside` is the thread of the card whose button was clicked, if that is not `conversation`.
     `at` is when it was sent, if that may be long ago. It cannot mean a question asked since.
+    `piped` is what `-` means, where a parameter takes a file.
+    `prefix` is how a command begins there, such as "nodbot ".
     """
 
     person: Person
@@ -44,6 +46,8 @@ class Request:
     how: str = ""
     beside: Conversation | None = None
     at: float | None = None
+    piped: Upload | None = None
+    prefix: str = ""
 
 
 @dataclass(frozen=True)

@@ -173,7 +173,7 @@ class Router:
 
             record = audit.as_yaml(history, self._app.setup().masker)
             return Reply(Card(sections=[Section(code=record)]), private=True)
-        return Reply(replies.receipt(history, self._app.setup()), private=True)
+        return Reply(replies.receipt(history, self._app.setup(), request.prefix), private=True)
 
     def _resume(self, request: Request, rest: list[str]) -> Reply:
         history = self._engine.show_again(

@@ -3,17 +3,19 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cache, partial
 
 from nodbot import arguments
 from nodbot.app import App
 from nodbot.definition import AnyWorkflow
 from nodbot.errors import ServiceError, UsageError, WorkflowError
 from nodbot.i18n import suggestion, t
+from nodbot.inputs import File
 from nodbot.people import MCP, TERMINAL, Conversation, Person
 from nodbot.replay.history import Json
 from nodbot.runtime.setup import Setup
 from nodbot.store import Journal, Missing
-from nodbot_handlers.requests import Request
+from nodbot_handlers.requests import Request, Upload
 
 ME = "me"
 _COMMA = re.compile("[,，、]")
@@ -60,8 +62,6 @@ def start(
     setup.access.require_start(request.person, workflow)
     notes, kind = dict(notes or {}), request.conversation.kind
     at_terminal = kind == TERMINAL or (kind == MCP and request.cwd is not None)
-    if request.uploads:
-        notes["uploads"] = True
     if to and at_terminal and setup.settings.server:
         from nodbot_handlers import laptop
 
@@ -72,14 +72,18 @@ def start(
     also = places(app, request, to)
     scope = app.engine.scope(request.person, request.conversation, request.cwd)
     owner = files.new_owner()
+
+    def keep(upload: Upload) -> File:
+        if "uploads" not in notes:
+            app.store.expect_run(owner)
+            notes["uploads"] = True
+        return files.save(owner, upload.name, upload.fetch())
+
     try:
         if request.uploads and not arguments.takes_files(workflow):
             raise UsageError(t("usage.no_files", workflow=workflow.name))
-        if request.uploads:
-            app.store.expect_run(owner)
-        scope.uploads = [
-            files.save(owner, upload.name, upload.fetch()) for upload in request.uploads
-        ]
+        scope.uploads = [keep(upload) for upload in request.uploads]
+        scope.piped = cache(partial(keep, request.piped)) if request.piped else None
         if isinstance(given, Mapping):
             args = arguments.bind(workflow, (), given, scope)
             command = arguments.as_typed(workflow.name, (), given)

@@ -7,7 +7,18 @@ from typing import NamedTuple
 
 import pytest
 
-from nodbot import cards, inputs, loader, nesting, programs, prompts, receiving, settingsfile, steps
+from nodbot import (
+    cards,
+    durations,
+    inputs,
+    loader,
+    nesting,
+    programs,
+    prompts,
+    receiving,
+    settingsfile,
+    steps,
+)
 from nodbot.cluster import copies
 from nodbot.models import asking, exchange
 from nodbot.prompts import sandbox
@@ -85,7 +96,7 @@ ROWS = {
         [holding.MOST_FILES, holding.ROOM],
         "test_holding.py::test_held_files_expire_and_are_limited",
     ),
-    "Standard input to `dump -`": Row(
+    "Standard input, as the file `-`": Row(
         [pasting.LARGEST_PIPED], Case("standard_input", "Save it as a file")
     ),
     "An HTTP body or a hook's": Row([hooks.LARGEST], Case("body", "^413 ")),
@@ -153,6 +164,14 @@ ROWS = {
     ),
     "Messages from a run, where a `key` counts once": Row(
         [steps.MOST_MESSAGES], Case("messages", "can send at most 10 messages")
+    ),
+    "Attempts in `.retry()`": Row(
+        [steps.MOST_ATTEMPTS],
+        "runtime/test_steps.py::test_a_misused_step_is_explained_with_its_line",
+    ),
+    "A length of time": Row(
+        [durations.MOST_YEARS],
+        "runtime/test_steps.py::test_a_misused_step_is_explained_with_its_line",
     ),
     "An argument, a step's result or a run's": Row(
         [values.LARGEST], Case("value", "it is 33 MB, and the limit is 32 MB")

@@ -438,6 +438,15 @@ def test_steps_may_be_built_ahead_and_skipped_by_an_exception(bot):
         (lambda: Call("result"), r"not Call(fn(x))"),
         (lambda: Sleep("soon"), "not a length of time"),
         (lambda: Sleep(-1), "not a length of time"),
+        *((lambda d=odd: Sleep(d), "not a length of time") for odd in (None, True, float("nan"))),
+        *((lambda d=long: Sleep(d), "at most 100 years") for long in ("36501d", 10**400, 1e999)),
+        *(
+            (lambda n=n: Call(do, "a").retry(n), "from 1 to 1,000")
+            for n in (0, 1001, 2.5, "3", True, float("nan"))
+        ),
+        (lambda: Call(do, "a").retry(on="OSError"), "an exception class"),
+        (lambda: AskUser("?", expires=0), "expires=None"),
+        (lambda: AskUser("?", remind="0s"), "remind=None"),
         (lambda: Call(do, "a").timeout(0), "timeout of 0"),
         (lambda: Parallel([Effect(do, "a")]), "only Call and Prompt"),
         (lambda: Effect(do, "a").check(lambda x, y: 1), "takes the effect's arguments, or none"),

@@ -110,8 +110,10 @@ def test_with_several_it_asks_which_and_says_nothing_more(team):
 
 def test_a_mistake_marks_nothing_and_says_what_to_type(team):
     shown, clean = team.start(shows, "rule both").id, team.start(shows).id
-    assert "It has aaaa, 1e10." in team.start("mark", shown, "wrong", "aaaa", "a").error
-    assert "has no findings to mark" in team.start("mark", clean, "wrong").error
+    with pytest.raises(Refused, match="It has aaaa, 1e10"):
+        team.start("mark", shown, "wrong", "aaaa", "a")
+    with pytest.raises(Refused, match="has no findings to mark"):
+        team.start("mark", clean, "wrong")
     with pytest.raises(UsageError, match="useful, wrong"):
         team.start("mark", shown, "good")
     with pytest.raises(UsageError, match="no run nothing"):
@@ -131,8 +133,9 @@ def test_only_those_who_may_see_the_review_and_start_one_may_mark(team):
 
     team.configure({"people": PEOPLE, "access": {"review": ["mei"]}})
     waiting.answer(["aaaa"])
-    for run in (waiting, team.start("mark", shared, "wrong", by="ann")):
-        assert 'review = ["mei", "ann"]' in run.error
+    assert 'review = ["mei", "ann"]' in waiting.error
+    with pytest.raises(Refused, match="may not start review"):
+        team.start("mark", shared, "wrong", by="ann")
     assert counts(team) == {}
 
 

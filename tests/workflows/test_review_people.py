@@ -45,7 +45,8 @@ def test_the_button_posts_what_its_card_showed_and_only_at_that_head(bot, forge,
 def test_post_takes_only_a_review_of_the_same_merge_request(bot, forge):
     forge.open_mr(iid=7)
     other = bot.start("review", "7", by=WATCH)
-    assert "is none" in bot.review(post=other.id).error
+    with pytest.raises(UsageError, match="is none"):
+        bot.review(post=other.id)
     with pytest.raises(UsageError, match="no run nothing"):
         bot.review(post="nothing")
 
@@ -82,7 +83,8 @@ def test_ask_and_never_hold_whoever_started_it(bot, forge, mr, by):
     bot.set(post="never")
     run = bot.review(by)
     assert [b.label for b in cards(run)[0].buttons] == ["Useful", "Wrong"]
-    assert "never" in bot.review(post=run.id).error
+    with pytest.raises(Refused, match="never"):
+        bot.review(post=run.id)
     assert forge.count("WRITE") == 0
     bot.set(post="Ask")
     mr.push({"b.py": "1\n"})

@@ -6,7 +6,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from nodbot import Call, Context, File, Flow, Prompt, Say, StepFailed, workflow
-from nodbot.tools import Refused, functions, prompt_text, setting, shell, spent, t
+from nodbot.tools import (
+    Refused,
+    UsageError,
+    functions,
+    prompt_text,
+    setting,
+    shell,
+    spent,
+    t,
+    vetted,
+)
 
 from . import showing
 from .acting import Failed, Hands
@@ -26,6 +36,12 @@ class Result:
     reason: str
 
 
+def _require_task(task: str) -> None:
+    if not task.strip():
+        raise UsageError(t("agent.no_task"))
+
+
+@vetted(lambda args, scope: _require_task(args["task"]))
 @workflow
 def agent(ctx: Context, task: str, *, files: list[File] | None = None) -> Flow[Result]:
     """Have a model plan a task and carry it out, asking before it runs a command.
@@ -54,8 +70,7 @@ def work(
 
 class Job:
     def __init__(self, ctx: Context, task: str, tools: Sequence[Callable[..., Any]]) -> None:
-        if not task.strip():
-            raise Refused(t("agent.no_task"))
+        _require_task(task)
         self.ctx, self.task, self.settings = ctx, disarmed(task.strip()), setting(ctx, "agent")
         named = [
             functions.named(ctx.tools.settings.workflows, name) for name in self.settings["tools"]

@@ -2,9 +2,10 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from nodbot import Call, Context, Flow, Folder, Prompt, Say, Start, StepFailed, workflow
-from nodbot.tools import Refused, labelled, prompt_text, sentences, spent, t
+from nodbot.tools import Scope, UsageError, labelled, prompt_text, sentences, spent, t, vetted
 from nodbot.tools.dumps.crash import Crash
 from nodbot.tools.dumps.folders import find_dumps, mark_seen
 from nodbot.tools.dumps.reading import Source, examine, split
@@ -23,6 +24,12 @@ class Started:
     waiting: int = 0
 
 
+def _all_of_a_kind(args: dict[str, Any], scope: Scope) -> None:
+    if len({source["is_folder"] for source in args["file"]}) > 1:
+        raise UsageError(t("dump.folder_or_files"))
+
+
+@vetted(_all_of_a_kind)
 @workflow(open=True)
 def dump(ctx: Context, file: list[Source]) -> Flow[Triage | Started | None]:
     """Say where and why a program crashed.
@@ -70,8 +77,6 @@ def _explain(ctx: Context, crash: Crash, found: Triage) -> Flow[None]:
 
 
 def _look_in(ctx: Context, sources: list[Source]) -> Flow[Started | None]:
-    if not all(source.is_folder for source in sources):
-        raise Refused(t("dump.folder_or_files"))
     started, waiting = [], 0
     for folder in (Folder(source.name, source.path) for source in sources):
         found = yield from Call(find_dumps, ctx, folder)

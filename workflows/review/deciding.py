@@ -5,7 +5,8 @@ from nodbot.tools import t
 from nodbot.tools.approvals import guarded
 from nodbot.tools.forges import Busy
 from nodbot.tools.reviews import deciding
-from nodbot.tools.reviews.deciding import CommitId, MrTarget, Standing
+from nodbot.tools.reviews.deciding import CommitId, Standing
+from nodbot.tools.targets import MrTarget
 
 
 @workflow

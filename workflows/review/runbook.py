@@ -5,7 +5,7 @@ from typing import Any
 from nodbot import Call, Context, Flow, Say, workflow
 from nodbot.tools import RunId, Scope, UsageError, t, vetted
 from nodbot.tools.approvals import by_agent, guarded
-from nodbot.tools.reviews.fetching import fetch_mr, find_offer
+from nodbot.tools.reviews.fetching import fetch_mr, find_offer, vet_offer
 from nodbot.tools.reviews.ledger import mark_reviewed, record_review
 from nodbot.tools.targets import Target, read_change
 
@@ -19,6 +19,8 @@ from .results import Result, result, updated
 def _can_be_posted(args: dict[str, Any], scope: Scope) -> None:
     if args["target"]["kind"] != "mr" and (args.get("post") or args.get("choose")):
         raise UsageError(t("review.needs_mr"))
+    if post := args.get("post"):
+        vet_offer(scope, Target(**args["target"]), post["id"])
 
 
 @vetted(_can_be_posted)

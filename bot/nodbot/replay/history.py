@@ -225,6 +225,18 @@ class History:
         return own or self.starter.operator or self.surveyed
 
     @property
+    def effect_since_failure(self) -> Slot | None:
+        """A refund or an unlock, say, after which the run cannot go on."""
+        return self.effect_from(self.end.get("after", self.reach))
+
+    @property
+    def worth_retrying(self) -> bool:
+        if self.status not in ("failed", "blocked") or self.start.get("unstartable"):
+            return False
+        slot = self.slots.get(self.end.get("redo", self.reach))
+        return not (self.effect_since_failure or (slot and slot.error and "futile" in slot.error))
+
+    @property
     def cancel_raised(self) -> bool:
         return any(slot.cancelled for slot in self.slots.values())
 

@@ -15,7 +15,7 @@ from nodbot.inputs import File, Scope
 from nodbot.people import API, MCP, SCHEDULE, TERMINAL, Conversation, Person, distinct
 from nodbot.replay.history import Entry, History, Json
 from nodbot.replay.report import status_word
-from nodbot.runtime import judge, runner
+from nodbot.runtime import judge, posts, runner
 from nodbot.runtime.looking import Looking
 from nodbot.runtime.session import Session
 from nodbot.runtime.setup import Listener, Setup
@@ -43,9 +43,8 @@ class Engine(Looking):
     def scope(self, person: Person, conversation: Conversation, cwd: Path | None = None) -> Scope:
         setup = self.setup()
         person = setup.access.operator() if person.unattended else person
-        scope = Scope(setup.settings, person, cwd, setup.access.channel_repo(conversation))
-        scope.find_run = lambda id: self.open(id, person).history.id
-        return scope
+        repo = setup.access.channel_repo(conversation)
+        return Scope(setup.settings, person, cwd, repo, engine=self)
 
     def start(
         self,
@@ -209,10 +208,8 @@ class Engine(Looking):
                 if not history.starter.unattended:
                     raise Refused(why)
                 raise Refused(t("schedule.never_began", run=history.id, name=history.starter.name))
-            if effect := history.effect_from(history.end.get("after", history.reach)):
-                raise Refused(
-                    t("run.effect_since", run=history.id, effect=effect.name, command=command)
-                )
+            if instead := posts.instead_of_retry(history):
+                raise Refused(instead)
             setup = self.setup()
             workflow = setup.workflows.for_history(history)
             if not history.start["parent"]:

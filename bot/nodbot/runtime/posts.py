@@ -150,8 +150,12 @@ def _outcome(history: History, end: Json, setup: Setup) -> Card | None:
             if status == "failed"
             else t("card.blocked", workflow=history.workflow)
         )
-        retry = [Button(t("card.retry"), f"retry {history.id}")] if end is history.end else []
-        return Card(title, error, tone=TONES[status], buttons=retry)
+        card = Card(title, error, tone=TONES[status])
+        if end is not history.end:  # it has been retried or cancelled
+            return card
+        if history.worth_retrying:
+            return replace(card, buttons=[Button(t("card.retry"), f"retry {history.id}")])
+        return replace(card, footer=instead_of_retry(history))
     if result in (None, ""):
         return None
     if not isinstance(result, dict | list):
@@ -159,6 +163,14 @@ def _outcome(history: History, end: Json, setup: Setup) -> Card | None:
     if history.said:  # the workflow has put it in its own words
         return None
     return Card(sections=[Section(code=brief_json(result, setup))], tone="good")
+
+
+def instead_of_retry(history: History) -> str:
+    """What to do, if an effect has run since the step that failed."""
+    if not (effect := history.effect_since_failure):
+        return ""
+    command = history.start["command"]
+    return t("run.effect_since", run=history.id, effect=effect.name, command=command)
 
 
 def _superseded(history: History) -> bool:

@@ -20,7 +20,7 @@ from nodbot import arguments, log, unyielded
 from nodbot.cards import Card, card_to_json
 from nodbot.context import Context
 from nodbot.definition import AnyWorkflow, Workflow
-from nodbot.errors import NodbotError, NotDone, Overflow, WorkflowError
+from nodbot.errors import Futile, NodbotError, NotDone, Overflow, WorkflowError
 from nodbot.i18n import shortened, speaking, t
 from nodbot.inputs import File
 from nodbot.people import distinct
@@ -129,9 +129,11 @@ class Session:
     def failure(self, error: BaseException) -> Json:
         plain = isinstance(error, NodbotError) and not isinstance(error, Overflow)
         kind = "NodbotError" if plain else type(error).__name__
-        failure = {"type": kind, "message": self._brief(str(error), 4000)}
+        failure: Json = {"type": kind, "message": self._brief(str(error), 4000)}
         if not isinstance(error, NodbotError | NotDone) and (where := unyielded.raised_at(error)):
             failure["place"] = where
+        if isinstance(error, Futile):
+            failure["futile"] = True
         return failure
 
     def say(self, content: Card | str, **fields: Json) -> None:

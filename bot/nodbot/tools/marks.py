@@ -1,16 +1,23 @@
 """What people make of a review's findings: useful, or wrong. `tallies` keeps the count."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from nodbot.cards import Button
 from nodbot.context import Context
 from nodbot.errors import Refused
 from nodbot.i18n import aside, t
+from nodbot.people import Person
 from nodbot.replay import values
 from nodbot.replay.history import History
 from nodbot.tools import tallies
 from nodbot.tools.findings import Finding
+
+if TYPE_CHECKING:
+    from nodbot.runtime.looking import Looking
 
 DAYS, MOST = 90, 500  # for how long, and how many of one review's findings, can be marked
 HANDLE = 4
@@ -47,21 +54,26 @@ def remember(ctx: Context, findings: Sequence[Finding], subject: str = "") -> No
     """Let these be marked. An id means the same finding in all reviews of one `subject`."""
     history = ctx._session.history
     now = {f.id: Shown(f.id, subject, _words(f), _sources(ctx, f)) for f in findings}
-    earlier = [replace(one, current=False) for one in _load(ctx, history) if one.id not in now]
+    before = _load(ctx._session.engine, history)
+    earlier = [replace(one, current=False) for one in before if one.id not in now]
     if kept := [*now.values(), *earlier][:MOST]:
         ctx.memory.set(_key(history), values.encode(kept, list[Shown]), expires=f"{DAYS}d")
 
 
 def find_findings(ctx: Context, run: str) -> list[Shown]:
-    history = ctx._session.engine.open(run, ctx.starter).history
-    _admit(ctx)
-    if found := _load(ctx, history):
+    return markable(ctx._session.engine, ctx.starter, run)
+
+
+def markable(engine: Looking, person: Person, run: str) -> list[Shown]:
+    history = engine.open(run, person).history
+    _admit(engine, person)
+    if found := _load(engine, history):
         return found
     raise Refused(t("mark.nothing", run=history.id, days=DAYS))
 
 
 def record_marks(ctx: Context, findings: list[Shown], useful: bool) -> None:
-    _admit(ctx)
+    _admit(ctx._session.engine, ctx.starter)
     access = ctx._session.setup.access
     key = access.key(ctx.starter.id)
     # When they said so, and not now: a step that is taken again must not undo a later mark.
@@ -70,9 +82,9 @@ def record_marks(ctx: Context, findings: list[Shown], useful: bool) -> None:
     tallies.record(ctx._session.store, [key, *access.ids(key)], marks, useful, at)
 
 
-def _admit(ctx: Context) -> None:
-    setup = ctx._session.setup
-    setup.access.require_start(ctx.starter, setup.workflows.for_run("review"))
+def _admit(engine: Looking, person: Person) -> None:
+    setup = engine.setup()
+    setup.access.require_start(person, setup.workflows.for_run("review"))
 
 
 def _sources(ctx: Context, finding: Finding) -> list[str]:
@@ -89,6 +101,6 @@ def _key(history: History) -> str:
     return f"review shown {history.id} {history.started}"
 
 
-def _load(ctx: Context, history: History) -> list[Shown]:
-    found: list[Shown] = values.decode(ctx.memory.get(_key(history), []), list[Shown])
+def _load(engine: Looking, history: History) -> list[Shown]:
+    found: list[Shown] = values.decode(engine.store.memory.get(_key(history), []), list[Shown])
     return found

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from nodbot.errors import NodbotError, Refused, UsageError
+from nodbot.errors import Futile, NodbotError, Refused, UsageError
 from nodbot.i18n import phrase, suggestion, t
 from nodbot.inputs import File, Repo, Scope
 from nodbot.network import Network, shown
@@ -48,6 +48,7 @@ class Target:
     head: str = ""
 
     takes_upload: ClassVar[bool] = True
+    has_default: ClassVar[bool] = True
 
     @classmethod
     def resolve(cls, text: str, scope: Scope) -> Target:
@@ -55,16 +56,8 @@ class Target:
             upload = scope.file(text)
             return cls("file", upload.name, path=Path(upload.location))
         text = text.strip()[:4000]
-        # As the bot itself writes it, whatever odd characters the repository's name has.
-        if (named := _NAMED.fullmatch(text)) and (repo := scope.settings.repos.get(named[1])):
-            exact = Repo(named[1], repo.path, repo.forge, repo.project)
-            return _merge_request(scope, exact, int(named[2]))
-        tidy = " ".join(unicodedata.normalize("NFKC", text).split())
-        if link := re.match(rf"[{re.escape(_AROUND)}]*(https?://[^\s|>]+)", tidy, re.I):
-            return _linked(link[1], scope)
-        numbered = _NUMBERED.fullmatch(tidy.rstrip(_AROUND).lstrip(_AROUND.replace("!", "")))
-        if numbered and not (numbered["repo"] and _file(text, scope)):
-            return _numbered(numbered, scope)
+        if found := _on_forge(text, scope):
+            return found
         if not scope.person.operator:
             raise Refused(t("target.only_mrs"))
         if not text:
@@ -75,9 +68,23 @@ class Target:
             return cls("file", path.name, path=path)
         if text.lower().endswith((".diff", ".patch")):
             raise UsageError(t("input.no_file", path=text[:200]))
-        if ends := _RANGE.fullmatch(text) or _RANGE.fullmatch(tidy.replace("。", ".")):
+        if ends := _RANGE.fullmatch(text) or _RANGE.fullmatch(_tidy(text).replace("。", ".")):
             return _range(ends[1] or "HEAD", ends[2] or "HEAD", scope)
         raise UsageError(t("target.bad_target", text=repr(text[:80])))
+
+
+@dataclass(frozen=True)
+class MrTarget(Target):
+    """A merge request, which must be named."""
+
+    takes_upload: ClassVar[bool] = False
+    has_default: ClassVar[bool] = False
+
+    @classmethod
+    def resolve(cls, text: str, scope: Scope) -> MrTarget:
+        if not (found := _on_forge(text.strip()[:4000], scope)):
+            raise UsageError(t("review.needs_mr"))
+        return cls(**vars(found))
 
 
 def read_change(tools: Toolbox, target: Target) -> Change:
@@ -86,7 +93,8 @@ def read_change(tools: Toolbox, target: Target) -> Change:
         return changes.between(tools, target.path, target.base, target.head)
     if target.kind == "uncommitted":
         return changes.uncommitted(tools, target.path)
-    name = target.path if target.path.is_absolute() else target.name  # an upload's says nothing
+    uploaded = not target.path.is_absolute()
+    name = target.name if uploaded else target.path
     try:
         with File(target.name, target.path.as_posix()).path.open("rb") as file:
             raw = file.read(LARGEST + 1)
@@ -97,7 +105,25 @@ def read_change(tools: Toolbox, target: Target) -> Change:
         problem = t("common.sentence", text=phrase(error.strerror))
         raise Refused(f"{name}: {problem}") from None
     except Refused as error:
-        raise Refused(f"{name}: {error}") from None
+        raise (Futile if uploaded else Refused)(f"{name}: {error}") from None
+
+
+def _tidy(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).split())
+
+
+def _on_forge(text: str, scope: Scope) -> Target | None:
+    # As the bot itself writes it, whatever odd characters the repository's name has.
+    if (named := _NAMED.fullmatch(text)) and (repo := scope.settings.repos.get(named[1])):
+        exact = Repo(named[1], repo.path, repo.forge, repo.project)
+        return _merge_request(scope, exact, int(named[2]))
+    tidy = _tidy(text)
+    if link := re.match(rf"[{re.escape(_AROUND)}]*(https?://[^\s|>]+)", tidy, re.I):
+        return _linked(link[1], scope)
+    numbered = _NUMBERED.fullmatch(tidy.rstrip(_AROUND).lstrip(_AROUND.replace("!", "")))
+    if numbered and not (numbered["repo"] and _file(text, scope)):
+        return _numbered(numbered, scope)
+    return None
 
 
 def _numbered(typed: re.Match[str], scope: Scope) -> Target:

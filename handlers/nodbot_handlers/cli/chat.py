@@ -22,7 +22,7 @@ def run(terminal: Terminal) -> int:
         raise UsageError(t("usage.chat_json"))
     # A conversation of its own, so that a bare "yes" answers only what was asked in this chat.
     terminal.conversation = Conversation(TERMINAL, os.urandom(4).hex())
-    terminal.screen.prefix = ""
+    terminal.options.in_chat = True
     read = _keyboard(terminal) if terminal.options.interactive else _piped
     with speaking(terminal.app.settings.language):
         terminal.screen.line(t("terminal.welcome"), "dim")

@@ -31,6 +31,7 @@ def printable(text: str) -> str:
 class Options:
     json: bool = False
     config: Path | None = None
+    in_chat: bool = False
     stdout: int = 1  # the descriptor of the real standard output
 
     @property
@@ -42,6 +43,8 @@ class Options:
     @property
     def prefix(self) -> str:
         """How the next command begins, for the person who typed this one."""
+        if self.in_chat:
+            return ""
         program = sys.argv[0]
         if Path(program).stem != "nodbot" or Path(shutil.which("nodbot") or "") == Path(program):
             program = "nodbot"
@@ -58,4 +61,6 @@ class Options:
             stdout.write(json.dumps(data) + "\n")
 
     def complain(self, text: str) -> None:
-        print(printable(text), file=sys.stderr)
+        from nodbot_handlers.spelling import spelt
+
+        print(printable(spelt(text, self.prefix)), file=sys.stderr)

@@ -20,6 +20,7 @@ from nodbot.tools.attachments import is_page
 from nodbot_handlers.cli.output import printable
 from nodbot_handlers.outgoing import Source, digest
 from nodbot_handlers.replies import how_to_answer
+from nodbot_handlers.spelling import spelt_card
 
 _COLOURS: dict[Tone, str] = {"plain": "", "good": "green", "warning": "yellow", "bad": "red"}
 _DIFF = {"+": "green", "-": "red", "@": "cyan"}
@@ -57,7 +58,8 @@ class Screen:
             self.line(f"{button.label}: {self.prefix}{button.command}", "dim")
 
     def post(self, post: Post) -> None:
-        self.card(post.card)
+        failure = post.kind == "end" and post.card.tone != "good"
+        self.card(spelt_card(post.card, self.prefix) if failure else post.card)
         if post.question:
             self.line(post.question.text, "bold")
         for line in post.lines:

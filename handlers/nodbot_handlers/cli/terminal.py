@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,6 +23,7 @@ from nodbot_handlers import pasting, platforms, replies, words
 from nodbot_handlers.cli import listing
 from nodbot_handlers.cli.output import BAD_USAGE, DONE, FAILED, WAITING, Options
 from nodbot_handlers.router import Reply, Request, Router
+from nodbot_handlers.spelling import spelt_card
 
 if TYPE_CHECKING:
     from nodbot_handlers.cli.screen import Screen
@@ -55,14 +57,13 @@ class Terminal(Listener):
     @property
     def request(self) -> Request:
         operator, how = self.app.setup().access.operator(), "" if os.isatty(0) else NO_TERMINAL
-        return Request(operator, self.conversation, cwd=Path.cwd(), how=how)
+        prefix = self.options.prefix
+        return Request(operator, self.conversation, cwd=Path.cwd(), how=how, prefix=prefix)
 
     # Commands. Each gives its exit code.
 
     def command(self, name: str, rest: list[str]) -> int:
-        request = self.request
-        if name == "run" and rest[:1] == ["dump"]:
-            request, rest = pasting.piped(request, rest)
+        request = replace(self.request, piped=pasting.STANDARD_INPUT)
         reply = self.router.command(request, name, rest)
         if reply.outcome == "ok" and reply.run:
             return self.finish(self.carry(reply.run))
@@ -248,7 +249,7 @@ class Terminal(Listener):
     def tell(self, reply: Reply) -> int:
         self._warn(besides=reply.card.text if reply.card else "")
         if reply.card and reply.outcome == "ok":
-            self.screen.card(reply.card)
+            self.screen.card(spelt_card(reply.card, self.screen.prefix))
         elif reply.card:
             self.screen.rest()
             self.options.complain(reply.card.text)

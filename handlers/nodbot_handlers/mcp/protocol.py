@@ -25,6 +25,7 @@ from nodbot.replay.history import Json, Question
 from nodbot.runtime.execution import in_thread
 from nodbot_handlers.mcp import dialogues, replying, tools
 from nodbot_handlers.mcp.desk import Caller, Desk, Turn
+from nodbot_handlers.spelling import FOR_MCP, spelt
 
 LONGEST_CALL = 45.0  # clients give up after 60 seconds
 LONGEST_DIALOGUE = 3600.0  # it outlives its call, so that a slow reader's answer still counts
@@ -77,7 +78,8 @@ class _Handlers:
         try:
             reply = await self._call(ctx, params)
         except NodbotError as error:
-            reply = replying.refusal(self._app.masker.text(str(error)))
+            text = spelt(str(error), self._caller(ctx).prefix, FOR_MCP)
+            reply = replying.refusal(self._app.masker.text(text))
         except Exception:
             log.get().exception("unexpected error", tool=params.name)
             reply = replying.refusal(t("web.crashed"))

@@ -15,6 +15,7 @@ from nodbot.steps import Delegate
 from nodbot_handlers import replies
 from nodbot_handlers.mcp import tools
 from nodbot_handlers.mcp.desk import Caller, Turn
+from nodbot_handlers.spelling import FOR_MCP, spelt
 
 LONGEST = 20_000  # characters: of the messages together, of a question's card, and of a result
 _ALWAYS = ("run_id", "status", "step", "task", "schema", "result")
@@ -101,8 +102,10 @@ def _ending(app: App, turn: Turn) -> dict[str, Json]:
         result = setup.masker.shown(history.end.get("result"))
         text = result if isinstance(result, str) else _compact(result)
         return {"status": "done", "result": result if len(text) <= LONGEST else _cut(text, history)}
-    error = "\n".join(filter(None, [replies.standing(history), history.end.get("error")]))
-    if history.status == "cancelled":
+    instead = "" if history.status == "cancelled" else posts.instead_of_retry(history)
+    parts = [replies.standing(history), history.end.get("error"), instead]
+    error = spelt("\n".join(filter(None, parts)), turn.caller.prefix, FOR_MCP)
+    if not history.worth_retrying:
         return {"status": "error", "error": error}
     note = t("mcp.tell_failure", prefix=turn.caller.prefix, run=history.id)
     return {"status": "error", "error": error, "note": note}

@@ -18,8 +18,8 @@ from starlette.routing import Route
 from nodbot import log
 from nodbot.app import App
 from nodbot.definition import command_name
-from nodbot.errors import NodbotError, Refused, UsageError
-from nodbot.i18n import series, suggestion, t
+from nodbot.errors import Refused, UsageError
+from nodbot.i18n import sentences, series, suggestion, t
 from nodbot.people import API, Conversation
 from nodbot.replay import values
 from nodbot.replay.history import History, Json
@@ -80,8 +80,14 @@ def _runs(app: App, visit: Visit) -> Response:
 
 def _start(app: App, visit: Visit) -> Response:
     given, setup = _read(_Start, _body(visit)), app.setup()
-    with _refusing(404, UsageError):
+    try:
         workflow = setup.workflows.for_command(given.workflow.strip())
+    except UsageError as error:
+        known = [
+            w.name for w in setup.workflows.commands() if starting.offered(setup, visit.person, w)
+        ]
+        listed = t("web.may_start", names=series(known) or t("common.none"))
+        raise Rejection(404, sentences([str(error), listed])) from None
     args = {name.replace("-", "_"): value for name, value in (given.args or {}).items()}
     key = visit.headers.get("idempotency-key", "").strip()
     key = key and f"{API}:{_digest([setup.access.key(visit.person.id), key])}"
@@ -186,10 +192,10 @@ def _read(shape: type[F], given: Json) -> F:
 
 
 @contextmanager
-def _refusing(status: int, kind: type[NodbotError] = Refused) -> Iterator[None]:
+def _refusing(status: int) -> Iterator[None]:
     try:
         yield
-    except kind as error:
+    except Refused as error:
         raise Rejection(status, str(error)) from None
 
 

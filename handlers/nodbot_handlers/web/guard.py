@@ -26,6 +26,7 @@ from nodbot.i18n import speaking, t
 from nodbot.people import Person
 from nodbot.runtime.execution import in_thread
 from nodbot_handlers import signing_in
+from nodbot_handlers.spelling import FOR_API, spelt
 from nodbot_handlers.web import strangers
 from nodbot_handlers.web.hooks import THREADS, Rejection
 from nodbot_handlers.web.pages.rendering import render
@@ -69,7 +70,7 @@ class Door(Route):
 
     def _error(self, request: Request, status: int, text: str) -> Response:
         if request.scope["path"].startswith(_FOR_PROGRAMS):
-            return JSONResponse({"error": text}, status)
+            return JSONResponse({"error": spelt(text, own=FOR_API)}, status)
         visit = getattr(request.state, "visit", None)
         return render(self.bot, visit, "error.html", status, text=text)
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, ClassVar
 
 from nodbot.context import Context
 from nodbot.durations import seconds
@@ -31,6 +31,8 @@ class Period:
     seconds: float = DAY
     repo: Repo | None = None
     checkout: Repo | None = None
+
+    has_default: ClassVar[bool] = True
 
     @classmethod
     def resolve(cls, text: str, scope: Scope) -> Period:

@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote_to_bytes
 
 from nodbot.context import Context
-from nodbot.errors import Refused, ServiceError, UsageError
+from nodbot.errors import Futile, Refused, ServiceError, UsageError
 from nodbot.i18n import phrase, series, t
 from nodbot.inputs import File, Scope
 from nodbot.masking import Masker, map_texts
@@ -75,6 +75,10 @@ def examine(ctx: Context, files: Sequence[File]) -> Crash:
         except OSError as error:
             problem = phrase(error.strerror or error)
             raise Refused(t("dump.unreadable", name=files[0].name, problem=problem)) from None
+        except Refused as error:
+            if any(Path(f.location).is_absolute() or "://" in f.location for f in files):
+                raise
+            raise Futile(str(error)) from None  # an upload stays as it is
     crash.file = dump.name
     if crash.exception or dump.kind != "elf":  # or it was taken from a running program
         crash.signature = signatures.signature(crash)
@@ -171,11 +175,11 @@ def check_macho(file: Binary) -> None:
 
 def _macho(dump: Item, lldb: Debugger | None) -> Crash:
     if lldb is None:
-        raise Refused(t("dump.install_lldb", name=dump.name))
+        raise ServiceError(t("dump.install_lldb", name=dump.name))
     printed = lldb.backtrace(dump.path, {})
     crash = backtraces.read(texts.tidy(printed))
     if not crash.frames:
-        raise Refused(t("dump.debugger_failed", name=lldb.name, error=texts.failure(printed)))
+        raise ServiceError(t("dump.debugger_failed", name=lldb.name, error=texts.failure(printed)))
     if crash.exception == "SIGSTOP":  # all that lldb can say of a core that records no signal
         aborted = any(frame.symbol == "abort" for frame in crash.frames[:5])
         crash.exception = "SIGABRT" if aborted else None

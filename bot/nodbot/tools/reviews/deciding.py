@@ -7,17 +7,11 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from nodbot.context import Context
-from nodbot.errors import NotDone, Refused, UsageError
+from nodbot.errors import Futile, NotDone, Refused, UsageError
 from nodbot.i18n import t
 from nodbot.tools import rules, screening
 from nodbot.tools.forges.base import MergeRequest, checking
 from nodbot.tools.targets import Target
-
-
-def _merge_request(target: Target) -> Target:
-    if target.kind != "mr":
-        raise UsageError(t("review.needs_mr"))
-    return target
 
 
 def _commit(text: str) -> str:
@@ -27,7 +21,6 @@ def _commit(text: str) -> str:
     return commit
 
 
-MrTarget = Annotated[Target, AfterValidator(_merge_request)]
 CommitId = Annotated[str, AfterValidator(_commit)]
 
 
@@ -44,7 +37,7 @@ def look_at_mr(ctx: Context, target: Target, commit: str) -> Standing:
     with ctx.tools.forge(target.forge) as forge:
         found = forge.fetch(target.project, target.number)
     if not found.mr.head.startswith(_commit(commit)):
-        raise Refused(t("review.head_moved", target=target.name, old=commit[:8]))
+        raise Futile(t("review.head_moved", target=target.name, old=commit[:8]))
     if found.state == "closed":
         raise Refused(t("review.closed", target=target.name))
     title = screening.mask(found.title, rules.load(ctx.tools.settings.review), ctx.tools.masker)

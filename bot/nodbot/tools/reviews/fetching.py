@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from nodbot.context import Context
 from nodbot.errors import Refused
 from nodbot.i18n import t
+from nodbot.inputs import Scope
 from nodbot.replay.history import Json
 from nodbot.settings import Settings
 from nodbot.settings.repos import Posting
@@ -78,10 +79,19 @@ def fetch_mr(ctx: Context, target: Target) -> Fetched | None:
     )
 
 
-def find_offer(ctx: Context, target: Target, run: str) -> Offer:
-    key = ledger.key_of(target.forge, target.project, target.number)
-    if _terms(ctx.tools.settings, target).post == "never":
+def vet_offer(scope: Scope, target: Target, run: str) -> None:
+    """Raises what `find_offer` would, as far as that can be known without the forge."""
+    ledger.shown_by(scope.run(run), run, _key_to_post_to(scope.settings, target))
+
+
+def _key_to_post_to(settings: Settings, target: Target) -> str:
+    if _terms(settings, target).post == "never":
         raise Refused(t("review.never", target=target.name))
+    return ledger.key_of(target.forge, target.project, target.number)
+
+
+def find_offer(ctx: Context, target: Target, run: str) -> Offer:
+    key = _key_to_post_to(ctx.tools.settings, target)
     review, result = ledger.recorded_by(ctx, run, key)
     with ctx.tools.forge(target.forge) as forge:
         board, head = markers.read(forge, review.mr), forge.head(review.mr)

@@ -14,7 +14,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from nodbot.context import Context
-from nodbot.errors import NodbotError, Refused
+from nodbot.errors import NodbotError, Refused, UsageError
 from nodbot.i18n import t
 from nodbot.people import HOOK, Person
 from nodbot.replay import values
@@ -142,14 +142,17 @@ def dismiss(ctx: Context, key: str, ids: list[str]) -> None:
 
 def recorded_by(ctx: Context, run: str, key: str) -> tuple[Review, object]:
     """The review that a run has shown, from its own journal, with that run's result."""
-    history = _history(ctx, run)
+    return shown_by(_history(ctx, run), run, key)
+
+
+def shown_by(history: History | None, run: str, key: str) -> tuple[Review, object]:
     if history and history.workflow == "review" and history.status == "done":
         for slot in reversed(list(history.steps())):
             if slot.name == "record_review" and slot.status == "done" and history.end["result"]:
                 review: Review = values.decode(slot.value, Recorded).review
                 if review.key == key:
                     return review, history.end["result"]
-    raise Refused(t("review.no_such_review", run=run))
+    raise UsageError(t("review.no_such_review", run=run))
 
 
 def _claim(ctx: Context, key: str) -> bool:

@@ -47,7 +47,7 @@ def show(look: Look) -> Page:
             "error": look.masker.text(history.end.get("error") or ""),
             "standing": look.masker.text(replies.standing(history)) if resting else "",
             "parent": look.visible(history.start["parent"]),
-            "may_retry": may_order and history.status in ("failed", "blocked"),
+            "may_retry": may_order and history.worth_retrying,
             "may_cancel": may_order and stoppable,
             "follows": "runs",
             "busy": history.status == "running",
