@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from nodbot.tools.logs.looking import Look, Stream, Surge
+from nodbot.tools.logs.apart import Stream
+from nodbot.tools.logs.looking import Look, Surge
 from nodbot.tools.logs.summary import Burst, Example, Summary, Template
 
 

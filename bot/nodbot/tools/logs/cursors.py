@@ -5,9 +5,8 @@ follows a file that is renamed, copied or compressed, and lets go of one that is
 """
 
 import hashlib
-import statistics
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from nodbot.tools.logs.decoding import MARK, Text
 from nodbot.tools.logs.opening import Reader
@@ -16,7 +15,6 @@ from nodbot.tools.logs.sources import Found
 START = 1024  # bytes that are a stream's first
 SPARE = 200  # cursors that fit no file now: a copy may turn up later
 SETTLED = 3600  # seconds after which a last line with no line end is not half-written
-LOOKS, FEWEST, TIMES = 50, 20, 5
 
 
 @dataclass(frozen=True)
@@ -80,22 +78,6 @@ class Follower:
             start = _digest(reader.head[: min(text.offset, START)])
             stamp = _stamp(file) if text.finished else ""
             self._new.append(Cursor(start, text.offset, _digest(text.mark), lines, stamp))
-
-
-@dataclass(frozen=True)
-class Pace:
-    """Errors a second at the latest looks. A burst that fills a whole look shows only here."""
-
-    at: float = 0
-    rates: list[float] = field(default_factory=list)
-    bursting: bool = False
-
-    def usual(self, seconds: float) -> float:
-        return statistics.median_low(self.rates) * seconds if self.rates else 0
-
-    def after(self, now: float, errors: int, seconds: float) -> "Pace":
-        bursting = bool(self.rates) and errors >= max(FEWEST, TIMES * self.usual(seconds))
-        return Pace(now, [*self.rates, errors / seconds][-LOOKS:], bursting)
 
 
 def _before(reader: Reader, offset: int) -> bytes:
