@@ -283,6 +283,12 @@ def test_a_number_that_may_be_text_is_not_guessed_at(office):
         office.start("change-setting", "none.yaml", "a", 1)
 
 
+def test_nobody_is_asked_about_a_change_that_cannot_be_written(office):
+    office.write("a.toml", "limit = 1")
+    run = office.start("change-setting", "a.toml", "limit", "null")
+    assert "TOML has no null" in run.error and statuses(run)["preview-diff"] == "failed"
+
+
 def test_a_value_cannot_hide_on_the_card(office):
     run = office.start("change-setting", "menu.yaml", "admin.title", "Ad\u202emin\n+x")
     assert run.question.card.diff == '-Admin\n+"Ad\\u202emin\\n+x"\n'

@@ -29,7 +29,11 @@ DIFF = '  - id: preview-diff\n    diff: {new: "{{ params.value }}"}\n'
 CONFIRM = "  - id: confirm\n    confirm: {}\n"
 WRITE = "tool: file.write\n"
 VALUE = "{{ params.value }}"
-SETTINGS = toolbox(commands={"reload": {"run": ["reload", "{unit}"]}}).settings
+SEND = "  - {id: sync, tool: http.send, with: {service: %s}}\n"
+SETTINGS = toolbox(
+    commands={"reload": {"run": ["reload", "{unit}"]}},
+    services={"admin": {"url": "http://127.0.0.1"}},
+).settings
 
 
 def check(source):
@@ -91,6 +95,16 @@ def check(source):
         (VALUE, "{{ params.key.upper() }}", 7, "`(` cannot stand here"),
         (VALUE, "{{ 9 ** 9 }}", 7, "`*` cannot stand here"),
         (VALUE, "{% include '/etc/passwd' %}", 7, "`{%` cannot stand here"),
+        (VALUE, "${{ params.value }}", 7, "two braces and no $"),
+        (VALUE, "a {params.value}", 7, "two braces and no $"),
+        (VALUE, "params.value", 7, '`"{{ params.value }}"`'),
+        (VALUE, "{{ params.key == prod }}", 7, "Text is written 'prod'"),
+        ("confirm: {}", "confirm: Really?", 9, "Known here: question"),
+        ("{file: file, key: string, value: any}", "[file, key]", 1, "keys with their values"),
+        (WRITE, WRITE + "allowedTools:\n", 12, "List the tools"),
+        (WRITE, WRITE + SEND % "admn, path: a", 12, "Did you mean admin?"),
+        (WRITE, WRITE + SEND % "admin, path: 'https://a.example/b'", 12, "not a path under"),
+        (WRITE, WRITE + SEND % "admin, path: 'a?b=1'", 12, "under `query`"),
         (VALUE, "{{ params.value", 7, "Close it"),
         (VALUE, "{{ " + "(" * 5000 + " }}", 7, "may have 100 words"),
     ],
@@ -100,6 +114,23 @@ def test_a_mistake_in_a_template_has_its_line_and_its_fix(old, new, line, said):
     with pytest.raises(UsageError) as refusal:
         check(TEMPLATE.replace(old, new))
     assert re.search(rf"^t.yaml:{line}: .*{re.escape(said)}", str(refusal.value), re.M)
+
+
+@pytest.mark.parametrize(
+    ("param", "condition", "said"),
+    [
+        ("{enum: [test, prod]}", "params.key == 'prd'", 'never "prd". Give one of: test, prod'),
+        ("boolean", "not ('true' != params.key)", 'never "true". Its type is boolean'),
+        ("string", "params.key == 1", "never 1. Its type is string"),
+    ],
+)
+def test_a_comparison_that_could_never_hold_is_a_mistake(param, condition, said):
+    source = TEMPLATE.replace(
+        CONFIRM, f"{CONFIRM}  - id: again\n    if: {condition}\n    confirm:\n"
+    )
+    check(source.replace("key: string", "key: any"))
+    with pytest.raises(UsageError, match=f"t.yaml:11: params.key is {said}"):
+        check(source.replace("key: string", f"key: {param}"))
 
 
 @pytest.mark.parametrize(
@@ -186,6 +217,16 @@ def test_parameters_are_typed_on_every_surface(office):
     instance = "template: look_up\nparams: {version: 1.10, count: '%s', note: }"
     assert record(office.contract(instance % 3))["params"] == wanted
     assert "of the type integer" in office.contract(instance % 3.5).error
+
+
+def test_a_boolean_with_no_default_must_be_given(office):
+    office.template(TEMPLATE.replace("value: any", "value: boolean"))
+    assert arguments.usage(office._setup.workflows.get("own")) == "own FILE KEY VALUE [--dry-run]"
+    for word, meant in (("on", True), ("No", False), (True, True)):
+        assert office.start("own", "menu.yaml", "a", word, dry_run=True).result["new"] is meant
+    for words, said in (((), "VALUE is missing"), (("maybe",), "type boolean")):
+        with pytest.raises(UsageError, match=said):
+            office.start("own", "menu.yaml", "a", *words)
 
 
 def test_other_yaml_in_a_workflows_folder_breaks_nothing(office):

@@ -102,8 +102,18 @@ def test_functions_and_commands_and_a_forbidden_one_that_is_not_needed(office, o
     assert (office.root / "noted").read_text() == "tester"
 
 
+def test_in_a_revert_conditions_and_steps_see_the_value_that_is_put_back(office, own_tools):
+    second = "  - {id: lead, if: params.value == 'hello', confirm: {approvers: leads}}\n"
+    source = OWN_TOOLS.replace("steps.preview-diff.new", "params.value")
+    office.template(source.replace("  - id: modify", second + "  - id: modify"))
+    back = office.start("revert", approved(office.start("own", "motd", "bye")).id)
+    assert (back.question.text, approved(back).status) == ("Store hello?", "waiting")
+    back.answer("yes", by="bo")
+    assert own_tools.read_text() == "hello"
+
+
 def test_a_change_that_ignores_the_preview_cannot_be_reverted(office, own_tools):
-    office.template(OWN_TOOLS.replace("steps.preview-diff.new", "params.value"))
+    office.template(OWN_TOOLS.replace("{{ steps.preview-diff.new }}", "bye"))
     run = approved(office.start("own", "motd", "bye"))
     assert "cannot be reverted" in office.no_revert(run)
 

@@ -12,7 +12,7 @@ from nodbot.tools.contracts.actions import failures
 from nodbot.tools.contracts.expressions import NotYet, Unusable
 from nodbot.tools.contracts.format import TOOLS, AnyStep, ConfirmStep, DiffStep, ModelStep, ToolStep
 from nodbot.tools.contracts.opening import Contract
-from nodbot.tools.contracts.rehearsing import Rehearsal
+from nodbot.tools.contracts.rehearsing import Rehearsal, Trial
 from nodbot.tools.contracts.using import Change, Use
 from nodbot.tools.documents import State
 
@@ -156,7 +156,9 @@ class Job:
         meant = undo.seen if undo else self.board.seen
         if self.query.tool not in TOOLS:
             return Rehearsal()
-        call = Call(self.query.rehearse, old, new, meant.undo if undo else None).named(step.id)
+        writes = any(tool.writes for tool in self.contract.tools.values())
+        trial = Trial(old, new, meant.undo if undo else None, writes)
+        call = Call(self.query.rehearse, trial).named(step.id)
         seen: Rehearsal = yield from self.attempt(self.query, call)
         # Otherwise the new question shows the other item.
         if seen.within != meant.within and (undo or (meant.within and old.equals(new))):
@@ -164,8 +166,8 @@ class Job:
         return seen
 
     def new_value(self, step: DiffStep, old: State) -> Any:
-        value, tree = self.fill(step.diff.new), expressions.alone(step.diff.new) or ()
-        spelling = self.contract.spellings.get(tree[-1]) if tree[1:-1] == ("params",) else None
+        value = self.fill(step.diff.new, real=True)
+        spelling = self.contract.spellings.get(expressions.parameter(step.diff.new))
         if self.query.tool.startswith("shell."):  # a command can only give text back
             return (spelling or expressions.as_text(value)).strip()
         return value if spelling is None else reading.like(old.value, value, spelling)

@@ -1,5 +1,6 @@
 """What a template must be before it may run: above all, no change without a look and a yes."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -9,7 +10,7 @@ from pydantic import ValidationError
 
 from nodbot.definition import FLAGS
 from nodbot.errors import NodbotError
-from nodbot.i18n import labelled, suggestion, t
+from nodbot.i18n import labelled, sentences, suggestion, t
 from nodbot.settings import Settings
 from nodbot.tools.contracts import actions, expressions
 from nodbot.tools.contracts.format import (
@@ -27,6 +28,7 @@ from nodbot.tools.contracts.format import (
     nearest,
 )
 from nodbot.tools.contracts.reading import Misfit, Mistake, Place, Source, fit, unclear
+from nodbot.tools.documents import same
 from nodbot.validation import reword
 
 RUN = ("id", "starter", "reverts")
@@ -61,6 +63,7 @@ def template(source: Source, settings: Settings | None = None) -> Template:
     for params, place in [(found.params, ["params"]), *_returns(found)]:
         for name, param in params.items():
             params[name] = _as_spelled(source, param, [*place, name])
+    source.refuse(_of_comparisons(found))
     return found
 
 
@@ -105,6 +108,8 @@ def _of_values(source: Source, found: Template) -> Iterator[Mistake]:
             try:
                 if place[2] == "if" and isinstance(value, str) and not expressions.alone(value):
                     yield Mistake(place, t("contract.bad_condition"))
+                if place[2] == "diff" and re.fullmatch(r"(params|steps)\.[\w.-]+", str(value)):
+                    yield Mistake(place, t("contract.no_braces", text=value[:80]))
                 for parts in expressions.names(value):
                     yield from (Mistake(place, text) for text in _of_name(parts, known))
             except expressions.Unusable as error:
@@ -116,6 +121,31 @@ def _of_values(source: Source, found: Template) -> Iterator[Mistake]:
         known["steps"][step.id] = (
             None if (fields := _fields(step)) is None else dict.fromkeys(fields)
         )
+
+
+def _of_comparisons(found: Template) -> Iterator[Mistake]:
+    """A slip in `params.env == 'prod'` would skip a confirmation, and nobody would notice."""
+    for number, step in enumerate(found.steps):
+        for operator, *sides in expressions.trees(expressions.as_value(step.if_)):
+            if operator not in ("==", "!="):
+                continue
+            given, named = sorted(sides, key=lambda side: side[0])
+            if (given[0], named[:-1]) == ("is", ("name", "params")) and (
+                why := _never(found.params[named[2]], given[1])
+            ):
+                text = t(
+                    "contract.never_equal",
+                    name=named[2],
+                    value=json.dumps(given[1], ensure_ascii=False),
+                )
+                yield Mistake(["steps", number, "if"], sentences([text, why]))
+
+
+def _never(param: Param, value: Any) -> str:
+    try:
+        return "" if same(fit(param, value), value) else t("contract.of_type", type=param.type)
+    except Misfit as error:
+        return str(error)
 
 
 def _written(step: AnyStep) -> Iterator[tuple[Place, Any]]:
@@ -144,6 +174,8 @@ def _of_name(parts: Sequence[str], known: Any) -> Iterator[str]:
             hint = nearest(part, known) if known else ""
             if not depth and part in known["params"]:
                 hint = suggestion(f"params.{part}", [f"params.{part}"])
+            elif len(parts) == 1:
+                hint = sentences(["", t("contract.quote_word", text=part[:80])])
             yield t("contract.no_value", name=".".join(parts[: depth + 1])[:80], hint=hint)
             return
         known = known and known[part]
@@ -167,6 +199,8 @@ def _of_order(steps: Sequence[AnyStep]) -> Iterator[Mistake]:
 
 def of_lists(rules: Rules, settings: Settings) -> Iterator[Mistake]:
     """A misspelt name under forbiddenTools would forbid nothing."""
+    if rules.allowed_tools is None and "allowed_tools" in rules.model_fields_set:
+        yield Mistake(["allowedTools"], t("contract.no_tools"))
     lists = {"allowedTools": rules.allowed_tools or [], "forbiddenTools": rules.forbidden_tools}
     for key, names in lists.items():
         for number, name in enumerate(names):
@@ -199,7 +233,7 @@ def _of_tools(steps: Sequence[AnyStep], settings: Settings) -> Iterator[Mistake]
                 yield Mistake(["steps", number, "tool"], problem)
             else:
                 given = inherited(tool, step, steps)
-                yield from _of_arguments(tool, step, given, ["steps", number, "with"])
+                yield from _of_arguments(tool, step, given, ["steps", number, "with"], settings)
 
 
 def _misplaced(tool: actions.Action, steps: Sequence[AnyStep], role: Roles, number: int) -> str:
@@ -224,7 +258,7 @@ def inherited(tool: actions.Action, step: ToolStep, steps: Sequence[AnyStep]) ->
 
 
 def _of_arguments(
-    tool: actions.Action, step: ToolStep, given: list[str], place: Place
+    tool: actions.Action, step: ToolStep, given: list[str], place: Place, settings: Settings
 ) -> Iterator[Mistake]:
     takes = [name for name in tool.arguments.model_fields if name not in given]
     for name in step.with_:
@@ -234,6 +268,8 @@ def _of_arguments(
             text = t("contract.unknown_key", name=name[:60], hint=nearest(name, takes))
             yield Mistake([*place, name], text)
     fixed = {k: v for k, v in step.with_.items() if k in takes and "{{" not in repr(v)}
+    if tool.vet:
+        yield from (Mistake([*place, name], text) for name, text in tool.vet(settings, fixed))
     try:
         tool.arguments.model_validate(fixed)
     except ValidationError as error:

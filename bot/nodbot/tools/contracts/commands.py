@@ -114,6 +114,7 @@ def _parameter(name: str, param: "Param") -> Parameter:
     listed = param.enum and param.type != "any"
     kind: Any = literal[tuple(param.enum)] if listed else _TYPES.get(param.type, str)
     if param.required:
+        kind = bool | str if kind is bool else kind  # a switch would be false if it were left out
         return Parameter(name, kind, inspect.Parameter.empty, False, False)
     nullable = param.default is None and kind is not Any
     return Parameter(name, kind | None if nullable else kind, param.default, True, False)

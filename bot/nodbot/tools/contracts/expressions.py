@@ -18,6 +18,7 @@ from nodbot.tools.documents import same
 MOST_WORDS, LONGEST = 100, 2**18
 _WORD = re.compile(r"""'[^']*'|"[^"]*"|[=!]=|[\w-]+(?:\.[\w-]+)*|\S""")
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]{1,17})?")
+_ONE_BRACE = re.compile(r"\{ *(?:params|steps|run)\.")
 _LITERALS = {"true": True, "false": False, "null": None}
 _OPERATORS = ("or", "and", "not", "in")
 Tree = tuple[Any, ...]
@@ -94,6 +95,8 @@ def _pieces(text: str) -> list[str]:
         pieces += [inside, after]
     if any("{%" in plain for plain in pieces[::2]):
         raise Unusable(t("contract.bad_expression", word="{%"))
+    if "${{" in text or any(map(_ONE_BRACE.search, pieces[::2])):
+        raise Unusable(t("contract.other_braces"))
     return pieces
 
 
@@ -109,17 +112,31 @@ def alone(value: Any) -> Tree | None:
     return _parse(pieces[1]) if pieces[::2] == ["", ""] else None
 
 
-def names(value: Any) -> Iterator[Tree]:
-    """Each name in a value, as its parts."""
+def _texts(value: Any) -> Iterator[list[str]]:
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from names(item)
-    trees = [_parse(source) for source in _pieces(value)[1::2]] if isinstance(value, str) else []
-    for operator, *parts in trees:
-        if operator == "name":
-            yield tuple(parts)
-        elif operator != "is":
-            trees += parts
+            yield from _texts(item)
+    elif isinstance(value, str):
+        yield _pieces(value)
+
+
+def trees(value: Any) -> Iterator[Tree]:
+    """Each expression in a value, and each of its parts."""
+    found = [_parse(source) for pieces in _texts(value) for source in pieces[1::2]]
+    for tree in found:
+        yield tree
+        found += () if tree[0] in ("is", "name") else tree[1:]
+
+
+def names(value: Any) -> list[Tree]:
+    """Each name in a value, as its parts."""
+    return [tree[1:] for tree in trees(value) if tree[0] == "name"]
+
+
+def parameter(value: Any) -> str:
+    """Its name, if the value is one parameter and nothing else."""
+    tree = alone(value) or ()
+    return tree[2] if tree[:-1] == ("name", "params") else ""
 
 
 def fill(value: Any, known: Mapping[str, Any], *, early: bool = False) -> Any:

@@ -108,9 +108,9 @@ class Shape(BaseModel):
     def _known_keys(cls, data: Any) -> Any:
         if isinstance(data, Shape):
             return data
-        if not isinstance(data := {} if data is None else data, dict):
-            raise _wrong(t("contract.not_mapping"))
         known = {fold(name): field.alias for name, field in cls.model_fields.items()}
+        if not isinstance(data := {} if data is None else data, dict):
+            raise _wrong(t("contract.not_mapping") + nearest("", list(known.values())))
         tidy: dict[str | None, Any] = {}
         for key, value in data.items():
             if fold(key) not in known:
@@ -136,7 +136,7 @@ class Param(Shape):
 
     @model_serializer
     def _as_written(self) -> dict[str, Any]:
-        return {name: value for name, value in self if name != "default" or not self.required}
+        return {k: v for k, v in self if (not self.required if k == "default" else v)}
 
 
 Params = Annotated[

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from nodbot.context import Context
 from nodbot.definition import command_name
@@ -114,11 +114,17 @@ def reverting(run: str, scope: Scope) -> dict[str, Any]:
     if sealing.marks(record["old"]) - sealing.marks(record["new"]):
         raise UsageError(t("contract.old_secret", run=history.id))
     done = Contract.model_validate(record["contract"])
-    role = checking.roles(done.steps)
-    modify: Any = done.steps[role.modify]
-    new = ("steps", done.steps[role.diff].id, "new")
-    follows = any(name[:3] == new for name in expressions.names(modify.with_))
+    query, diff, _, modify = (cast(Any, done.steps[at]) for at in checking.roles(done.steps))
+    params, new = dict(done.params), ("steps", diff.id, "new")
+    carriers: list[tuple[str, ...]] = [new]
+    # Conditions, messages and later steps must see the value that is written now.
+    name = expressions.parameter(diff.diff.new)
+    finds = [parts[:2] for parts in expressions.names(query.with_)]
+    if name and name not in done.paths and ("params", name) not in finds:
+        params[name] = record["old"]["value"]
+        carriers.append(("params", name))
+    follows = any(n[: len(c)] == c for n in expressions.names(modify.with_) for c in carriers)
     if not follows and not done.tools[modify.tool].writes:
         raise UsageError(t("contract.one_way", step=modify.id, name=".".join(new)))
     undo = {"run": history.id} | {key: record[key] for key in ("old", "new", "before", "seen")}
-    return record["contract"] | {"undo": undo, "source": None}
+    return {**record["contract"], "params": params, "undo": undo, "source": None}

@@ -95,6 +95,8 @@ def _explain(error: ErrorDetails) -> Mistake:
         return Mistake(place, t("contract.missing_key", name=name))
     if kind == "union_tag_not_found":
         return Mistake(place, t("contract.step_kind", kinds=series(KINDS)))
+    if kind == "dict_type":
+        return Mistake(place, labelled(name, t("contract.not_mapping")))
     if kind == "string_type":
         return Mistake(place, labelled(name, t("contract.quote")))
     text = reword(error)

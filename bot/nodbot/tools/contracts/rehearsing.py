@@ -1,12 +1,12 @@
 """A change tried out on a copy of its file or resource, for the preview and for a revert."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from nodbot.tools.contracts import sealing
+from nodbot.tools.contracts.actions.base import Key
 from nodbot.tools.contracts.expressions import as_text
 from nodbot.tools.documents import Document, DocumentError, Patch, State, items, keys
-from nodbot.tools.documents.document import Item
 
 
 @dataclass(frozen=True)
@@ -26,30 +26,36 @@ class Rehearsal:
     name: str = ""
 
 
+class Trial(NamedTuple):
+    """Unless our own tool `writes`, a command does, which may manage what we cannot."""
+
+    old: State
+    new: State
+    patch: Patch | None
+    writes: bool
+
+
 def rehearse(
-    vault: sealing.Vault,
-    document: Document,
-    key: str,
-    item: Item,
-    change: tuple[State, State, Patch | None],
-    secret_key: str,
+    vault: sealing.Vault, document: Document, at: Key, trial: Trial, secret_key: str
 ) -> Rehearsal:
     """Text may spell a secret in ways that no search finds, so none is kept of a value with one."""
-    old, new, patch = change
+    key, item = at.key, at.item
     labels = items.labels(document.data, document.route(key))
-    pairs = (vault.seal(names, keys.spell(at)).items() for at, names in labels if names)
+    pairs = (vault.seal(names, keys.spell(route)).items() for route, names in labels if names)
     label = " › ".join(" ".join(f"{k[:40]}={as_text(v)[:60]}" for k, v in one) for one in pairs)
     identity = document.identity(key)
     found = Rehearsal(identity and vault.digest(identity), label)
     now = document.get(key).value
-    with suppress(DocumentError):  # the write reports it, unless a command makes the change
-        if document.get(key, item).equals(old) and vault.seal(now, secret_key) == now:
-            after = document.changed(key, new, item, patch)
-            texts, undo = (
-                (document.spelling(key), after.spelling(key)),
-                after.undo(document, key, item),
-            )
-            if not any(map(vault.suspects, (*texts, *(undo or ())))):
-                old_text, new_text = texts if item is None else ("", "")
-                return replace(found, old=old_text, new=new_text, undo=undo)
-    return found
+    if not document.get(key, item).equals(trial.old) or vault.seal(now, secret_key) != now:
+        return found
+    try:
+        after = document.changed(key, trial.new, item, trial.patch)
+        texts, undo = (document.spelling(key), after.spelling(key)), after.undo(document, key, item)
+    except DocumentError:
+        if trial.writes:
+            raise
+        return found
+    if any(map(vault.suspects, (*texts, *(undo or ())))):
+        return found
+    old, new = texts if item is None else ("", "")
+    return replace(found, old=old, new=new, undo=undo)

@@ -105,12 +105,12 @@ class Use:
             return {name: vault.seal(part, key) for name, part in result.items()}
         return vault.seal(result, key)
 
-    def rehearse(self, old: State, new: State, patch: Patch | None) -> Rehearsal:
+    def rehearse(self, trial: rehearsing.Trial) -> Rehearsal:
         vault, secret_key = self._vault(), sealing.key_of(self.arguments)
         with self._scrubbed(vault), failures.named_failures():
             document, at = actions.load(self.ctx, self.tool, vault.open(self.arguments))
-            change, real = (old, new, patch), self._target()
-            seen = rehearsing.rehearse(vault, document, at.key, at.item, change, secret_key)
+            seen = rehearsing.rehearse(vault, document, at, trial, secret_key)
+            real = self._target()
         return replace(seen, real=real, name=actions.name_of(self.ctx.tools.settings, real))
 
     def identity(self, digest: str) -> str | None:

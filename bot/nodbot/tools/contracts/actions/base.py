@@ -1,7 +1,7 @@
 """What a tool is, and the arguments of the built-in ones."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
 
 from nodbot.context import Context
 from nodbot.i18n import t
+from nodbot.settings import Settings
 from nodbot.tools.contracts.actions.failures import Conflict
 from nodbot.tools.documents import Document, Patch, State
 
@@ -23,6 +24,7 @@ class Action:
     A tool with a `reader` acts on what that one has read, and is given the previewed values. One
     that `writes` compares the old value itself, and needs no `check`: the reader tells whether it
     has happened. A reader can `load` the whole document. `tidy` removes what a kill may have left.
+    `vet` gives each argument that a template has fixed and that could never work, and why.
     """
 
     name: str
@@ -35,6 +37,7 @@ class Action:
     reader: str | None = None
     load: Callable[[Context, Any], Document] | None = None
     tidy: Callable[[Context, Any], None] | None = None
+    vet: Callable[[Settings, dict[str, Any]], Iterator[tuple[str, str]]] | None = None
 
     @property
     def writes(self) -> bool:

@@ -3,6 +3,8 @@
 import json
 import re
 import time
+from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
@@ -10,6 +12,7 @@ from nodbot.context import Context
 from nodbot.errors import ServiceError
 from nodbot.i18n import sentences, suggestion, t
 from nodbot.network import Network, retry_after, shown
+from nodbot.settings import Settings
 from nodbot.settings.contracts import ServiceSettings
 from nodbot.textfiles import decode
 from nodbot.tools.contracts.actions.base import (
@@ -91,13 +94,25 @@ def send(ctx: Context, given: HttpSend, once: str) -> dict[str, Any]:
 
 def check_send(ctx: Context, given: HttpSend, once: str) -> dict[str, Any]:
     """A service that honours the key answers a repeat with its first reply."""
-    if not _service(ctx, given).idempotent:
+    if not _service(ctx.tools.settings, given.service).idempotent:
         raise Unanswered(t("actions.not_idempotent", name=given.service))
     return send(ctx, given, once)
 
 
 def target(ctx: Context, given: Resource) -> str:
-    return shown(_service(ctx, given).url)
+    return shown(_service(ctx.tools.settings, given.service).url)
+
+
+def vet(settings: Settings, fixed: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Or a slip in a `sync` step would show only after the change."""
+    for name, check in (("service", partial(_service, settings)), ("path", _escaped)):
+        try:
+            if isinstance(fixed.get(name), str):
+                check(fixed[name])
+        except Denied as error:
+            yield name, str(error)
+    if isinstance(fixed.get("path"), str) and "?" in fixed["path"]:
+        yield "path", t("actions.path_query")
 
 
 def reach(network: Network, name: str, service: ServiceSettings) -> str:
@@ -121,24 +136,25 @@ def _credentials(service: ServiceSettings) -> dict[str, str]:
     return headers
 
 
-def _service(ctx: Context, given: Resource) -> ServiceSettings:
-    services, name = ctx.tools.settings.services, given.service
-    if name not in services:
-        raise Denied(t("actions.no_service", name=name, hint=suggestion(name, services)))
-    return services[name]
+def _service(settings: Settings, name: str) -> ServiceSettings:
+    if name not in settings.services:
+        raise Denied(t("actions.no_service", name=name, hint=suggestion(name, settings.services)))
+    return settings.services[name]
+
+
+def _escaped(path: str | list[str]) -> str:
+    parts, end = path, ""
+    if isinstance(path, str):
+        rest = path.removeprefix("/")
+        parts, end = rest.removesuffix("/").split("/") if rest else [], "/" * rest.endswith("/")
+    if any(not part or not part.isprintable() or _CLIMBS.search(part) for part in parts):
+        raise Denied(t("actions.bad_path", path=repr(path)[:200]))
+    return "".join(f"/{quote(part, safe=':')}" for part in parts) + end
 
 
 def _address(ctx: Context, given: Resource) -> str:
-    if isinstance(given.path, str):
-        path = given.path.removeprefix("/")
-        parts, end = path.removesuffix("/").split("/") if path else [], "/" * path.endswith("/")
-    else:
-        parts, end = given.path, ""
-    if any(not part or not part.isprintable() or _CLIMBS.search(part) for part in parts):
-        raise Denied(t("actions.bad_path", path=repr(given.path)[:200]))
-    escaped = "".join(f"/{quote(part, safe=':')}" for part in parts)
     query = f"?{urlencode(given.query, errors='replace')}" if given.query else ""
-    return _service(ctx, given).url + escaped + end + query
+    return _service(ctx.tools.settings, given.service).url + _escaped(given.path) + query
 
 
 def _where(ctx: Context, given: Resource) -> str:
@@ -156,7 +172,11 @@ def _request(
 ) -> Reply:
     import httpx
 
-    service, url, network = _service(ctx, given), _address(ctx, given), ctx.tools.network
+    service, url, network = (
+        _service(ctx.tools.settings, given.service),
+        _address(ctx, given),
+        ctx.tools.network,
+    )
     # Compression weakens an ETag, and would hide a reply's size.
     headers = httpx.Headers({"Accept": "application/json", "Accept-Encoding": "identity"})
     headers.update(_credentials(service))
@@ -241,7 +261,7 @@ _READ = "Read one key of a JSON resource of a configured service. With no key, a
 _WRITE = "Set or remove one key of a JSON resource, if it still has the old value."
 _SEND = "Send a JSON request to a configured service."
 ACTIONS = {
-    "http.read": Action("http.read", _READ, HttpKey, False, read, target, load=load),
+    "http.read": Action("http.read", _READ, HttpKey, False, read, target, load=load, vet=vet),
     "http.write": Action("http.write", _WRITE, HttpWrite, True, write, target, reader="http.read"),
-    "http.send": Action("http.send", _SEND, HttpSend, True, send, target, check_send),
+    "http.send": Action("http.send", _SEND, HttpSend, True, send, target, check_send, vet=vet),
 }
