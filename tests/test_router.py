@@ -183,6 +183,15 @@ def test_whoami_prints_blocks_to_paste(chat):
     assert ("You are ann" in known, "[people" in known, 'id = "C1"' in known) == (True, False, True)
 
 
+def test_whoami_suggests_names_that_the_settings_do_not_use_yet(chat, site):
+    assert "[channels.team]" in chat.says("whoami")
+    slack = '[slack]\nbot_token = "xoxb-12345678"\napp_token = "xapp-12345678"\n'
+    site.settings(SETTINGS + slack + '[channels.team]\nkind = "slack"\nid = "C2"\n')
+    for name in ("Ann", "Leads", "everyone"):
+        said = chat.says("whoami", by=name)
+        assert f"[people.{name.lower()}2]" in said and "[channels.team2]" in said
+
+
 def test_a_repeated_delivery_does_nothing_also_after_a_restart(chat, site):
     first = chat.type("ask", key="E1")
     chat.type("ask", key="E2", channel="C2")

@@ -20,6 +20,7 @@ from nodbot.runtime import posts
 from nodbot.runtime.engine import Engine
 from nodbot.runtime.judge import elsewhere, withdrawal
 from nodbot.runtime.setup import Setup
+from nodbot.settings.schema import EVERYONE
 from nodbot_handlers import starting
 
 STATUSES = ("running", "waiting", *ENDED)
@@ -63,20 +64,23 @@ def workflow_help(workflow: AnyWorkflow) -> Card:
 
 def whoami(setup: Setup, person: Person, conversation: Conversation) -> Card:
     way, _, id = person.id.partition(":")
-    known = setup.access.key(person.id) in setup.settings.people
+    people, channels = setup.settings.people, setup.settings.channels
     fields = {
         t("reply.id"): person.id,
         t("reply.groups"): series(setup.access.groups(person)) or t("common.none"),
     }
     blocks = []
-    if not known:
+    if setup.access.key(person.id) not in people:
+        groups = [group for other in people.values() for group in other.groups]
         name = re.sub(r"[^A-Za-z0-9_-]", "", person.name).lower() or "me"
+        name = _unused(name, [*people, *groups, *channels, EVERYONE])
         blocks.append(f"[people.{name}]\n{way} = {json.dumps(id)}\ngroups = []")
     if conversation.kind in ("slack", "wecom") and all(
-        getattr(c, "id", None) != conversation.id for c in setup.settings.channels.values()
+        getattr(c, "id", None) != conversation.id for c in channels.values()
     ):
+        name = _unused("team", [*channels, *people])
         blocks.append(
-            f'[channels.here]\nkind = "{conversation.kind}"\nid = {json.dumps(conversation.id)}'
+            f'[channels.{name}]\nkind = "{conversation.kind}"\nid = {json.dumps(conversation.id)}'
         )
     return Card(
         t("reply.you_are", name=person.name),
@@ -84,6 +88,11 @@ def whoami(setup: Setup, person: Person, conversation: Conversation) -> Card:
         fields,
         [Section(text=t("reply.paste"), code="\n\n".join(blocks))] if blocks else [],
     )
+
+
+def _unused(name: str, taken: list[str]) -> str:
+    names = itertools.chain([name], (f"{name}{number}" for number in itertools.count(2)))
+    return next(name for name in names if name not in taken)
 
 
 def filters(engine: Engine, words: list[str]) -> tuple[str | None, str | None]:
