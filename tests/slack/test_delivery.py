@@ -1,8 +1,11 @@
 """Messages arrive whatever Slack does, and are changed in place."""
 
+import re
+import threading
+
 import pytest
 
-from nodbot_handlers.slack import sending
+from nodbot_handlers.slack import listening, sending
 from tests.fakes.http import Response
 from tests.fakes.slack import (
     BOT_TOKEN,
@@ -14,6 +17,7 @@ from tests.fakes.slack import (
     direct,
 )
 from tests.slack.hosting import ECHO, PEOPLE, SHIP, flow
+from tests.slack.test_backlog import COUNT
 from tests.support import eventually
 
 DIFF = "".join(f"+line {n}\n" for n in range(1500))
@@ -63,6 +67,39 @@ def test_long_diff_is_uploaded_once_before_the_buttons(bot, slack):
     slack.wait_for("Approved")
     bot.delivered()
     assert (len(slack.find("(file")), card.updates) == (1, 0)
+
+
+def test_card_is_one_message_and_its_file_follows(bot, slack):
+    card = f'Card("Change", diff={DIFF!r}, footer="Cheap", buttons=[Button("More", "help")])'
+    bot(flow(f"yield from Say({card})"))
+    slack.command("/go")
+    slack.wait_for("(file")
+    bot.delivered()
+    assert [m.text for m in slack.messages[1:]] == [
+        "Change\nAttached: changes.diff\nCheap\n[More]",
+        "(file changes.diff)",
+    ]
+
+
+def test_quick_commands_are_answered_in_order_through_a_rate_limit(bot, slack):
+    bot(ECHO)
+    slack.limit("chat.postMessage", 1)
+    lines = [f"{word}{number}" for number in range(3) for word in ("echo ", "nope")]
+    for line in lines:
+        assert slack.command(f"/nodbot {line}").ack == {}
+    slack.wait_for(lines[-1])
+    assert (re.findall(r"echo \d|nope\d", slack.transcript), slack.too_soon) == (lines, [])
+
+
+def test_command_does_not_overtake_the_file_that_was_sent_before_it(bot, slack, monkeypatch):
+    monkeypatch.setattr(listening, "PATIENCE", 0)
+    bot(COUNT)
+    release, download = threading.Event(), slack._download
+    monkeypatch.setattr(slack, "_download", lambda *given: release.wait(60) and download(*given))
+    assert slack.dm("", files=[slack.file("a.txt", b"the text")]).ack == {}
+    assert slack.dm("count").ack == {}
+    release.set()
+    slack.wait_for("the text")
 
 
 def test_short_diff_is_shown_on_the_card(bot, slack):

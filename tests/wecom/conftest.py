@@ -1,6 +1,5 @@
 import pytest
 
-from nodbot_handlers.wecom import sending
 from nodbot_handlers.wecom.app import callbacks
 from nodbot_handlers.wecom.robot import connection
 from tests.fakes.wecom_robot import FakeRobot
@@ -10,7 +9,6 @@ from tests.wecom.hosting import Bot
 @pytest.fixture(autouse=True)
 def no_hurry(monkeypatch):
     """These waits end on an event. Their limits must not decide a test on a busy machine."""
-    monkeypatch.setattr(sending, "REPLY_FIRST", 60)
     monkeypatch.setattr(connection, "FIRST_LOOK", 60)
     monkeypatch.setattr(callbacks, "PATIENCE", 60)
 

@@ -23,5 +23,5 @@ class Bot(Host):
         for sent in self.fake.sent[self._earlier :]:
             key = ("robot", sent.body["msgid"])
             assert eventually(partial(channel.inbox._seen.get, key)).wait(30)
-        eventually(lambda: not channel._in_hand)
+        assert channel.inbox._workers.join(30) and channel.turns._lines.join(30)
         super().delivered()

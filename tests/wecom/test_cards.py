@@ -68,11 +68,13 @@ def test_the_pace_leaves_room_for_replies_each_minute_and_each_hour():
     now = 0
     pace = Pace(lambda: now)
 
-    def fill(chat="a", **kind):
+    def fill(chat="a", reply=False):
         count = 0
         try:
             while True:
-                with pace.turn(chat, **kind):
+                if not reply:
+                    pace.require_spare_room(chat)
+                with pace.turn(chat):
                     count += 1
         except Undelivered as error:
             return count, error.wait

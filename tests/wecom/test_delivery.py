@@ -1,11 +1,16 @@
 import logging
 import os
+import re
+import threading
+import time
+from types import SimpleNamespace
 
 import pytest
 
 from nodbot.people import Conversation, Person
 from nodbot_handlers.wecom import pace, sending
 from nodbot_handlers.wecom.robot import connection
+from tests.fakes.http import Response
 from tests.fakes.wecom_robot import LEAD, MEI, OPS, SECRET, TEAM
 from tests.slack.hosting import ECHO, SHIP, flow
 from tests.support import eventually
@@ -37,11 +42,13 @@ def test_a_short_diff_that_markdown_would_alter_says_so_and_is_attached(robot, w
 
 
 def test_a_bare_yes_does_not_count_before_the_question_has_arrived_whole(robot, wecom, monkeypatch):
-    monkeypatch.setattr(pace, "WINDOWS", ((600, 30, 28),))  # room for the header and the file
+    monkeypatch.setattr(pace, "WINDOWS", ((600, 2, 0),))  # room for the header and the file
     robot(flow('yield from AskUser("Go?", details=Card(diff="+b\\n" * 99))'))
     wecom.dm("go")
     eventually(lambda: any(e.get("whole") is False for run in robot.runs for e in run.entries))
-    assert "Recorded" not in wecom.dm("yes").reply
+    sent = wecom.dm("yes")
+    seen = robot.app.channel("wecom").inbox._seen
+    assert eventually(lambda: seen.get(("robot", sent.body["msgid"]))).wait(30)
     assert robot.runs[0].question.answers == []
 
 
@@ -126,13 +133,62 @@ def test_a_flood_stops_under_the_limit_and_replies_still_get_through(robot, weco
     assert {record.levelname for record in caplog.records} == {"INFO"}
 
 
-def test_wecoms_own_rate_limit_keeps_the_message(robot, wecom, caplog):
+@pytest.fixture
+def skip(monkeypatch):
+    """Puts the bot's clocks forward."""
+    skips = []
+    clock = SimpleNamespace(time=lambda: time.time() + sum(skips))
+    monkeypatch.setattr("nodbot.app.time", clock)
+    monkeypatch.setattr(pace.Pace.__init__, "__defaults__", (clock.time,))
+    return skips.append
+
+
+def test_quick_commands_are_answered_in_order_up_to_wecoms_own_limit(robot, wecom):
+    robot(ECHO)
+    for number in range(10):
+        wecom.dm(f"nope{number}")
+        wecom.dm(f"echo {number}")
+    robot.delivered()
+    said = re.findall(r"nope\d|echo \d", wecom.transcript)
+    assert said == [f"{word}{n}" for n in range(10) for word in ("nope", "echo ")]
+    assert (len(wecom.messages), wecom.refusals) == (30, [])
+
+
+def test_what_is_awaited_keeps_its_order_at_the_limit_and_goes_before_chatter(robot, wecom, skip):
+    robot(SHIP + flow("for n in range(30):", '    yield from Say(f"Line {n}")'))
+    wecom.dm("go")
+    wecom.wait_for("Line 22")
+    for line in ("ship a", "nope1", "nope2", "nope3", "nope4", "ship b", "nope5"):
+        wecom.dm(line)
+    wecom.wait_for("nope3")
+    eventually(lambda: len([run for run in robot.runs if run.question]) == 2)
+    assert robot.app.channel("wecom").inbox._workers.join(30) and len(wecom.messages) == 30
+    wecom.ahead += 63
+    skip(63)
+    wecom.wait_for("Line 29")
+    said = [re.search(r"nope\d|[sS]hip \w|Line \d+", m.text)[0] for m in wecom.messages[30:36]]
+    assert said == ["nope4", "ship b", "Ship b", "Ship b", "nope5", "Line 23"]
+
+
+def test_a_download_holds_up_nobody_else_in_the_group(robot, wecom, monkeypatch):
+    robot(ECHO)
+    release = threading.Event()
+    monkeypatch.setattr(wecom, "respond", lambda request: release.wait(60) and Response(404, b""))
+    wecom.mention("logs", quote={"msgtype": "file", "file": wecom.file("a.log", b"ERROR a\n")})
+    wecom.mention("echo hi", LEAD)
+    wecom.wait_for("Echo: hi")
+    release.set()
+    wecom.wait_for("did not hand over")
+
+
+def test_wecoms_own_rate_limit_keeps_the_message(robot, wecom, caplog, skip):
+    caplog.set_level(logging.INFO, "nodbot")
     wecom.errors["aibot_send_msg"] = 846607
     robot(ECHO)
     wecom.dm("echo hi")
     eventually(lambda: "30 messages a minute" in caplog.text)
     wecom.errors.clear()
-    wecom.dm("whoami")
+    skip(61)
     assert wecom.wait_for("Echo: hi").pushed
 
 

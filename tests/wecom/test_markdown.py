@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nodbot.cards import Card, Section
+from nodbot.i18n import speaking
 from nodbot.people import Person
 from nodbot.runtime.posts import Post
 from nodbot_handlers.wecom import markdown
@@ -95,3 +96,9 @@ def test_a_sections_words_link_only_where_that_can_be_nothing_else():
     urls = {"a!1": "https://x.test/(1)", "b!2": "javascript:x", "c]": "https://x.test/c"}
     content = page(Card(sections=[Section("T", "• a!1 a!12 !a!1 b!2 c] `a!1`", links=urls)]))
     assert content == "**T**\n• [a!1](https://x.test/%281%29) a!12 !a!1 b!2 c] `a!1`"
+
+
+@pytest.mark.parametrize(("language", "shown"), [("en", "**A**: b"), ("zh", "**A**：b")])
+def test_a_field_has_its_languages_colon(language, shown):
+    with speaking(language):
+        assert page(Card(fields={"A": "b"})) == shown

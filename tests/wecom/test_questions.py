@@ -47,7 +47,7 @@ def test_the_card_is_updated_while_the_next_step_still_runs(robot, wecom, tmp_pa
 def test_a_refused_click_and_half_a_quorum_leave_the_buttons(robot, wecom):
     robot(ask('"Go?", approvers=["leads"], quorum=2'))
     wecom.mention("go")
-    assert "@mei This question is for leads" in wecom.click("Yes").reply
+    assert "@mei: This question is for leads" in wecom.click("Yes").reply
     card = wecom.click("Yes", LEAD).card
     assert "1 of 2" in card.text and list(card.buttons) == ["Yes", "No"]
     assert "already counted" in wecom.click("Yes", LEAD).reply
@@ -114,9 +114,31 @@ def test_a_question_that_expires_or_is_withdrawn_says_so(robot, wecom):
     wecom.wait_for("Expired: nobody")
     wecom.mention("ship")
     robot.delivered()
-    wecom.mention(f"cancel {next(run.id for run in robot.runs if run.question)}")
-    assert "Ship it?" in wecom.wait_for("withdrawn").text
+    wecom.dm(f"cancel {next(run.id for run in robot.runs if run.question)}")
+    assert "Ship it?" in wecom.wait_for("withdrawn", TEAM).text
     assert list(wecom.click("Yes", on=wecom.wait_for("[Yes]", TEAM)).card.buttons) == ["Closed"]
+
+
+def test_a_cancel_in_the_same_chat_needs_no_word_about_the_question(robot, wecom):
+    robot(SHIP)
+    wecom.dm("ship")
+    robot.delivered()
+    sent = wecom.dm(f"cancel {robot.question}")
+    wecom.wait_for("ship was cancelled")
+    assert [m.text.split()[0] for m in sent.replies] == ["Cancelling", "ship"]
+
+
+def test_cards_follow_their_words_and_name_the_question_once(robot, wecom):
+    details = 'Card("Plan", buttons=[Button("More", "help")])'
+    robot(ask(f'"Go?", details={details}, approvers="leads", quorum=2'))
+    wecom.mention("go")
+    robot.delivered()
+    id = robot.question
+    assert [m.text for m in wecom.messages[2:]] == [
+        f"Go?\nQuestion {id}\n[Yes] [No]",
+        "You can also\nPlan\n[More]",
+    ]
+    assert wecom.click("Yes", LEAD).card.text.count(id) == 1
 
 
 @pytest.mark.parametrize(("typed", "result"), [("同意", "Shipped"), ("拒绝{id}", "Kept")])

@@ -203,7 +203,7 @@ class Scheduler(Listener):
             self._troubles.pop(("deliver", run), None)
             self._undelivered.pop(run, None)
             return
-        self._undelivered[run] = "\n".join(dict.fromkeys(reasons))
+        self._undelivered[run] = "\n".join(dict.fromkeys(filter(None, reasons)))
         failures = self._failures[run] = self._failures.get(run, 0) + 1
         backoff = min(0.5 * 2 ** min(failures - 1, 10), LONGEST_PAUSE)
         self._resend[run] = when = self._engine.clock() + min(pause or backoff for pause in pauses)
@@ -219,7 +219,7 @@ class Scheduler(Listener):
             self._report("tidy", "", error)
 
     def _report(self, job: str, run: str, error: Exception) -> None:
-        """Say each trouble once, however often it is met."""
-        if str(error) not in (said := self._troubles.setdefault((job, run), set())):
+        """Say each trouble once, however often it is met. One with no text is not worth saying."""
+        if str(error) not in (said := self._troubles.setdefault((job, run), {""})):
             said.add(str(error))
             (log.get().info if isinstance(error, Later) else log.get().warning)(str(error), run=run)

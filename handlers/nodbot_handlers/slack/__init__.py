@@ -19,7 +19,7 @@ __all__ = ["channel", "checks", "connect", "manifest", "routes"]
 def channel(app: App, kind: str) -> SlackChannel:
     assert app.settings.slack is not None
     api = Api(app.settings.slack, Network(app.settings.network), app.note)
-    return SlackChannel(api, lambda text: app.masker.text(text), app.report)
+    return SlackChannel(app, api)
 
 
 def checks(app: App) -> list[tuple[str, Callable[[], str]]]:

@@ -33,6 +33,10 @@ class Job:
     given: Json
     at: float | None = None
 
+    @property
+    def typed(self) -> bool:
+        return self.kind in ("command", "message")
+
 
 class Backlog:
     def __init__(self, app: App) -> None:

@@ -45,10 +45,10 @@ def reply_pages(card: Card) -> list[Page]:
 def pages(
     post: Post, notes: Sequence[str], bot: str, *, files: bool
 ) -> tuple[list[Page], list[Page]]:
-    """Those that go before the post's files, and those that go after them."""
-    body = [*_body(post.card), *blocks.small_print("\n".join(notes))]
-    rest, live = _foot(post.card), []
-    asked = post.question
+    """Those that go before the post's files, and after them. Only a question comes after."""
+    body = [*_body(post.card), *_foot(post.card, notes)]
+    rest: list[Piece] = []
+    live, asked = [], post.question
     if asked:
         rest += [Piece({"type": "divider"})] if body and not files else []
         rest += blocks.paragraphs(asked.text, bold=True)
@@ -60,8 +60,9 @@ def pages(
     if asked and asked.open:
         # Slash commands do not work in threads, so the hint is a mention.
         live += blocks.small_print(replies.how_to_answer(asked.id, asked.control, f"@{bot} "))
-    before, after = (body, rest) if files else ([], body + rest)
-    return _pack(before, BODY), _pack(live, WHOLE, _pack(after, BODY))
+    before, after = (body, rest) if asked and files else ([], body + rest)
+    last = _pack(live, WHOLE, _pack(after, BODY))
+    return (last, []) if files and not asked else (_pack(before, BODY), last)
 
 
 def _pack(pieces: Iterable[Piece], room: tuple[int, int], onto: Sequence[Page] = ()) -> list[Page]:
@@ -118,8 +119,9 @@ def _titled(
     return _flow(spans)
 
 
-def _foot(card: Card) -> list[Piece]:
-    return [*blocks.small_print(card.footer), *controls.for_buttons(card.buttons)]
+def _foot(card: Card, notes: Sequence[str] = ()) -> list[Piece]:
+    small = "\n".join(filter(None, [*notes, card.footer]))
+    return [*blocks.small_print(small), *controls.for_buttons(card.buttons)]
 
 
 def _line(line: Line) -> Iterator[Piece]:

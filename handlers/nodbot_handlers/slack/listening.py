@@ -29,7 +29,6 @@ from nodbot.replay.history import Json
 from nodbot.runtime import judge
 from nodbot.runtime.execution import in_thread
 from nodbot.runtime.outbox import Undelivered
-from nodbot.runtime.pool import Pool
 from nodbot_handlers import replies
 from nodbot_handlers.router import Reply, Request, Router, Upload
 from nodbot_handlers.slack import controls, incoming, replying
@@ -38,10 +37,10 @@ from nodbot_handlers.slack.backlog import Backlog, Job
 from nodbot_handlers.slack.connection import Connection, patiently
 from nodbot_handlers.slack.incoming import Origin
 from nodbot_handlers.slack.sending import SlackChannel
+from nodbot_handlers.turns import Answer, Queues
 
 PATIENCE, LOOK_AGAIN = 1.0, 3.0
-WORKERS = 6  # for each kind of work
-Workers = Pool[Callable[[], None]]
+WORKERS = 16  # for each kind of work
 
 
 def listen(app: App, router: Router, channel: SlackChannel) -> Callable[[], None]:
@@ -102,21 +101,20 @@ def make_bolt(inbox: "Inbox", channel: SlackChannel) -> slack_bolt.App:
 class Inbox:
     def __init__(self, app: App, router: Router, channel: SlackChannel) -> None:
         self._app, self._router, self._channel = app, router, channel
-        self._stop = threading.Event()
+        self._stop, self._arriving = threading.Event(), threading.Lock()
         # Apart, so that neither a burst of commands nor a download delays a click.
-        self._commands, self._downloads, self._clicks, self._replies = (
-            Workers(WORKERS, lambda job: job()) for _ in range(4)
-        )
+        self._commands, self._clicks = Queues(WORKERS), Queues(WORKERS)
+        channel.turns.open()
         self._backlog = Backlog(app)
         in_thread(self._resume)
 
     def finish(self) -> None:
         """Carry out what has been acknowledged."""
-        for workers in (self._clicks, self._commands, self._downloads):
+        for workers in (self._clicks, self._commands):
             workers.join(60)
         self._stop.set()
         self._backlog.finish()
-        self._replies.join(3)
+        self._channel.turns.close()
 
     def command(self, ack: Ack, body: Json) -> None:
         given = [body["command"], body.get("text", "")]
@@ -165,7 +163,7 @@ class Inbox:
                 return Reply(Card(text=t("slack.under_way", run=reply.run)))
             return reply
         if kind not in (controls.ANSWER, controls.OPEN):
-            raise Refused(t("slack.unknown_button"))
+            raise Refused(t("platform.unknown_button"))
         id, _, number = value.partition(":")
         journal, question = self._app.engine.question(id)
         control = question.shown["control"]
@@ -206,22 +204,31 @@ class Inbox:
     def _begin(self, job: Job) -> tuple[Future[Reply], bool]:
         """Its outcome, and whether it begins at once."""
         done: Future[Reply] = Future()
-        typed = job.kind in ("command", "message")
 
         def work() -> None:
-            if typed:
+            if job.typed:
                 self._backlog.give_way()
             done.set_result(self._attempt(job))
 
-        workers = self._downloads if job.origin.files else self._commands
-        return done, (workers if typed else self._clicks).submit(work)
+        if not job.typed:
+            return done, self._clicks.submit(job, work)
+        with self._arriving:
+            self._queue_reply(job.origin, done)
+            # In order: a file comes before its command, and a form's fields one after another.
+            return done, self._commands.submit((job.origin.channel, job.origin.user), work)
 
     def _end(self, job: Job, done: Future[Reply]) -> None:
         self._backlog.drop(job)
-        if card := done.result().card:
-            self._replies.submit(
-                lambda: replying.reply(self._channel, job.origin, card, self._stop)
-            )
+        if not job.typed and done.result().card:
+            self._queue_reply(job.origin, done)
+
+    def _queue_reply(self, origin: Origin, done: Future[Reply]) -> None:
+        def answer() -> Answer:
+            if card := done.result().card:
+                return Answer(replying.steps(self._channel, origin, card))
+            return Answer(run=done.result().run)
+
+        self._channel.turns.answer((origin.channel, f"slack:{origin.user}"), origin.user, answer)
 
     def _attempt(self, job: Job) -> Reply:
         with speaking(self._app.settings.language):
@@ -231,7 +238,7 @@ class Inbox:
                 text = self._app.masker.text(str(error))
             except Exception:
                 log.get().exception("unexpected error")
-                text = t("slack.crashed")
+                text = t("platform.crashed")
             return Reply(Card(text=text, tone="warning"), "refused")
 
     def _request(self, origin: Origin) -> Request:

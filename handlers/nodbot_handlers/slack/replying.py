@@ -1,30 +1,32 @@
 """Replies that only the asker sees. Unlike a run's messages, they are not kept across restarts."""
 
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 
-from nodbot import log
 from nodbot.cards import Card
-from nodbot.i18n import t
 from nodbot.runtime.outbox import Undelivered
 from nodbot_handlers.slack import layout
-from nodbot_handlers.slack.api import Rejected
 from nodbot_handlers.slack.incoming import Origin
 from nodbot_handlers.slack.layout import Page
 from nodbot_handlers.slack.sending import AS_IS, SlackChannel
-
-PAUSES = (0.5, 2, 5, 15, 30, 0)
-
-
-def reply(channel: SlackChannel, to: Origin, card: Card, stop: threading.Event) -> None:
-    try:
-        for page in layout.reply_pages(card):
-            _insist(list(_ways(channel, to, page)), stop)
-    except Undelivered as error:
-        log.get().warning(t("slack.no_reply", user=to.user, error=error))
+from nodbot_handlers.turns import Step
 
 
-def _ways(channel: SlackChannel, to: Origin, page: Page) -> Iterator[Callable[[], object]]:
+def steps(channel: SlackChannel, to: Origin, card: Card) -> list[Step]:
+    return [partial(_send, channel, to, page) for page in layout.reply_pages(card)]
+
+
+def _send(channel: SlackChannel, to: Origin, page: Page) -> object:
+    """By the first way that works."""
+    *ways, last = _ways(channel, to, page)
+    for way in ways:
+        with suppress(Undelivered):
+            return way()
+    return last()
+
+
+def _ways(channel: SlackChannel, to: Origin, page: Page) -> Iterator[Step]:
     here = {"channel": to.channel, "thread_ts": to.thread}
     if to.response_url:  # needs no membership, and is good for five uses in half an hour
         private = {"response_type": "ephemeral", "replace_original": False}
@@ -35,18 +37,3 @@ def _ways(channel: SlackChannel, to: Origin, page: Page) -> Iterator[Callable[[]
     else:
         yield lambda: channel.say("chat.postEphemeral", page, **here, user=to.user, parse="none")
         yield lambda: channel.say("chat.postMessage", page, channel=to.user, **AS_IS)
-
-
-def _insist(ways: list[Callable[[], object]], stop: threading.Event) -> None:
-    """Take the first way that works, and go round again while Slack is down or busy."""
-    for pause in PAUSES:
-        errors = []
-        for way in ways:
-            try:
-                way()
-                return
-            except Undelivered as error:
-                errors.append(error)
-        last = errors[-1]
-        if not pause or isinstance(last, Rejected) or stop.wait(last.wait or pause):
-            raise last

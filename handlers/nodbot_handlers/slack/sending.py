@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator, Set
 from dataclasses import replace
 from functools import partial
 
+from nodbot.app import App
 from nodbot.cards import Card
 from nodbot.i18n import phrase, t
 from nodbot.people import Conversation
@@ -27,6 +28,7 @@ from nodbot_handlers.slack import blocks, layout
 from nodbot_handlers.slack.api import LARGEST, LARGEST_MB, Api, Rejected
 from nodbot_handlers.slack.directory import Directory
 from nodbot_handlers.slack.layout import Page
+from nodbot_handlers.turns import Turns
 
 UPLOAD_TRIES = 3
 # Slack must neither read the fallback text as markup, nor fetch what a link points to.
@@ -44,9 +46,9 @@ _BAD_LAYOUT = {"invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long"}
 
 
 class SlackChannel:
-    def __init__(self, api: Api, mask: Callable[[str], str], report: Callable[[str], None]) -> None:
-        self.api, self.directory = api, Directory(api)
-        self._mask, self._report = mask, report
+    def __init__(self, app: App, api: Api) -> None:
+        self._app, self.api, self.directory = app, api, Directory(api)
+        self.turns = Turns(app, "slack", Rejected)  # a place is a channel and who typed there
         self._failed_uploads: Counter[str] = Counter()
 
     def members(self, group: str) -> Set[str]:
@@ -58,8 +60,12 @@ class SlackChannel:
         else:
             receipt = _blank(anchor["id"], anchor["thread"]) if anchor else _blank(to.id, to.thread)
         if change := next(self._changes(post, receipt), None):
+            # The rest of a run is in a thread of its own, where nothing can overtake it.
+            first = post.kind == "header" and not receipt["pages"]
+            place = (to.id, post.starter.id) if first else ()
             try:
-                change()
+                with self.turns.take(place, post.run, awaited=first):
+                    change()
             except Rejected as error:
                 receipt = self._elsewhere(post, receipt, error)
         return Progress(receipt, next(self._changes(post, receipt), None) is None)
@@ -121,7 +127,7 @@ class SlackChannel:
         except Rejected as error:
             if error.code not in _BAD_LAYOUT:
                 raise
-            self._report(t("slack.sent_bare", error=error))
+            self._app.report(t("slack.sent_bare", error=error))
             return self.api.call(method, **arguments, **page.message(bare=True))
 
     def _remove_last(self, receipt: Json) -> None:
@@ -144,7 +150,7 @@ class SlackChannel:
         self._failed_uploads.pop(file.digest, None)
 
     def _upload(self, file: Source, receipt: Json) -> str:
-        _, content = file.read(LARGEST, self._mask)
+        _, content = file.read(LARGEST, self._app.masker.text)
         if not content:
             return t("slack.bad_size", limit=LARGEST_MB)
         slot = self.api.call("files.getUploadURLExternal", filename=file.name, length=len(content))
@@ -181,7 +187,7 @@ def _attached(card: Card, troubles: Json) -> tuple[Card, list[Source], list[str]
     if long and not troubles.get(wanted[0].digest):
         card = replace(card, diff="")
     notes = [
-        t("slack.not_attached", name=file.name, why=why)
+        t("platform.not_attached", name=file.name, why=why)
         if (why := troubles.get(file.digest))
         else t("slack.attached", name=file.name)
         for file in wanted

@@ -12,8 +12,8 @@ from nodbot.cards import Button, Card
 from nodbot.errors import Refused
 from nodbot.i18n import t
 from nodbot.replay import questions
-from nodbot.replay.history import Json
-from nodbot.runtime.posts import Asked
+from nodbot.replay.history import Json, Question
+from nodbot.runtime.posts import Asked, Post, plain
 from nodbot_handlers.outgoing import numbered, option_labels, size
 from nodbot_handlers.replies import width
 from nodbot_handlers.wecom.markdown import printable
@@ -58,6 +58,16 @@ def for_question(asked: Asked, task_id: str, status: str = "") -> Json:
     return _buttons(asked, task_id, status, buttons)
 
 
+def updated(post: Post, question: Question, task_id: str) -> Json:
+    """What replaces a question's card once it has answers, or has closed."""
+    assert post.question is not None
+    status = " · ".join(map(plain, post.lines))
+    if post.question.open:
+        return for_question(post.question, task_id, status)
+    answer = [question.value] if question.state == "settled" else []
+    return closed(post.question, task_id, status, answer)
+
+
 def closed(asked: Asked, task_id: str, status: str, answer: Sequence[Json] = ()) -> Json:
     """What replaces the card of a closed question. `answer` holds its value, if it has one.
 
@@ -91,7 +101,7 @@ def chosen(control: Json, key: str, selected: Sequence[str]) -> Json:
     values = {str(n): option["value"] for n, option in enumerate(control.get("options", ()))}
     ids = [key.rpartition(":")[2]] if key.startswith(f"{ANSWER}:") else list(selected)
     if not values or not set(ids) <= {*values, _NOTHING}:
-        raise Refused(t("wecom.unknown_button"))
+        raise Refused(t("platform.unknown_button"))
     picked = [values[id] for id in ids if id != _NOTHING]
     if control["kind"] == "many":
         return picked
@@ -100,9 +110,10 @@ def chosen(control: Json, key: str, selected: Sequence[str]) -> Json:
     return picked[0]
 
 
-def for_buttons(card: Card) -> tuple[list[Json], list[str]]:
+def for_buttons(card: Card, heading: str = "") -> tuple[list[Json], list[str]]:
     """Cards that still need a `task_id`, and lines for the buttons that they cannot show whole."""
-    title = {"title": shorten(card.title or t("wecom.next"), TITLE)}
+    title = {"title": heading or t("wecom.next")}
+    title |= {"desc": shorten(card.title, DESCRIPTION)} if card.title else {}
     fitting = [button for button in card.buttons if _fits(button)]
     labels = _fitted([button.label for button in fitting])
     buttons = [
@@ -142,18 +153,18 @@ def _button(label: str, key: str, style: int) -> Json:
     return {"text": shorten(label, LABEL), "style": style, "key": key}
 
 
-def _title(asked: Asked, columns: int) -> Json:
-    description = t("wecom.question", id=asked.id)
+def _title(asked: Asked, columns: int, status: str = "") -> Json:
     if (title := shorten(asked.text, columns)) != " ".join(asked.text.split()):
-        description = t("wecom.see_above", id=asked.id)
-    return {"title": title, "desc": description}
+        return {"title": title, "desc": t("wecom.see_above", id=asked.id)}
+    named = asked.id in shorten(status, TEXT)
+    return {"title": title} | ({} if named else {"desc": t("wecom.question", id=asked.id)})
 
 
 def _buttons(asked: Asked, task_id: str, status: str, buttons: list[Json]) -> Json:
     return {
         "card_type": "button_interaction",
         "task_id": task_id,
-        "main_title": _title(asked, TITLE),
+        "main_title": _title(asked, TITLE, status),
         "button_list": buttons,
     } | ({"sub_title_text": shorten(status, TEXT)} if status else {})
 

@@ -6,43 +6,39 @@ seconds to update its card.
 """
 
 import threading
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from nodbot import arguments, log
 from nodbot.app import App
 from nodbot.cards import Card
 from nodbot.definition import AnyWorkflow, command_name
 from nodbot.errors import NodbotError, Refused
-from nodbot.i18n import speaking, t
-from nodbot.people import Conversation
-from nodbot.replay.history import History, Question
+from nodbot.i18n import labelled, speaking, t
+from nodbot.people import Conversation, Person
+from nodbot.replay.history import History, Json, Question
 from nodbot.runtime import judge, posts
 from nodbot.runtime.outbox import Undelivered
-from nodbot.runtime.pool import Pool
 from nodbot_handlers import words
 from nodbot_handlers.router import Reply, Request, Router, Upload
+from nodbot_handlers.turns import Answer, Queues, Step
 from nodbot_handlers.wecom import cards, mentions
-from nodbot_handlers.wecom.sending import REMEMBERED, Step, WeComChannel
-from nodbot_handlers.wecom.transport import Click, Event, Typed, Unfit
+from nodbot_handlers.wecom.sending import REMEMBERED, WeComChannel
+from nodbot_handlers.wecom.transport import Click, Event, Typed
 
 WORKERS = 64  # most of them would be waiting for WeCom
-PAUSES = (0.5, 2, 5, 15, 30, 30)
 _NAME, _NAME_LASTS = "nodbot:wecom:name", 30 * 86400.0
 
 
 class Inbox:
     def __init__(self, app: App, router: Router, channel: WeComChannel) -> None:
         self._app, self._router, self.channel = app, router, channel
-        self._stop, self._lock = threading.Event(), threading.Lock()
+        self._lock, self._workers = threading.Lock(), Queues(WORKERS)
         self._seen: dict[tuple[str, str], threading.Event] = {}
-        self._waiting: dict[str, deque[Typed]] = {}
-        self._people = Pool(WORKERS, self._read)
-        self._clicks: Pool[Step] = Pool(WORKERS, lambda job: job())
-        self._late: Pool[Step] = Pool(WORKERS, lambda job: job())
+        channel.turns.open()
 
     def take(self, event: Typed | Click) -> threading.Event:
         """What it gives is set once the event's outcome is on disk, which is before the reply."""
@@ -52,62 +48,62 @@ class Inbox:
             done = self._seen[event.mode, event.key] = threading.Event()
             if len(self._seen) > REMEMBERED:
                 del self._seen[next(iter(self._seen))]
-            if isinstance(event, Typed):
-                self._waiting.setdefault(event.user, deque()).append(event)
-        if isinstance(event, Typed):
-            self._people.submit(event.user)
-        else:
-            self._clicks.submit(partial(self._handle, event, partial(self._clicked, event)))
+        after = event.user if isinstance(event, Typed) else event.key
+        self._workers.submit(after, partial(self._handle, event, done))
         return done
 
     def finish(self) -> None:
         """Put on disk what has been taken, and reply while that is still possible."""
-        self._clicks.join(30)
-        self._people.join(30)
-        self._stop.set()
-        self._late.join(3)
+        self._workers.join(30)
+        self.channel.turns.close()
 
-    def _read(self, user: str) -> None:
-        with self._lock:
-            events = self._waiting.pop(user, ())
-        for event in events:
-            self._handle(event, partial(self._typed, event))
-
-    def _handle(self, event: Event, work: Callable[[Request], Card | None]) -> None:
-        with speaking(self._app.settings.language), self.channel.replying(event.mode, event.chat):
-            person = self._app.setup().access.person(f"wecom:{event.user}")
-            here = Conversation("wecom", event.chat, event.mode)
-            card: Card | None
-            try:
-                key = f"wecom:{event.mode}:{event.key}"
-                card = work(Request(person, here, key, direct=event.chat == event.user))
-            except NodbotError as error:
-                card = Card(text=self._app.masker.text(str(error)), tone="warning")
-            except Exception:
-                log.get().exception("unexpected error")
-                card = Card(text=t("wecom.crashed"), tone="warning")
-            if done := self._seen.get((event.mode, event.key)):
+    def _handle(self, event: Typed | Click, done: threading.Event) -> None:
+        answer, place = Future[Answer](), (event.mode, event.chat)
+        queue = cache(partial(self.channel.turns.answer, place, event.user, answer.result))
+        try:
+            with speaking(self._app.settings.language):
+                reply = self._attempt(event, queue)
                 done.set()
-            if card and isinstance(event, Click) and event.chat != event.user:
-                # Nobody else saw the click, so the group is told whom the reply is for.
-                card = replace(card, text=f"@{person.name} {card.text}".strip())
-            if card:
                 respond = event.respond if isinstance(event, Typed) else None
-                self._reply(event, self.channel.reply(event.mode, event.chat, card, respond))
-        self.channel.try_again(event.chat)
+                steps = self.channel.reply(*place, reply.card, respond) if reply.card else ()
+            queue()
+            answer.set_result(Answer(steps, reply.run))
+        finally:
+            if not answer.done():
+                answer.set_result(Answer())
+
+    def _attempt(self, event: Typed | Click, queue: Step) -> Reply:
+        """`queue` takes the reply's turn. That comes after downloads, so they hold up nobody."""
+        person = self._app.setup().access.person(f"wecom:{event.user}")
+        here, direct = Conversation("wecom", event.chat, event.mode), event.chat == event.user
+        request = Request(person, here, f"wecom:{event.mode}:{event.key}", direct=direct)
+        try:
+            if isinstance(event, Typed):
+                text = self._command(event)
+                request = replace(request, uploads=self._uploads(event, text))
+                queue()
+                return self._typed(event, request, text)
+            queue()
+            reply = self._clicked(event, request)
+        except NodbotError as error:
+            reply = Reply(Card(text=self._app.masker.text(str(error)), tone="warning"))
+        except Exception:
+            log.get().exception("unexpected error")
+            reply = Reply(Card(text=t("platform.crashed"), tone="warning"))
+        if reply.card and isinstance(event, Click) and not direct:
+            # Nobody else saw the click, so the group is told whom the reply is for.
+            text = labelled(f"@{person.name}", reply.card.text).strip()
+            return replace(reply, card=replace(reply.card, text=text))
+        return reply
 
     # Messages
 
-    def _typed(self, event: Typed, request: Request) -> Card | None:
-        text = self._command(event)
-        request = replace(request, uploads=self._uploads(event, text))
+    def _typed(self, event: Typed, request: Request, text: str) -> Reply:
         began = self._app.engine.clock()
         reply = self._router.handle(request, text)
         if reply.run and reply.card and reply.outcome == "ok":
-            for question in self._app.store.open(reply.run).history.questions.values():
-                last = question.answers[-1] if question.state == "settled" else None
-                if last and last["by"]["id"] == request.person.id and last["at"] >= began:
-                    self.channel.told(event.mode, event.chat, question.id)
+            for id in _closed_by(self._app.store.open(reply.run).history, request.person, began):
+                self.channel.told(event.mode, event.chat, id)
         return self._for_chat(event, reply)
 
     def _uploads(self, event: Typed, text: str) -> list[Upload]:
@@ -120,16 +116,16 @@ class Inbox:
                 return [download() for download in event.files]
         return []
 
-    def _for_chat(self, event: Event, reply: Reply) -> Card | None:
+    def _for_chat(self, event: Event, reply: Reply) -> Reply:
         """A group has no private replies, so what only the asker may see goes to them directly."""
         if not (reply.private and reply.card) or event.chat == event.user:
-            return reply.card
+            return reply
         try:
             for step in self.channel.reply(event.mode, event.user, reply.card, None):
                 step()
         except Undelivered:
-            return Card(text=t("wecom.ask_directly"))
-        return Card(text=t("wecom.sent_directly"))
+            return Reply(Card(text=t("wecom.ask_directly")))
+        return Reply(Card(text=t("wecom.sent_directly")))
 
     def _command(self, event: Typed) -> str:
         if event.chat == event.user and not event.text.startswith("@"):
@@ -165,21 +161,21 @@ class Inbox:
 
     # Clicks
 
-    def _clicked(self, click: Click, request: Request) -> Card | None:
+    def _clicked(self, click: Click, request: Request) -> Reply:
         kind, _, rest = click.button.partition(":")
         id, _, command = rest.partition(":")
         if kind == cards.COMMAND:
             return self._for_chat(click, self._router.handle(request, command))
         if kind not in (cards.ANSWER, cards.SUBMIT, cards.BEGIN, cards.CLOSED):
-            raise Refused(t("wecom.unknown_button"))
+            raise Refused(t("platform.unknown_button"))
         journal, question = self._app.engine.question(id)
         if refusal := judge.refusal(self._app.engine, journal.history, question, request.person):
             reply = Reply(Card(text=self._app.masker.text(refusal), tone="warning"), "refused")
         elif kind == cards.BEGIN:
             card = self._router.begin_form(request, id).card
             if card and click.chat != click.user:
-                return replace(card, footer=f"{t('wecom.mention_me')} {card.footer}")
-            return card
+                card = replace(card, footer=f"{t('wecom.mention_me')}\n{card.footer}")
+            return Reply(card)
         else:
             value = cards.chosen(question.shown["control"], click.button, click.selected)
             reply = self._router.answer(request, id, value)
@@ -188,18 +184,12 @@ class Inbox:
         if counted and not question.open:
             self.channel.told(click.mode, click.chat, id)
         updated = (counted or not question.open) and self._update(click, journal.history, question)
-        return None if counted and updated else reply.card
+        return Reply(run=reply.run) if counted and updated else reply
 
     def _update(self, click: Click, history: History, question: Question) -> bool:
         with speaking(history.language):
             post = posts.question_post(history, question, self._app.setup())
-            assert post.question is not None
-            status = " · ".join(map(posts.plain, post.lines))
-            if question.open:
-                card = cards.for_question(post.question, click.task_id, status)
-            else:
-                answer = [question.value] if question.state == "settled" else []
-                card = cards.closed(post.question, click.task_id, status, answer)
+            card = cards.updated(post, question, click.task_id)
         try:
             click.update(card)
         except Undelivered as error:
@@ -207,20 +197,17 @@ class Inbox:
             return False
         return True
 
-    # Replies. Unlike a run's messages, they are not kept across restarts.
 
-    def _reply(self, event: Event, steps: list[Step], attempt: int = 0, pause: float = 0) -> None:
-        """What WeCom does not take at once is tried again on another thread."""
-        with speaking(self._app.settings.language):
-            if pause:
-                self._stop.wait(pause)
-            try:
-                while steps:
-                    steps[0]()
-                    del steps[0]
-            except Undelivered as error:
-                if isinstance(error, Unfit) or attempt == len(PAUSES) or self._stop.is_set():
-                    log.get().warning(t("wecom.no_reply", user=event.user, error=error))
-                    return
-                pause = min(error.wait or PAUSES[attempt], 60)
-                self._late.submit(partial(self._reply, event, steps, attempt + 1, pause))
+def _closed_by(history: History, person: Person, since: float) -> Iterator[str]:
+    """The questions that they have just answered or cancelled, of which their reply tells."""
+
+    def theirs(entry: Json) -> bool:
+        return bool(entry["by"]["id"] == person.id and entry["at"] >= since)
+
+    cancelled = any(entry["type"] == "cancel" and theirs(entry) for entry in history.entries)
+    for question in history.questions.values():
+        if question.state == "settled":
+            if any(map(theirs, question.answers[-1:])):
+                yield question.id
+        elif cancelled and (history.cancel or not question.open):
+            yield question.id

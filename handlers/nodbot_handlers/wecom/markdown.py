@@ -13,6 +13,7 @@ from typing import Literal
 from urllib.parse import quote
 
 from nodbot.cards import Card, Tone, linked
+from nodbot.i18n import t
 from nodbot.people import Person
 from nodbot.runtime.posts import Line, Post
 from nodbot_handlers.outgoing import MARKS, size
@@ -104,8 +105,9 @@ def _titled(
 
 
 def _field(name: str, value: str) -> list[_Piece]:
-    # The colon stands outside: after punctuation, "**" closes only if a space follows.
-    return [_Piece(name, lambda part: f"{_bold(part)}:"), _Piece(value, _prose, " ")]
+    # The colon stands outside: after punctuation, "**" closes only before a space or more of it.
+    colon, space, _ = t("common.labelled", name="", value="").partition(" ")
+    return [_Piece(name, lambda part: _bold(part) + colon), _Piece(value, _prose, space)]
 
 
 def _line(line: Line, mentions: bool) -> Iterator[_Piece]:

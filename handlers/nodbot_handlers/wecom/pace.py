@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from nodbot.i18n import t
 from nodbot.runtime.outbox import Later, Undelivered
 
-# Seconds, with some to spare for WeCom's own clock; how many fit; how many are kept for replies.
+# Seconds, with some to spare for WeCom's own clock; how many fit; how many chatter must leave.
 WINDOWS = ((62.0, 30, 6), (3610.0, 1000, 100))
 
 
@@ -18,12 +18,16 @@ class Pace:
         self._clock, self._lock = clock, threading.Lock()
         self._sent: dict[str, deque[float]] = {}
 
+    def require_spare_room(self, chat: str) -> None:
+        with self._lock:
+            require_room(chat, self._sent.get(chat, ()), self._clock(), spare=True)
+
     @contextmanager
-    def turn(self, chat: str, *, reply: bool = False) -> Iterator[None]:
+    def turn(self, chat: str) -> Iterator[None]:
         """Count one message, unless sending it fails. Raises `Later` if there is no room."""
         with self._lock:
             now, sent = self._clock(), self._sent.setdefault(chat, deque(maxlen=WINDOWS[-1][1]))
-            require_room(chat, sent, now, reply=reply)
+            require_room(chat, sent, now)
             sent.append(now)
         try:
             yield
@@ -34,8 +38,8 @@ class Pace:
             raise
 
 
-def require_room(chat: str, sent: Sequence[float], now: float, *, reply: bool) -> None:
-    rooms = [(seconds, most - (0 if reply else kept)) for seconds, most, kept in WINDOWS]
+def require_room(chat: str, sent: Sequence[float], now: float, *, spare: bool = False) -> None:
+    rooms = [(seconds, most - kept * spare) for seconds, most, kept in WINDOWS]
     waits = [seconds - max(0, now - sent[-room]) for seconds, room in rooms if len(sent) >= room]
     if (wait := max(waits, default=0)) > 0:
         raise Later(t("wecom.too_fast", chat=chat), wait)

@@ -11,23 +11,21 @@ Nothing that is sent can be edited, so a receipt only says what has gone out:
 
 import copy
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from nodbot.app import App
 from nodbot.cards import Card
-from nodbot.errors import NodbotError
 from nodbot.i18n import phrase, t
 from nodbot.people import Conversation, Person
-from nodbot.replay.history import Json
+from nodbot.replay.history import History, Json
 from nodbot.runtime.outbox import Later, Progress
 from nodbot.runtime.posts import Post, plain
 from nodbot_handlers import replies
 from nodbot_handlers.outgoing import MB, Source, digest, is_long, sources
+from nodbot_handlers.turns import Step, Turns
 from nodbot_handlers.wecom import cards, markdown
 from nodbot_handlers.wecom.pace import Pace
 from nodbot_handlers.wecom.transport import Editing, Transport, Unfit
@@ -39,9 +37,8 @@ INLINE_BYTES = 4000
 SMALLEST, LARGEST_MB, LARGEST_IMAGE = 6, 20, 10 * MB
 _IMAGE_NAMES, _IMAGE_STARTS = (".png", ".jpg", ".jpeg"), (b"\x89PNG", b"\xff\xd8\xff")
 BETWEEN_UPDATES = 30.0
-REPLY_FIRST = 3.0
+FEW = 4  # messages that are still no chatter
 REMEMBERED = 1000
-Step = Callable[[], None]
 
 
 class WeComChannel:
@@ -50,10 +47,8 @@ class WeComChannel:
         self._app, self.transports = app, transports
         self.inbox: Inbox | None = None  # only in `serve`
         self._paces = {mode: Pace() for mode in transports}
-        self._changed = threading.Condition()
-        self._in_hand: Counter[tuple[str, str]] = Counter()
+        self.turns, self._lock = Turns(app, "wecom", Unfit), threading.Lock()
         self._told: dict[tuple[str, str, str], None] = {}
-        self._kept: dict[str, set[str]] = {}  # chat: the runs that could not deliver there
 
     def send(self, post: Post, to: Conversation, receipt: Json, anchor: Json) -> Progress:
         if post.passing:
@@ -62,46 +57,25 @@ class WeComChannel:
         mode = mode if mode in self.transports else next(iter(self.transports))
         receipt = copy.deepcopy(receipt) or {"id": to.id, "sent": [], "files": {}}
         receipt["thread"] = mode
-        with self._changed:  # the reply to an answer comes before what the answer set going
-            self._changed.wait_for(lambda: not self._in_hand[mode, to.id], REPLY_FIRST)
-            self._kept.setdefault(to.id, set()).add(post.run)
         if step := next(self._steps(post, receipt), None):
+            history = self._app.store.open(post.run).history
             if post.kind == "say" and "at" in receipt:
-                self._hold_back(post, to, receipt["at"])
-            step()
+                self._hold_back(history, to, receipt["at"])
+            awaited = _is_awaited(post, history, to)
+            with self.turns.take((mode, to.id), post.run, awaited=awaited):
+                if not awaited:
+                    self._paces[mode].require_spare_room(to.id)
+                step()
             receipt.pop("at", None)
-        with self._changed:
-            self._kept.get(to.id, set()).discard(post.run)
         if whole := next(self._steps(post, receipt), None) is None:
             receipt.setdefault("at", self._app.engine.clock())
         return Progress(receipt, whole)
 
-    def try_again(self, chat: str | None = None) -> None:
-        """Deliver now what was kept for this chat, or for any."""
-        with self._changed:
-            chats = list(self._kept) if chat is None else [chat]
-            runs = {run for id in chats for run in self._kept.pop(id, ())}
-        for run in runs:
-            with suppress(NodbotError):
-                self._app.engine.listener.recorded(self._app.store.open(run))
-
     # For the inbox
-
-    @contextmanager
-    def replying(self, mode: str, chat: str) -> Iterator[None]:
-        """Meanwhile, runs' messages to this chat wait, though not for long."""
-        with self._changed:
-            self._in_hand[mode, chat] += 1
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._in_hand -= Counter([(mode, chat)])
-                self._changed.notify_all()
 
     def told(self, mode: str, chat: str, question: str) -> None:
         """This chat has seen how the question was closed, and needs no message about it."""
-        with self._changed:
+        with self._lock:
             self._told[mode, chat, question] = None
             if len(self._told) > REMEMBERED:
                 del self._told[next(iter(self._told))]
@@ -109,13 +83,13 @@ class WeComChannel:
     def reply(
         self, mode: str, chat: str, card: Card, respond: Callable[[Json], None] | None
     ) -> list[Step]:
-        """The steps that send a reply. They may use the room that runs' messages leave."""
+        """The steps that send a reply."""
         transport = self.transports[mode]
         buttons, notes = cards.for_buttons(card)
         pages = markdown.pages(card, transport.limit, transport.dialect, notes=notes)
 
         def step(part: Json) -> None:
-            with self._paces[mode].turn(chat, reply=True):
+            with self._paces[mode].turn(chat):
                 (respond or partial(transport.push, chat))(_message(part))
 
         return [partial(step, part) for part in (*pages, *buttons)]
@@ -139,7 +113,7 @@ class WeComChannel:
             if file.digest not in receipt["files"]:
                 yield partial(self._attach, file, receipt)
             if why := receipt["files"].get(file.digest):
-                notes.append(t("wecom.not_attached", name=file.name, why=why))
+                notes.append(t("platform.not_attached", name=file.name, why=why))
             elif not file.name.lower().endswith(_IMAGE_NAMES):  # a picture is there to see
                 notes.append(t("wecom.attached", name=file.name))
                 card = replace(card, diff="") if long and isinstance(file.content, str) else card
@@ -157,9 +131,9 @@ class WeComChannel:
         if post.kind == "header":
             line = (f"▶ {cards.shorten(post.card.title, 60)} · ", *post.lines[0][:-1])
             post = replace(post, card=Card(), lines=[line])
-        controls, spelled_out = cards.for_buttons(post.card)
-        if asked:
-            controls += filter(None, [cards.for_question(asked, "")])
+        controls, spelled_out = cards.for_buttons(post.card, t("wecom.also") if asked else "")
+        if asked:  # its own card comes straight after its words
+            controls[:0] = filter(None, [cards.for_question(asked, "")])
             post = replace(
                 post,
                 lines=[*((line,) for line in cards.options_in_full(asked.control)), *post.lines],
@@ -177,10 +151,10 @@ class WeComChannel:
         named = [post.starter, *(p for line in post.lines for p in line if isinstance(p, Person))]
         return self._app.setup().access.key(id) != id or any(p.id == id for p in named)
 
-    def _hold_back(self, post: Post, to: Conversation, last: float) -> None:
+    def _hold_back(self, history: History, to: Conversation, last: float) -> None:
         """A message that keeps changing is sent now and then, and always before a new one."""
         wait = min(last + BETWEEN_UPDATES - self._app.engine.clock(), BETWEEN_UPDATES)
-        owed = self._app.store.open(post.run).history.undelivered()
+        owed = history.undelivered()
         if wait > 0 and all(to in message.receipts for message, where in owed if where == to):
             raise Later(t("wecom.held_back"), wait)
 
@@ -200,20 +174,15 @@ class WeComChannel:
             f"{cards.shorten(post.question.text, 80)} ({id})",
             "\n".join(cards.shorten(plain(line), 160) for line in post.lines[-5:]),
         )
+        question = self._app.store.open(post.run).history.questions[id]
         edited = isinstance(transport, Editing) and transport.close(
-            receipt["id"], id, partial(self._closed_card, post)
+            receipt["id"], id, partial(cards.updated, post, question)
         )
         if not edited and (receipt["thread"], receipt["id"], id) not in self._told:
             for page in markdown.pages(card, transport.limit, transport.dialect):
                 self._push(receipt, _message(page))
         receipt["closed"] = True
         self.told(receipt["thread"], receipt["id"], id)  # another copy may stand in this chat
-
-    def _closed_card(self, post: Post, task_id: str) -> Json:
-        assert post.question is not None
-        question = self._app.store.open(post.run).history.questions[post.question.id]
-        answer = [question.value] if question.state == "settled" else []
-        return cards.closed(post.question, task_id, " · ".join(map(plain, post.lines)), answer)
 
     def _attach(self, file: Source, receipt: Json) -> None:
         """A file that cannot be attached must not hold up the question after it."""
@@ -236,6 +205,14 @@ class WeComChannel:
     def _push(self, receipt: Json, message: Json) -> None:
         with self._paces[receipt["thread"]].turn(receipt["id"]):
             self.transports[receipt["thread"]].push(receipt["id"], message)
+
+
+def _is_awaited(post: Post, history: History, to: Conversation) -> bool:
+    """Anything else is chatter: a run that is still at work, has much to say, or was not typed."""
+    if post.kind in ("header", "question"):
+        return True
+    resting = history.question or (history.ended and post.fallback)
+    return bool(resting) and sum(where == to for _, where in history.undelivered()) <= FEW
 
 
 def _message(part: Json) -> Json:

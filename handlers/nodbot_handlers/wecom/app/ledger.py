@@ -24,7 +24,7 @@ def deliver(app: App, api: Api, user: str, message: Json) -> Json:
     memory, name, clock = app.store.memory, f"nodbot:wecom:sent:{member}", app.engine.clock
     with app.store.lock("bot", f"wecom-{member}"):
         sent = [entry for entry in memory.get(name, []) if entry[0] > clock() - KEPT]
-        pace.require_room(user, [at for at, _ in sent], clock(), reply=True)
+        pace.require_room(user, [at for at, _ in sent], clock())
         # The same text after one that surely arrived is meant twice, so it goes unchecked.
         if all(this != arrived for _, arrived in sent):
             message |= {"enable_duplicate_check": 1, "duplicate_check_interval": DUPLICATES_WITHIN}

@@ -62,7 +62,7 @@ def connect(app: App, inbox: Inbox) -> Callable[[], None]:
     def changed(trouble: str) -> None:
         note(trouble)
         if not trouble:
-            inbox.channel.try_again()
+            inbox.channel.turns.try_again()
 
     def begin() -> Callable[[], None]:
         connection = Connection(settings, network, heard, changed)
