@@ -242,9 +242,9 @@ def test_other_yaml_in_a_workflows_folder_breaks_nothing(office):
 
 def test_a_broken_template_is_reported_and_hides_the_shipped_one_of_its_name(office):
     office.template(TEMPLATE, "cancel")
-    path = office.template(TEMPLATE.replace(CONFIRM, ""), "change-setting")
+    office.template(TEMPLATE.replace(CONFIRM, ""), "change-setting")
     assert "cancel.yaml:1: The file's name" in office.problems[0]
-    assert office.problems[1].startswith(f"{path}:9: file.write would modify without")
+    assert office.problems[1].startswith("flows/change-setting.yaml:9: file.write would modify")
     assert office.problems[1] in office.contract().error
 
 

@@ -61,6 +61,14 @@ def test_nor_has_an_error(office, menu):
     assert str(office.root) not in "".join(map(seen, runs))
 
 
+def test_a_missing_program_is_named_as_in_the_settings(office, menu):
+    office.set(commands={"reload": {"run": ["./reload.sh"]}})
+    office.template(TEMPLATE + "  - {id: sync, tool: shell.reload}")
+    office._setup.settings._file = office.root / "nodbot.toml"  # the test kit's have no file
+    run = approved(office.start("own", "menu.yaml", "admin.visible", False, by="ed"))
+    assert "./reload.sh" in run.error and str(office.root) not in seen(run)
+
+
 def test_the_operator_s_other_files_have_their_path(office, menu):
     assert office.hide(dry_run=True).result["target"] == f"{office.menu} › admin.visible"
 

@@ -27,7 +27,7 @@ from nodbot.replay import history, report
 from nodbot.settings import Settings
 from nodbot.tools import rules
 from nodbot.tools.box import Toolbox
-from nodbot.tools.contracts import actions, audit, commands
+from nodbot.tools.contracts import actions, audit, checking, commands
 from nodbot.tools.contracts.format import TOOLS
 from nodbot_handlers import cli, handover, platforms, replies, serve, words
 from nodbot_handlers.cli import checkup, init, migrate, output, schedules
@@ -166,8 +166,14 @@ def formats():
 def contracts():
     for path in bundled.CONTRACTS.glob("*.schema.json"):
         yield from of_schema(f"contract {path.name.split('.')[0]}", json.loads(path.read_bytes()))
-    for name in TOOLS:
-        yield from of_type(f"contract tool {name}", actions.find(None, name).arguments, given=True)
+    for name, result in TOOLS.items():
+        tool, path = actions.find(None, name), f"contract tool {name}"
+        for line in of_type("", tool.arguments, given=True):  # a template cannot give all of them
+            yield from [path + line] * (re.match(r"\.?(\w*)", line)[1] not in tool.inherited)
+        yield from (f"contract result {name}.{field}" for field in result)
+    yield from (f"contract value run.{name}" for name in checking.RUN)
+    yield from (f"contract result diff.{name}" for name in checking.DIFF)
+    yield from (f"contract result confirm.{name}" for name in checking.CONFIRM)
     yield from of_type("result contract", commands._runbook().Result)
 
 

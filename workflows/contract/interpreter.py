@@ -209,8 +209,7 @@ class Job:
             self.query,
             board.new,
             board.old if previewed else None,
-            board.seen.within,
-            board.seen.real,
+            board.seen,
             undo.seen.undo if (undo := self.contract.undo) else None,
         )
         effect = Effect(change.make).named(step.id)

@@ -1,7 +1,5 @@
 """The audit record. It comes from the journal alone, so no edit or upgrade changes it."""
 
-import io
-import re
 from typing import Any
 
 from nodbot.errors import Refused
@@ -10,10 +8,9 @@ from nodbot.masking import Masker
 from nodbot.replay.history import History
 from nodbot.replay.report import report
 from nodbot.replay.report import status_word as status_word
+from nodbot.tools.documents import yaml_edits
 
 _CUT_SHORT = {"failed": "failed", "blocked": "blocked", "cancelled": "skipped"}
-# Text that an older YAML reader would take for something else.
-_UNSURE = re.compile(r"(?i)y|n|yes|no|on|off|[-+.]?\d[\d_:.]*")
 
 
 def record(history: History) -> dict[str, Any]:
@@ -28,7 +25,7 @@ def record(history: History) -> dict[str, Any]:
 def document(history: History) -> dict[str, Any]:
     if not (found := record(history)):
         raise Refused(t("contract.no_record", run=history.id))
-    contract, run = found["contract"], report(history)
+    contract, run, answers = found["contract"], report(history), []
     whole = {"template": contract["template"], "params": contract["params"]}
     for own in contract["rules"][1:]:
         whole |= _given(own)
@@ -48,11 +45,11 @@ def document(history: History) -> dict[str, Any]:
     whole["steps"] = [
         _given({"id": id, **row, "status": _status(history, row)}) for id, row in rows.items()
     ]
-    answers = [
-        {"question": step["name"], **_given(answer), "value": answer["value"]}
-        for step in run["steps"]
-        for answer in step.get("answers", ())
-    ]
+    for step in run["steps"]:
+        answers += [
+            {"question": step["name"], **_given(a), "value": a["value"]}
+            for a in step.get("answers", ())
+        ]
     return whole | _given({"answers": answers})
 
 
@@ -70,20 +67,4 @@ def _given(data: dict[str, Any]) -> dict[str, Any]:
 
 
 def as_yaml(history: History, masker: Masker) -> str:
-    from ruamel.yaml import YAML
-    from ruamel.yaml.representer import SafeRepresenter
-
-    class Quoting(SafeRepresenter):
-        def text(self, text: str) -> Any:
-            style = '"' if _UNSURE.fullmatch(text) or not text.isprintable() else None
-            return self.represent_scalar("tag:yaml.org,2002:str", text, style=style)
-
-        def ignore_aliases(self, data: Any) -> bool:
-            return True
-
-    Quoting.add_representer(str, Quoting.text)
-    yaml, out = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.Representer, yaml.default_flow_style, yaml.width = Quoting, False, 10_000
-    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    yaml.dump(masker.shown(document(history)), out)
-    return out.getvalue()
+    return yaml_edits.block(masker.shown(document(history)), "  ") + "\n"

@@ -32,7 +32,7 @@ from nodbot.tools.documents import same
 from nodbot.validation import reword
 
 RUN = ("id", "starter", "reverts")
-DIFF = ("old", "new")
+DIFF, CONFIRM = ("old", "new"), ("approvers",)
 
 
 class Roles(NamedTuple):
@@ -163,7 +163,7 @@ def _fields(step: AnyStep) -> Sequence[str] | None:
         return TOOLS.get(step.tool)
     if isinstance(step, ModelStep):
         return list(step.model.returns)
-    return DIFF if isinstance(step, DiffStep) else ["approvers"]
+    return DIFF if isinstance(step, DiffStep) else CONFIRM
 
 
 def _of_name(parts: Sequence[str], known: Any) -> Iterator[str]:

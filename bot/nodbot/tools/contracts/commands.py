@@ -70,6 +70,7 @@ class Command(Workflow[..., Any]):
 
     def __init__(self, path: Path, settings: "Settings | None" = None) -> None:
         self.path, self._settings = path, settings
+        self._file = str(Path(path.parent.name, path.name))  # its mistakes are shown in chat too
         super().__init__(_named(command_name(path.stem)), open=False, exclusive=None)
         if not re.fullmatch(r"[^\W_][\w-]*", self.name):
             raise self._error(t("common.sentence", text=t("contract.bad_name")))
@@ -78,7 +79,7 @@ class Command(Workflow[..., Any]):
     def template(self) -> "Template":
         from nodbot.tools.contracts import checking, reading
 
-        return checking.template(reading.Source.read(self.path), self._settings)
+        return checking.template(reading.Source.read(self.path, self._file), self._settings)
 
     @property
     def help(self) -> str:
@@ -106,7 +107,7 @@ class Command(Workflow[..., Any]):
         return {KEPT: made.model_dump(mode="json", by_alias=True)}
 
     def _error(self, problem: str) -> WorkflowError:
-        return WorkflowError(f"{self.path}:1: {t('contract.file_name', problem=problem)}")
+        return WorkflowError(f"{self._file}:1: {t('contract.file_name', problem=problem)}")
 
 
 def _parameter(name: str, param: "Param") -> Parameter:

@@ -113,12 +113,14 @@ class Use:
             real = self._target()
         return replace(seen, real=real, name=actions.name_of(self.ctx.tools.settings, real))
 
-    def identity(self, digest: str) -> str | None:
-        """Of the items that the key goes through, if they are still those of the digest."""
+    def identity(self, digest: str) -> str:
+        """Of the items that the key goes through, which must still be those of the digest."""
         with self._scrubbed(vault := self._vault()), failures.named_failures():
             document, at = actions.load(self.ctx, self.tool, vault.open(self.arguments))
             found = document.identity(at.key)
-        return found if vault.digest(found) == digest else None
+        if vault.digest(found) != digest:
+            raise failures.Conflict(t("contract.item_moved"))
+        return found
 
     def count_failure(self) -> None:
         with suppress(NotDone):  # what cannot even be named has no breaker
@@ -158,15 +160,14 @@ class Use:
 class Change(Use):
     """An effect. With `old`, it is the previewed one, and happens only while that holds.
 
-    `within` and `real` are from the preview's `Rehearsal`, and `patch` from a reverted run's.
+    `seen` is from the preview, and `patch` from that of the run that it reverts.
     """
 
     query: Use
     new: State
-    old: State | None = None
-    within: str = ""
-    real: str = ""
-    patch: Patch | None = None
+    old: State | None
+    seen: Rehearsal
+    patch: Patch | None
 
     def make(self) -> Any:
         target, vault = self._admit(), self._vault()
@@ -198,7 +199,7 @@ class Change(Use):
                 result = actions.check(self.ctx, self.tool, given, self.step)
             return self._kept(vault, result)
         if now and self._is_new(now, vault):
-            return self._kept(vault, None)
+            return None
         if now and self.old and now.equals(self.old):
             raise NotDone
         raise Unanswered(t("contract.neither"))
@@ -220,11 +221,11 @@ class Change(Use):
 
     def _approved(self) -> dict[str, Any]:
         """Arguments for our own tools, which compare the items again under their lock or ETag."""
-        if self.old and self.real and self.real != self.query._target():
+        if self.old and self.seen.real and self.seen.real != self.query._target():
             raise failures.Conflict(t("contract.moved"))  # a link or the settings lead elsewhere
         ours, within = "value" in self.arguments and self.tool in TOOLS, None
-        if self.within and (self.old or ours) and not (within := self.query.identity(self.within)):
-            raise failures.Conflict(t("contract.item_moved"))
+        if self.seen.within and (self.old or ours):
+            within = self.query.identity(self.seen.within)
         return {"within": within, "patch": self.patch} if ours else {}
 
     def _now(self, vault: sealing.Vault) -> State:
@@ -241,9 +242,7 @@ class Change(Use):
         return {k: v if k in public else vault.open(v) for k, v in self.arguments.items()}
 
     def _kept(self, vault: sealing.Vault, result: Any) -> Any:
-        if self._checks_itself:
-            return {"exists": self.new.exists, "value": self.new.value}
-        return vault.seal(vault.scrub(result))
+        return None if self._checks_itself else vault.seal(vault.scrub(result))
 
 
 def _scalars(node: Node) -> Iterator[Any]:

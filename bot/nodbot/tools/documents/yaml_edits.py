@@ -19,10 +19,10 @@ _RESERVED = {"y", "n", "null", *(word for pair in TRUTHS for word in pair)}
 def replace(text: str, parent: Node, node: Node, value: Any) -> str:
     if node.text is None and not node.style:
         return _replace_block(text, node, value)
-    if node.style in ("|", ">") and (block := _literal(value)):
+    if node.style in ("|", ">") and (lines := _literal(value)):
         content = re.search(r"[\r\n]( +)\S", text[node.start : node.end])
         margin = content[1] if content else _margin(text, node.head) + "  "
-        return put(text, node.start, line_end(text, node.end), block, margin)
+        return put(text, node.start, line_end(text, node.end), lines, margin)
     new = _inline(value, node, bool(parent.style))
     if node.start == node.end:
         new = (
@@ -40,7 +40,7 @@ def add(text: str, parent: Node, key: str | int, value: Any) -> str:
     if like and isinstance(value, str):
         entry = f"- {_inline(value, like)}"
     else:
-        entry = _block({key: value} if isinstance(key, str) else [value], splicing.step(text))
+        entry = block({key: value} if isinstance(key, str) else [value], splicing.step(text))
     if not parent.end:
         return splicing.append(text, entry)
     return splicing.below(text, parent.end, entry, _margin(text, parent.start))
@@ -63,7 +63,7 @@ def _margin(text: str, at: int) -> str:
 
 def _replace_block(text: str, node: Node, value: Any) -> str:
     if value and type(value) is type(node.value):
-        new = _block(value, splicing.step(text))
+        new = block(value, splicing.step(text))
         return put(text, node.start, node.end, new, _margin(text, node.start))
     if not node.lead or not starts_line(text, node.start):
         return put(text, node.start, node.end, _inline(value))
@@ -71,15 +71,15 @@ def _replace_block(text: str, node: Node, value: Any) -> str:
     return put(splicing.cut(text, node.start, node.end), node.lead, node.lead, f" {_inline(value)}")
 
 
-def _block(value: Any, step: str) -> str:
+def block(value: Any, step: str) -> str:
     if not (value and isinstance(value, dict | list)):
         return _inline(value)
     if isinstance(value, list):
-        return "\n".join("- " + _block(item, step).replace("\n", "\n  ") for item in value)
+        return "\n".join("- " + block(item, step).replace("\n", "\n  ") for item in value)
     lines = []
     for key, item in value.items():
         gap = "\n" if item and isinstance(item, dict | list) else " "
-        lines.append(f"{_inline(key)}:{gap}{_block(item, step)}".replace("\n", f"\n{step}"))
+        lines.append(f"{_inline(key)}:{gap}{block(item, step)}".replace("\n", f"\n{step}"))
     return "\n".join(lines)
 
 

@@ -62,8 +62,9 @@ def name_of(settings: Settings, real: str) -> str:
 
 
 def with_names(settings: Settings, text: str) -> str:
-    """For what git, the system or a program has said about files in those places."""
-    for root, name in _real_roots(settings):
+    """For what git, the system or a program has said about files there, or beside the settings."""
+    beside = [(settings._file.parent, ".")] if settings._file else []
+    for root, name in _real_roots(settings) + beside:
         if root.name:
             pattern = rf"(?a)(?<![\w./-]){re.escape(str(root))}(?![\w-]|\.\w)"
             text = name.join(re.split(pattern, text))
