@@ -36,6 +36,8 @@ def test_the_terminal_offers_a_retry_only_where_it_can_help(site):
     assert "Retry" in site("dump", "notes").text  # the file may yet be mended
     piped = site("dump", "-").text  # an upload cannot
     assert "not a crash dump" in piped and "Retry" not in piped
+    backwards = site("logs", "notes", "--since", "1h", "--until", "2h").text
+    assert "logs failed" in backwards and "Retry" not in backwards
 
 
 def test_the_terminal_names_commands_as_they_are_typed_there(site):

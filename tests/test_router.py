@@ -175,6 +175,7 @@ def test_help_lists_what_this_person_may_start(chat):
     assert "deploy" in chat.says("help?").partition("Not open")[0]
     assert "deploy" in chat.says("", by="U2").partition("Not open to you")[2]
     assert "Say it back." in chat.says("echo --help")
+    assert chat.says("help 重试").strip() == "retry RUN  go on from the step that failed"
 
 
 def test_whoami_prints_blocks_to_paste(chat):

@@ -52,6 +52,12 @@ def overview(setup: Setup, person: Person) -> Card:
     )
 
 
+def command_help(name: str) -> Card | None:
+    """Its line of the overview, where a translation may stand before it."""
+    line = re.search(rf"^(?:[^\x00-\x7f]+ )?{name} .*", t("help.commands"), re.M)
+    return Card(sections=[Section(code=re.sub("  +", "  ", line[0]))]) if line else None
+
+
 def workflow_help(workflow: AnyWorkflow) -> Card:
     lines = [
         t("help.default", name=p.name.upper(), value=p.default)

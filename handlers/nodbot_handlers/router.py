@@ -196,9 +196,10 @@ class Router:
 
     def _help(self, request: Request, rest: list[str]) -> Reply:
         setup = self._app.setup()
-        if rest and self._meaning(rest[0]) not in self.command_names:
-            return Reply(replies.workflow_help(setup.workflows.for_command(self._meaning(rest[0]))))
-        return Reply(replies.overview(setup, request.person))
+        if rest and (name := self._meaning(rest[0])) not in self.command_names:
+            return Reply(replies.workflow_help(setup.workflows.for_command(name)))
+        line = replies.command_help(name) if rest else None
+        return Reply(line or replies.overview(setup, request.person))
 
 
 def _one_id(command: str, rest: list[str]) -> str:

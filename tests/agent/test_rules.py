@@ -5,7 +5,7 @@ import json
 import pytest
 
 from nodbot import bundled, loader
-from nodbot.errors import Overflow, ServiceError
+from nodbot.errors import Overflow, ServiceError, UsageError
 from nodbot.models.costs import estimate
 from nodbot.testing import Harness
 from tests.agent.support import FINISH, PLAN, act, bash, fetch, todo, write
@@ -150,7 +150,9 @@ def test_what_cannot_work_is_said_before_anything_is_spent(scripted):
     with Harness() as bot:
         assert "No model is configured" in bot.start("agent", "Anything").error
     bot = scripted(settings=window(4096))
-    assert "no room" in bot.go("字" * 3000).error and "no task" in bot.go(" ").error
+    assert "no room" in bot.go("字" * 3000).error
+    with pytest.raises(UsageError, match="no task"):
+        bot.go(" ")
     assert not bot.prompts
 
 

@@ -28,9 +28,10 @@ from nodbot.steps import AskUser
 
 MOST_OPTIONS = 100
 MOST_FIELDS = 50
-YES = frozenset(
-    {"yes", "y", "ok", "okay", "approve", "approved", "confirm", "true", "是", "好", "确认", "同意"}
-)
+YES = frozenset({
+    "yes", "y", "ok", "okay", "approve", "approved", "confirm", "true",
+    "是", "是的", "好", "好的", "确认", "同意",
+})  # fmt: skip
 NO = frozenset({"no", "n", "reject", "rejected", "deny", "false", "否", "不", "取消", "拒绝"})
 _PAIR = re.compile(
     r"""(?<![^\s,，;；]) (\w{1,100}+) [ ]?[=＝][ ]?

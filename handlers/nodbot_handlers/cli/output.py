@@ -31,8 +31,8 @@ def printable(text: str) -> str:
 class Options:
     json: bool = False
     config: Path | None = None
-    in_chat: bool = False
     stdout: int = 1  # the descriptor of the real standard output
+    in_chat: bool = False
 
     @property
     def interactive(self) -> bool:

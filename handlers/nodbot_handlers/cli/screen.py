@@ -55,7 +55,7 @@ class Screen:
                 self._console.print(_flat(part), soft_wrap=True)
             self._console.print()
         for button in card.buttons:
-            self.line(f"{button.label}: {self.prefix}{button.command}", "dim")
+            self.line(labelled(button.label, self.prefix + button.command), "dim")
 
     def post(self, post: Post) -> None:
         failure = post.kind == "end" and post.card.tone != "good"
@@ -118,7 +118,7 @@ class Screen:
                 for line in lines
             )
         for file, path in zip(card.files, _places(card.files), strict=True):
-            yield _text(f"{file.name}: {path}")
+            yield _text(labelled(file.name, path))
         if card.footer:
             yield from [Text()] * bool(card.sections or card.diff)
             yield _text(card.footer, "dim")

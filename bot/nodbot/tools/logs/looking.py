@@ -15,7 +15,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from nodbot.context import Context
-from nodbot.errors import Refused
+from nodbot.errors import Futile, Refused
 from nodbot.i18n import t
 from nodbot.inputs import File
 from nodbot.tools.logs import apart, sources
@@ -81,7 +81,7 @@ def read_logs(
     since = window[0].at(ctx.run.started, zone) if window[0] else None
     until = window[1].at(ctx.run.started, zone, end=True) if window[1] else None
     if since and until and since >= until:
-        raise Refused(t("logs.backwards"))
+        raise Futile(t("logs.backwards"))
     kept, scheduled, notes = (
         ctx.memory.get(_key(ctx, named), {}),
         ctx.starter.unattended,
@@ -108,7 +108,8 @@ def read_logs(
     absent = not files and not all(source.path.exists() for source in named)
     if not streams and (absent or not scheduled):  # a schedule may find nothing new
         name = job.masker.text(named[0].name)
-        raise Refused("\n".join(summary.cuts) or t("logs.empty", name=name))
+        refusal = Futile if all(source.uploaded for source in named) else Refused
+        raise refusal("\n".join(summary.cuts) or t("logs.empty", name=name))
 
     learnt: dict[str, object] = {"at": now, "known": known}
     before, surge = Pace(**kept.get("pace", {})), None
