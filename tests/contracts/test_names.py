@@ -56,6 +56,9 @@ def test_nor_has_an_error(office, menu):
     runs += [*(approved(start()) for _ in range(3)), start()]
     assert "circuit breaker for shop/menu.yaml" in runs[-1].error
     assert all("shop/menu.yaml" in run.error for run in runs if run is not waiting)
+    menu.parent.rename(office.root / "gone")
+    runs[0].retry()
+    assert "no folder shop on" in runs[0].error
     office.set(repos={"shop": {"path": "flows"}})
     assert "menu.yaml is not in a configured" in approved(waiting).error
     assert str(office.root) not in "".join(map(seen, runs))

@@ -149,7 +149,8 @@ class Use:
         try:
             yield
         except Exception as error:
-            text = actions.with_names(self.ctx.tools.settings, vault.scrub(str(error)))
+            text, own = vault.scrub(str(error)), self.tool not in TOOLS
+            text = actions.with_names(self.ctx.tools.settings, text, own=own)
             if text == str(error):
                 raise
             base = NotDone if isinstance(error, NotDone) else Exception

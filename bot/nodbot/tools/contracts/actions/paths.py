@@ -7,7 +7,7 @@ from pathlib import Path
 from nodbot.context import Context
 from nodbot.errors import Refused, UsageError
 from nodbot.i18n import series, t
-from nodbot.inputs import Scope
+from nodbot.inputs import Scope, not_here
 from nodbot.settings import Settings, state_folder
 from nodbot.tools.contracts.actions.failures import named_failures
 from nodbot.tools.contracts.commands import is_template
@@ -61,9 +61,9 @@ def name_of(settings: Settings, real: str) -> str:
     return real
 
 
-def with_names(settings: Settings, text: str) -> str:
-    """For what git, the system or a program has said about files there, or beside the settings."""
-    beside = [(settings._file.parent, ".")] if settings._file else []
+def with_names(settings: Settings, text: str, *, own: bool = False) -> str:
+    """For what git, the system or a program says. A team's `own` tools lie beside the settings."""
+    beside = [(settings._file.parent, ".")] if own and settings._file else []
     for root, name in _real_roots(settings) + beside:
         if root.name:
             pattern = rf"(?a)(?<![\w./-]){re.escape(str(root))}(?![\w-]|\.\w)"
@@ -102,7 +102,11 @@ def within(ctx: Context, text: str) -> Path:
     """A step has no current folder, and looks again, since a link may have moved."""
     who = ctx._session.setup.access.operator() if ctx.starter.unattended else ctx.starter
     with named_failures(text):
-        return locate(Scope(ctx.tools.settings, who), text)
+        real = locate(Scope(ctx.tools.settings, who), text)
+        for root, name in _real_roots(ctx.tools.settings):
+            if real.is_relative_to(root) and not root.exists():
+                raise UsageError(not_here(name))
+    return real
 
 
 def _listed(roots: dict[str, Path]) -> str:
