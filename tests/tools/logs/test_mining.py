@@ -17,6 +17,7 @@ from nodbot.tools.logs import reading, shortcuts, templates
 from nodbot.tools.logs.columns import Columns
 from nodbot.tools.logs.headers import parse
 from nodbot.tools.logs.mining import Miner
+from nodbot.tools.logs.records import Kind
 from nodbot.tools.logs.summary import Example, Summary
 from nodbot.tools.logs.times import Calendar
 from tests.bench import grouping, large_log
@@ -301,6 +302,17 @@ def test_shortcuts_change_nothing_but_the_time_taken(source, since, monkeypatch)
     assert len(studied[0]) < 0.7 * len(studied[1])
 
 
+@pytest.mark.parametrize("odd", ["订单1错发，mei", "订单1已发，error", "订单x已发，mei"])
+def test_a_line_that_does_not_fit_is_told_from_its_like_around_it(odd):
+    learnt, kind = shortcuts.Shortcuts(), Kind((), (), "", "", False, False, False, b"", None, None)
+    usual = [f"订单{i}已发，{name}\n".encode() for i, name in enumerate(["mei", "kai", "li"] * 3)]
+    for line in usual:
+        learnt.learn(line, line, kind)
+    fits = [False, True, True, False, False, True, False]
+    lines = ["订单7已发，bo\n".encode() if fit else f"{odd}\n".encode() for fit in fits]
+    assert learnt.kinds(b"".join(lines), lines) == [kind if fit else None for fit in fits]
+
+
 def test_times_that_are_read_together_are_those_of_each_line():
     lines = [line.encode() for line in formats(1000)] + [b"2024-01-02 10:99:00 up", b"", b"x"]
     lines += [b"%d/2/2024 10:00:00 up" % month for month in (1, 11)]
@@ -308,7 +320,7 @@ def test_times_that_are_read_together_are_those_of_each_line():
     columns = Columns(calendar)
     for stamp in filter(None, stamps[::-1]):
         columns.learn(stamp)
-    times = columns.times([b"\n".join(lines[:500]), b"\n".join(lines[500:])])
+    times = columns.times([line + b"\n" for line in lines])
     assert all(time in (0, calendar.time(s)) for time, s in zip(times, stamps, strict=True))
     assert sum(map(bool, times)) > 600
 

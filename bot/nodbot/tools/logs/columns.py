@@ -5,10 +5,10 @@ Taking a time out of each line in Python would cost more than all else that is d
 
 import re
 from collections import Counter
+from operator import itemgetter
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from nodbot.tools.logs.times import Calendar, minute_length
@@ -41,8 +41,14 @@ class _Place(NamedTuple):
         return cls(stamp.re, start, minutes - start, mark, stamp.start("tail") - start, width)
 
     def hour(self, line: bytes) -> bytes:
-        text = (line + b"\n")[self.start : self.start + self.width]
+        text = line[self.start : self.start + self.width]
         return text[: self.minutes] + text[self.tail :]
+
+    def fields(self, lines: list[bytes]) -> _Bytes:
+        """A row for each line. NumPy cuts it to the width, or fills it up with zeros."""
+        cut = itemgetter(slice(self.start, self.start + self.width or None))
+        texts = np.fromiter(map(cut, lines) if self.start else lines, f"S{self.width}", len(lines))
+        return texts.view(np.uint8).reshape(len(lines), -1)
 
 
 class Columns:
@@ -50,7 +56,6 @@ class Columns:
         self._calendar = calendar
         self._places: Counter[_Place] = Counter()  # and how many lines each has fitted of late
         self._hours: dict[bytes, int] = {}  # when each began
-        self._text = b""
 
     def learn(self, stamp: re.Match[bytes]) -> None:
         if len(self._places) < _PLACES and (place := _Place.of(stamp)):
@@ -58,42 +63,34 @@ class Columns:
             if stamp.start() < stamp.start("minute"):  # a named field, which may be the last
                 self._places[place._replace(start=place.start - len(stamp.string) - 1)] += 1
 
-    def times(self, chunks: list[bytes]) -> list[int]:
-        """For each of their lines. It is 0 for one that has no time in a known place."""
-        self._text = b"\n".join([*chunks, b" " * _WIDEST])
-        text = np.frombuffer(self._text, np.uint8)
-        ends = np.flatnonzero(text == ord("\n")) + 1
-        starts, times = np.append(0, ends[:-1]), np.zeros(len(ends), np.int64)
+    def times(self, lines: list[bytes]) -> list[int]:
+        """For each line, with its end. It is 0 for one that has no time in a known place."""
+        times = np.zeros(len(lines), np.int64)
         places, self._places = self._places.most_common(), Counter()
         for place, _ in places:
-            at = (ends if place.start < 0 else starts) + place.start
-            rows = np.flatnonzero((times == 0) & (at >= starts) & (at + place.width <= ends))
-            if len(rows):
-                fields = sliding_window_view(text, place.width)[at[rows]]
-                times[rows] = found = self._read(place, fields, starts[rows])
+            if len(rows := np.flatnonzero(times == 0)):
+                rest = [lines[row] for row in rows.tolist()] if len(rows) < len(lines) else lines
+                times[rows] = found = self._read(place, rest)
                 if count := int(np.count_nonzero(found)):
                     self._places[place] = count
         firsts, sizes = _runs(times)  # one `int` for each, since making them takes a while
         return cast(list[int], times[firsts].astype(object).repeat(sizes).tolist())
 
-    def _read(self, place: _Place, fields: _Bytes, starts: _Numbers) -> _Numbers:
+    def _read(self, place: _Place, lines: list[bytes]) -> _Numbers:
         """A run of lines in one second is read once, and a run in one hour is looked up once."""
-        end = place.minutes + len(place.mark) + 4
-        firsts, sizes = _runs(_names(fields, end, place.tail))
-        fields, starts = fields[firsts], starts[firsts]
-        times, fits = _seconds(place, fields[:, place.minutes : end])
-        if fits.any():
-            fields, starts = fields[fits], starts[fits]
-            firsts, lengths = _runs(names := _names(fields, place.minutes, place.tail))
-            runs = zip(names[firsts].tolist(), starts[firsts].tolist(), strict=True)
-            known = [self._hours.get(name) or self._hour(name, at, place) for name, at in runs]
+        end, fields = place.minutes + len(place.mark) + 4, place.fields(lines)
+        rows, sizes = _runs(_names(fields, end, place.tail))
+        times, fits = _seconds(place, fields[rows, place.minutes : end])
+        if len(rows := rows[fits]):
+            firsts, lengths = _runs(names := _names(fields[rows], place.minutes, place.tail))
+            runs = zip(names[firsts].tolist(), rows[firsts].tolist(), strict=True)
+            known = [self._hours.get(name) or self._hour(name, lines[i], place) for name, i in runs]
             began = np.repeat(known, lengths)
             times[fits] = np.where(began, began + times[fits], 0)
         return np.repeat(times * fits, sizes)
 
-    def _hour(self, name: bytes, start: int, place: _Place) -> int:
-        line = self._text[start : self._text.index(b"\n", start)]
-        stamp = place.pattern.search(line)
+    def _hour(self, name: bytes, line: bytes, place: _Place) -> int:
+        stamp = place.pattern.search(line[:-1])
         if not stamp or not (own := _Place.of(stamp)) or own.hour(line) != name:
             return 0
         if len(self._hours) >= _HOURS:

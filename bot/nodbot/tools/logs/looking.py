@@ -82,11 +82,8 @@ def read_logs(
     until = window[1].at(ctx.run.started, zone, end=True) if window[1] else None
     if since and until and since >= until:
         raise Futile(t("logs.backwards"))
-    kept, scheduled, notes = (
-        ctx.memory.get(_key(ctx, named), {}),
-        ctx.starter.unattended,
-        list[str](),
-    )
+    kept, scheduled = ctx.memory.get(_key(ctx, named), {}), ctx.starter.unattended
+    notes: list[str] = []
     files = sources.find(named, notes.append, rotated=scheduled)
     if labels:
         _check_labels(labels.path, files)

@@ -5,7 +5,7 @@ import re
 from array import array
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 from operator import length_hint
@@ -23,7 +23,7 @@ from nodbot.tools.logs.times import UNDATED, Calendar
 TRACES = 500
 EXAMPLE = 2000  # bytes; it is masked before it is cut shorter
 _KINDS_SIZE, _STACKS, _BATCH = 400_000, 20_000, 100_000
-_CHUNKS = 8  # whose times are read together
+_CHUNKS, _CALM = 8, 20  # so many chunks are read as one, after fewer lines than this were studied
 _SLOWLY = 2500, 300  # lines between rounds of generalising, in a short log and in a long one
 _OPENERS = ("frame", "file", "traceback", "thrown", "panic", "goroutine", "call", "source")
 _SEQUELS = ("frame", "file", "goroutine", "call")  # what threw these is on the line before
@@ -53,7 +53,8 @@ class Reader:
         self._stacks: dict[int, str] = {}  # by a hash of their lines
         self._shortcuts, self._columns = Shortcuts(), Columns(calendar)
         self._labels = array("I")
-        self._kinds_size, self._slow, self._learning = 0, 0, False
+        self._kinds_size = self._studied = self._generalised = 0
+        self._learning = False
         self._stream, self._name, self._time = 0, "", UNDATED
         self._last: Entry | None = None  # the record that a line may continue
         self._gathering: Gathering | None = None
@@ -61,47 +62,47 @@ class Reader:
     def feed(self, name: str, blocks: Iterable[bytes], first_line: int) -> int:
         self._stream, self._name, self._last = self._stream + 1, name, None
         self._time, before = UNDATED, self.lines
-        pending = chunks(blocks, self.cuts)
+        pending, calm = chunks(blocks, self.cuts), False
         while batch := list(islice(pending, _CHUNKS)):
-            ahead = iter(self._columns.times(batch))
-            for chunk in batch:
-                self._read(chunk, first_line + self.lines - before, ahead)
+            studied = self._studied
+            for chunk in [b"".join(batch)] if calm else batch:
+                self._read(chunk, first_line + self.lines - before)
                 self._tidy(self._learning or len(batch) == _CHUNKS)
+            calm = self._learning and self._studied - studied < _CALM
         self._close()
         return self.lines - before
 
     def _tidy(self, long: bool) -> None:
-        if self._slow >= _SLOWLY[long] + len(self._templates.shapes) // 2:
+        if self._studied - self._generalised >= _SLOWLY[long] + len(self._templates.shapes) // 2:
             self.generalise()
-            self._slow, self._learning = 0, True
+            self._generalised, self._learning = self._studied, True
         elif self.lines > self._flushed + _BATCH:
             self._flush()
 
-    def _read(self, chunk: bytes, first: int, ahead: Iterator[int]) -> None:
+    def _read(self, chunk: bytes, first: int) -> None:
         """Nearly every line of a large log goes no further than the first `continue`."""
-        lines = io.BytesIO(chunk := chunk + b"\n").readlines()  # twice as quick as `split`
+        lines = io.BytesIO(chunk).readlines()  # twice as quick as `split`
         self.lines += len(lines)
         kinds = self._shortcuts.kinds(chunk, lines) if self._learning else [None] * len(lines)
         time, rest = self._time, iter(kinds)
         whole = (self._since, self._until) == (UNDATED, NEVER)
-        done, easy = 0, not self._gathering
-        for kind, read in zip(rest, ahead, strict=False):
-            if easy and whole and read and kind and kind.times is not None:
-                kind.times.append(read)
-                time = read
+        done, quick = 0, whole and not self._gathering
+        for kind, read in zip(rest, self._columns.times(lines), strict=True):
+            if quick and read and kind and (times := kind.times) is not None:
+                times.append(time := read)
                 continue
             i, before = len(lines) - length_hint(rest) - 1, time  # cheaper than counting each
-            if not kind:
+            if not (kind := kind or self._shortcuts.kind(lines[i])):
                 kind, stamp = self._study(lines[i][:-1])
                 time = self._dated(stamp) or time
             elif kind.dated:
                 time = read or self._dated(kind.dated.search(lines[i][:-1])) or time
-            if easy and kind is kinds[i] and self._counted(kind, time):
+            if not self._gathering and kind is kinds[i] and self._counted(kind, time):
                 continue
             if done < i:
                 self._catch_up(kinds[done:i], lines[i - 1][:-1], first + i - 1, before)
             self._place((kind, lines[i][:-1], first + i, time))
-            done, easy = i + 1, not self._gathering
+            done, quick = i + 1, whole and not self._gathering
         if done < len(lines):
             self._catch_up(kinds[done:], lines[-1][:-1], first + len(lines) - 1, time)
         self._time = time
@@ -131,7 +132,7 @@ class Reader:
             self._labels.extend([kind.tally.number for kind in kinds if kind and kind.tally])
 
     def _study(self, raw: bytes) -> tuple[Kind, re.Match[bytes] | None]:
-        self._slow += 1
+        self._studied += 1
         line = headers.parse(raw)
         message, role = line.message, traces.role_of(line.message)
         crowded = not (role or line.stack) and self._templates.has_no_room(message, line.level)
@@ -152,7 +153,7 @@ class Reader:
             if crowded and not role:
                 kind.tally = self._templates.other.tally(line.level)
         if self._learning and not crowded:
-            self._shortcuts.learn(raw, message.encode(errors="replace"), kind)
+            self._shortcuts.learn(raw + b"\n", message.encode(errors="replace") + b"\n", kind)
         return kind, line.stamp
 
     def _words(self, line: headers.Line, message: str) -> tuple[words.Words, words.Words]:

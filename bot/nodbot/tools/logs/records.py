@@ -13,7 +13,7 @@ from nodbot.tools.logs.words import Words
 LONGEST_LINE = 1 << 16
 ENDS = 200  # the lines that are kept of each end of a trace
 _DOUBTFUL = 30, 6  # lines of an exception's message, with no header and with one
-_ESCAPES = re.compile(
+ESCAPES = re.compile(
     rb"(?:\x1b|\\u001[bB]|#033)\[[0-?]{0,40}+[@-~]|\x1b\][^\a\x1b\n]{0,300}+(?:\a|\x1b\\)|\x1b\(B"
 )
 
@@ -40,12 +40,12 @@ Entry = tuple[Kind, bytes, int, int]  # and the line, its number and its time
 
 
 def chunks(blocks: Iterable[bytes], cuts: Counter[str]) -> Iterator[bytes]:
-    """Whole, clean lines, with no last line end. How `blocks` were divided makes no difference."""
+    """Whole, clean lines, each with its end. How `blocks` were divided makes no difference."""
     for number, chunk in enumerate(_whole_lines(blocks, cuts)):
         if b"\r" in chunk:
-            chunk = chunk.replace(b"\r\n", b"\n").removesuffix(b"\r")
+            chunk = chunk.replace(b"\r\n", b"\n")
         if any(start[:1] in chunk and start in chunk for start in (b"\x1b", b"\\u001", b"#033[")):
-            chunk = _ESCAPES.sub(b"", chunk)
+            chunk = ESCAPES.sub(b"", chunk)
         if b"\0" in chunk:  # what is left when a log is truncated under its writer
             chunk = chunk.replace(b"\0", b"")
         yield chunk if number else chunk.removeprefix(b"\xef\xbb\xbf")
@@ -62,15 +62,14 @@ def _whole_lines(blocks: Iterable[bytes], cuts: Counter[str]) -> Iterator[bytes]
                     at = len(rest)
                     break
             elif (end := rest.rfind(b"\n", at, at + LONGEST_LINE + 1)) >= 0:
-                yield rest[at:end]
-                at = end + 1
+                yield rest[at : (at := end + 1)]
             else:
-                yield rest[at : at + LONGEST_LINE]
+                yield rest[at : at + LONGEST_LINE] + b"\n"
                 cuts["lines"] += 1
                 skipping = True
         rest = rest[at:]
     if rest:
-        yield rest.removesuffix(b"\n")
+        yield rest.removesuffix(b"\n") + b"\n"
 
 
 class Gathering:

@@ -9,6 +9,7 @@ from functools import cache, partial
 from itertools import islice, pairwise
 
 from nodbot.tools.logs import headers
+from nodbot.tools.logs.records import ESCAPES
 from nodbot.tools.logs.summary import Example
 from nodbot.tools.logs.times import Calendar
 
@@ -22,7 +23,6 @@ _COMMON = """about after all and any are been before between but can cause cause
 _FILLER = re.compile(
     "为什么|怎么回事|怎么|什么|时候|多少|哪些|哪个|是否|原因|日志|发生|[的了吗呢是有在请]"
 )
-_COLOUR = re.compile(rb"\x1b\[[0-?]{0,40}[@-~]")
 
 
 def terms(question: str) -> list[str]:
@@ -108,7 +108,7 @@ class Finder:
 
 
 def _line(block: bytes, start: int) -> bytes:
-    return _COLOUR.sub(b"", block[start : start + READ].partition(b"\n")[0])
+    return ESCAPES.sub(b"", block[start : start + READ].partition(b"\n")[0])
 
 
 def _starts(block: bytes, term: bytes) -> Iterator[int]:

@@ -8,9 +8,10 @@ a level or a word of failure that it has not been shown.
 
 import io
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import repeat
+from functools import partial
 from string import ascii_letters, digits
 from typing import Any
 
@@ -20,11 +21,10 @@ from nodbot.tools.logs.headers import LEVEL_OF
 from nodbot.tools.logs.records import Kind
 from nodbot.tools.logs.words import FAILURES, VERBS
 
-_Matcher = tuple[Callable[[bytes], Any], dict[int | None, Kind]]  # and the kind of each group
-_NO_MATCHER: _Matcher = (lambda _: None), {}
+_Matcher = Callable[[list[bytes]], list[Kind | None]]
 
 _OUTLINES, _KINDS, _PIECES, _ALL_PIECES = 20_000, 150, 500, 400_000
-_TWINS = 6_000_000  # bytes
+_TWINS, _PATIENCE, _REST = 6_000_000, 1_200_000, 60_000_000  # bytes
 _DELETED = (ascii_letters + digits + "_./-").encode() + bytes(range(0x80, 0xC0))
 _WIDE = bytes.maketrans(bytes(range(0xC0, 0x100)), b"\xff" * 0x40)
 _MARK = re.compile(rb"([^\w./\x80-\xbf-][\x80-\xbf]*)")
@@ -77,7 +77,7 @@ class _Lesson:
         """`re` skips to one given byte many times faster than it checks a class of them."""
         passed = b""  # the marks after words that play no part
         for i in range(0, len(self.pieces), 2):
-            word, mark = self.pieces[i], b"".join(self.pieces[i + 1 : i + 2])
+            word, mark = self.pieces[i : i + 2]
             number = word[:1].isdigit() and word != kind.pin
             unread = number or (kind.level and not kind.pin and not _LEVEL.search(word))
             blank = word in (b"", b"-") and i not in self.wider  # quicker to match than to skip
@@ -87,14 +87,11 @@ class _Lesson:
             yield from _skips(passed)
             passed = b""
             if fitting := self.wider.get(i, _IN_MESSAGE if number else None):
-                stop = rb"\xc0-\xff" if i + 1 in self.wider else re.escape(mark[:1])
-                yield fitting[0].pattern + (stop and b"[^%s]*+" % stop)
+                stop = rb"\xc0-\xff" if mark >= b"\xc0" else re.escape(mark[:1])
+                yield fitting[0].pattern + b"[^%s]*+" % stop
             elif word:
                 yield word if word == kind.pin else _DIGITS.sub(rb"\\d++", re.escape(word))
-            if mark:
-                yield self.wider[i + 1][0].pattern if i + 1 in self.wider else re.escape(mark)
-        if not fitting:
-            yield b"$"
+            yield self.wider[i + 1][0].pattern if i + 1 in self.wider else re.escape(mark)
 
 
 def _skips(marks: bytes) -> Iterator[bytes]:
@@ -133,12 +130,13 @@ class Shortcuts:
         self._outlines: dict[bytes, _Outline] = {}
         self._twins: dict[bytes, Kind] = {}  # by their text, with every number a zero
         self._size = self._twins_size = 0
-        self._patience = 20  # chunks for which twins are tried though they are rare, or else rest
+        self._patience = _PATIENCE  # twins are tried for so long though they are rare; then rest
 
     def kinds(self, chunk: bytes, lines: list[bytes]) -> list[Kind | None]:
         """The kind of each line, with its end, if known. Twins are quickest, where they work."""
         if self._patience <= 0:
-            self._patience = self._patience - 1 if self._patience > -1000 else 10
+            rested = self._patience < -_REST
+            self._patience = _PATIENCE // 2 if rested else self._patience - len(chunk)
             return self._matched(chunk, lines)
         keys = io.BytesIO(without_numbers(chunk)).readlines()
         kinds = list(map(self._twins.get, keys))
@@ -147,16 +145,24 @@ class Shortcuts:
             for i, kind in zip(missing, self._matched(b"".join(rest), rest), strict=True):
                 kinds[i] = kind
                 self._add_twin(keys[i], kind)
-        self._patience = min(self._patience + (1 if len(missing) < len(lines) / 4 else -1), 20)
+        gain = len(chunk) if len(missing) < len(lines) / 4 else -len(chunk)
+        self._patience = min(self._patience + gain, _PATIENCE)
         return kinds
 
+    def kind(self, line: bytes) -> Kind | None:
+        """A second try, since the lines before it in its chunk may have taught enough."""
+        matcher = self._ready.get(_outline(line))
+        return matcher([line])[0] if matcher else None
+
     def _matched(self, chunk: bytes, lines: list[bytes]) -> list[Kind | None]:
-        outlines = chunk.translate(_WIDE, _DELETED).split(b"\n")[:-1]
-        matchers = map(self._ready.get, outlines, repeat(_NO_MATCHER))
-        return [
-            kinds[match.lastindex] if (match := matches(line)) else None
-            for line, (matches, kinds) in zip(lines, matchers, strict=True)
-        ]
+        """Lines go on their outline's pile. It becomes their kinds, with the first on top."""
+        piles = defaultdict[bytes, list[Any]](list)
+        own = list(map(piles.__getitem__, io.BytesIO(_outline(chunk))))
+        any(map(list.append, own, lines))
+        for outline, pile in piles.items():
+            matcher = self._ready.get(outline)
+            pile[:] = matcher(pile[::-1]) if matcher else [None] * len(pile)
+        return list(map(list.pop, own))
 
     def _add_twin(self, key: bytes, kind: Kind | None) -> None:
         if kind and not kind.pin:
@@ -167,8 +173,8 @@ class Shortcuts:
 
     def learn(self, line: bytes, message: bytes, kind: Kind) -> None:
         if self._patience > 0:
-            self._add_twin(_NUMBER.sub(b"0", line) + b"\n", kind)
-        outline = line.translate(_WIDE, _DELETED)
+            self._add_twin(_NUMBER.sub(b"0", line), kind)
+        outline = _outline(line)
         if 2 * len(outline) > _PIECES or len(line) > 10 * _PIECES:
             return
         if self._size > _ALL_PIECES or len(self._outlines) > _OUTLINES:
@@ -176,26 +182,19 @@ class Shortcuts:
         if not (known := self._outlines.get(outline)):
             self._outlines[outline] = _Outline()  # many are never seen again
             return
-        if len(pieces := _MARK.split(line)) != 2 * len(outline) + 1 or not _is_whole(line):
+        if len(pieces := _pieces(line)) != 2 * len(outline) or not _is_whole(line):
             return
         if kind in known.lessons:
             known.lessons[kind].widen(pieces)
         elif len(known.lessons) < _KINDS:
-            header = (
-                len(pieces) - len(_MARK.split(message)) if message and line.endswith(message) else 0
-            )
-            known.lessons[kind] = _Lesson(pieces, header)
+            said = _pieces(message) if message != b"\n" and line.endswith(message) else pieces
+            known.lessons[kind] = _Lesson(pieces, len(pieces) - len(said))
             self._size += len(pieces) + len(line) // 20
         known.misses += 1
         # Compiling a lesson costs as much as reading several lines slowly, and may not help.
         if known.misses >= 5 * len(known.lessons) << known.compiled // 3:
             known.misses, known.compiled = 0, known.compiled + 1
-            rows = [(list(lesson.steps(kind)), kind) for kind, lesson in known.lessons.items()]
-            kinds: list[Kind] = []
-            pattern = _tree(rows, 0, kinds) if rows[1:] else b"".join(rows[0][0])
-            groups: dict[int | None, Kind] = {None: rows[0][1]}
-            groups.update(enumerate(kinds, 1))
-            self._ready[outline] = re.compile(pattern).match, groups
+            self._ready[outline] = _matcher(known.lessons)
 
     def keep(self, wanted: Callable[[Kind], bool]) -> None:
         self._twins = {key: kind for key, kind in self._twins.items() if wanted(kind)}
@@ -209,8 +208,38 @@ class Shortcuts:
         self._size = sum(len(pieces) + sum(map(len, pieces)) // 20 for pieces in kept)
 
 
+def _outline(text: bytes) -> bytes:
+    return text.translate(_WIDE, _DELETED)
+
+
+def _pieces(line: bytes) -> list[bytes]:
+    return _MARK.split(line)[:-1]  # the last mark is the line's end
+
+
 def _is_whole(line: bytes) -> bool:
     return line.isascii() or line.decode(errors="ignore").encode() == line
+
+
+def _matcher(lessons: dict[Kind, _Lesson]) -> _Matcher:
+    rows = [(list(lesson.steps(kind)), kind) for kind, lesson in lessons.items()]
+    if len(rows) == 1:
+        return partial(_all_at_once, re.compile(b"(?:%s)*+" % b"".join(rows[0][0])), rows[0][1])
+    kinds: list[Any] = [None]  # of each group
+    match: Callable[[bytes], Any] = re.compile(_tree(rows, 0, kinds)).match
+    return lambda lines: [found and kinds[found.lastindex] for found in map(match, lines)]
+
+
+def _all_at_once(pattern: Any, kind: Kind, lines: list[bytes]) -> list[Kind | None]:
+    """One match goes on until a line does not fit, since beginning one is a third of its cost.
+
+    No step passes a mark that it does not count, so none can run on into the next line.
+    """
+    kinds: list[Kind | None] = [kind] * len(lines)
+    text, at, i = b"".join(lines), 0, -1
+    while (end := pattern.match(text, at).end()) < len(text):
+        i += text.count(b"\n", at, end) + 1
+        kinds[i], at = None, text.index(b"\n", end) + 1
+    return kinds
 
 
 def _tree(rows: list[tuple[list[bytes], Kind]], at: int, kinds: list[Kind]) -> bytes:

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import Literal, get_args
 
 Level = Literal["", "debug", "info", "warning", "error", "fatal"]
-LEVELS: tuple[Level, ...] = ("", "debug", "info", "warning", "error", "fatal")
+LEVELS: tuple[Level, ...] = get_args(Level)
 Language = Literal["python", "java", "dotnet", "go", "node"]
 
 
