@@ -158,7 +158,9 @@ def test_what_is_awaited_keeps_its_order_at_the_limit_and_goes_before_chatter(ro
     robot(SHIP + flow("for n in range(30):", '    yield from Say(f"Line {n}")'))
     wecom.dm("go")
     wecom.wait_for("Line 22")
-    for line in ("ship a", "nope1", "nope2", "nope3", "nope4", "ship b", "nope5"):
+    wecom.dm("ship a")
+    wecom.wait_for("[Yes]")
+    for line in ("nope1", "nope2", "nope3", "nope4", "ship b", "nope5"):
         wecom.dm(line)
     wecom.wait_for("nope3")
     eventually(lambda: len([run for run in robot.runs if run.question]) == 2)
