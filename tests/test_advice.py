@@ -5,6 +5,7 @@ import pytest
 from nodbot.i18n import speaking, t
 from nodbot_handlers.spelling import FOR_API, FOR_MCP, spelt
 from tests.mcp.conftest import server  # noqa: F401
+from tests.review_support import TAX, bot, forge, model, mr, no_pauses  # noqa: F401
 from tests.web.hosting import MEI, Web
 
 FLOWS = """
@@ -38,6 +39,15 @@ def test_the_terminal_offers_a_retry_only_where_it_can_help(site):
     assert "not a crash dump" in piped and "Retry" not in piped
     backwards = site("logs", "notes", "--since", "1h", "--until", "2h").text
     assert "logs failed" in backwards and "Retry" not in backwards
+
+
+def test_a_merge_of_a_head_that_has_moved_offers_no_retry(bot, mr):  # noqa: F811
+    old = mr.head
+    asked = bot.start("merge", "123", old)
+    mr.push({"tax.py": TAX})
+    asked.answer("yes")
+    for run in (asked, bot.start("merge", "123", old)):
+        assert run.status == "failed" and not bot._engine.store.open(run.id).history.worth_retrying
 
 
 def test_the_terminal_names_commands_as_they_are_typed_there(site):
@@ -80,6 +90,7 @@ def test_mcp_names_its_tools(server):  # noqa: F811
     host = server(FLOWS)
     assert "`tools/list` lists them" in host("nothing").error
     assert host("run_status", run_id="k7m2xq").error == "There is no run k7m2xq."
+    assert host("logs", file="nodbot.toml", labels="labels.txt").run_id is None
     assert "nodbot retry" in host("flaky").text
     assert "retry" not in host("flaky", refund=True).text
 

@@ -38,6 +38,8 @@ class NotDone(Exception):
 class NodbotError(Exception):
     """An error whose text names the cause and the fix, and needs no traceback."""
 
+    futile = False  # a step that fails with it would fail again, so no retry is offered
+
 
 class UsageError(NodbotError):
     """A command was typed wrongly."""
@@ -52,7 +54,9 @@ class Refused(NodbotError):
 
 
 class Futile(Refused):
-    """A step refuses what its run was given, so no retry is offered."""
+    """A step refuses what its run was given, which stays as it is."""
+
+    futile = True
 
 
 class TooMany(Refused):

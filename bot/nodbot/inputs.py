@@ -128,6 +128,7 @@ class Scope:
     named: list[File] = field(default_factory=list)  # by path, which another machine may lack
     piped: Callable[[], File] | None = None  # keeps standard input as an upload
     engine: Looking | None = None
+    by_program: bool = False  # a schedule, a hook or an MCP host's agent acts for the person
 
     def run(self, id: str) -> History:
         """Raises `Refused` unless they may see it."""

@@ -154,7 +154,8 @@ def test_labels_are_the_operators_and_never_replace_a_log(make, folder, tmp_path
     assert (folder / "shop.log").read_text() == shop()
     with pytest.raises(Refused, match="only the operator"):
         bot.start("logs", ["app"], labels="app/new", by="mei")
-    assert "only the operator" in make(hosted=True).start("logs", ["app"], labels=out).error
+    with pytest.raises(Refused, match="only the operator"):
+        make(hosted=True).start("logs", ["app"], labels=out)
 
 
 def test_the_lines_that_a_model_cites_are_the_logs_own(make):

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from nodbot import Call, Context, Flow, Say, workflow
 from nodbot.tools import Refused, spent, t
-from nodbot.tools.approvals import by_agent
 from nodbot.tools.logs.looking import read_logs, remember_look
 from nodbot.tools.logs.sources import Labels, Source
 from nodbot.tools.logs.window import Moment
@@ -36,8 +35,6 @@ def logs(
     sources, scheduled = file, ctx.starter.unattended
     if not sources:
         raise Refused(t("logs.which"))
-    if labels and (scheduled or by_agent(ctx)):
-        raise Refused(t("logs.labels_operator"))
     question = " ".join(question.split())[:LONGEST_QUESTION]
 
     look = yield from Call(read_logs, ctx, sources, (since, until), question, labels)

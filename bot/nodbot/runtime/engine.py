@@ -42,9 +42,10 @@ class Engine(Looking):
 
     def scope(self, person: Person, conversation: Conversation, cwd: Path | None = None) -> Scope:
         setup = self.setup()
+        by_program = person.unattended or conversation.kind == MCP
         person = setup.access.operator() if person.unattended else person
         repo = setup.access.channel_repo(conversation)
-        return Scope(setup.settings, person, cwd, repo, engine=self)
+        return Scope(setup.settings, person, cwd, repo, engine=self, by_program=by_program)
 
     def start(
         self,

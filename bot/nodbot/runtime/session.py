@@ -20,7 +20,7 @@ from nodbot import arguments, log, unyielded
 from nodbot.cards import Card, card_to_json
 from nodbot.context import Context
 from nodbot.definition import AnyWorkflow, Workflow
-from nodbot.errors import Futile, NodbotError, NotDone, Overflow, WorkflowError
+from nodbot.errors import NodbotError, NotDone, Overflow, WorkflowError
 from nodbot.i18n import shortened, speaking, t
 from nodbot.inputs import File
 from nodbot.people import distinct
@@ -132,7 +132,7 @@ class Session:
         failure: Json = {"type": kind, "message": self._brief(str(error), 4000)}
         if not isinstance(error, NodbotError | NotDone) and (where := unyielded.raised_at(error)):
             failure["place"] = where
-        if isinstance(error, Futile):
+        if isinstance(error, NodbotError) and error.futile:
             failure["futile"] = True
         return failure
 

@@ -146,6 +146,8 @@ class Busy(Rejected):
 class Moved(Rejected):
     """The merge request is no longer at the head that was named, or has another target."""
 
+    futile = True
+
 
 class Unanchored(Rejected):
     """The forge will not put a comment on that line."""

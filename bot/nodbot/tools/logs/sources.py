@@ -169,7 +169,7 @@ class Labels:
 
     @classmethod
     def resolve(cls, text: str, scope: Scope) -> Labels:
-        if not scope.person.operator or scope.cwd is None:
+        if not scope.person.operator or scope.cwd is None or scope.by_program:
             raise Refused(t("logs.labels_operator"))
         path = scope._path(text)
         if not path.parent.is_dir():
