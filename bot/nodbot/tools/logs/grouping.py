@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any
 
-from nodbot.tools.logs.words import ANY, VALUE, Words, is_han, is_telling
+from nodbot.tools.logs.words import ANY, VALUE, Words, is_han, is_state, is_telling
 
 FEW = 4  # fewer words than this in one place are different messages
 MANY = 24  # this many are values, whatever else speaks against it
@@ -109,7 +109,7 @@ def _pattern(words: Words, varying: list[int]) -> Words:
 def _is_variable(column: set[str]) -> bool:
     if ANY in column:
         return True
-    states = sum(w.endswith(("ed", "ing")) or (w.isupper() and len(w) > 4) for w in column)
+    states = sum(is_state(w) or (w.isupper() and len(w) > 4) for w in column)
     return len(column) + (VALUE in column) >= (MANY if states * 2 >= len(column) else FEW)
 
 

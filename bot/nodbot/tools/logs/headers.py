@@ -47,9 +47,10 @@ _SYSLOG = re.compile(
     rb" (?:[\w./@-]{1,100} )?(?:[^\s:[]{1,100}\[\d+\]|kernel): ?| std(?:out|err) [FP](?: |$)"
 )
 _OLD_SYSLOG = re.compile(
-    rb" (?:[^\s:[]{1,100} ){1,3}?[^\s:[]{1,100}\[\d+\]:(?: |$)"
+    rb" (?:[^\s:[]{1,100} ){1,3}?[^\s:[]{1,100}\[\d+\](?: \([^()]{1,200}\))?:(?: |$)"
     rb"| (?:[^\s:[]{1,100} )?[^\s:]{1,100}:(?: |$)"
 )
+_RFC_5424 = re.compile(rb"(?: \S{1,255}){4} (?:-|(?:\[[^]]{0,2000}+\])++)(?: |$)")
 _ANDROID = re.compile(rb"(?:(?: +\d+){2,3} +([VDIWEF]) | ?([VDIWEF])/)[^:]{0,80}:(?: |$)")
 _GLOG = re.compile(rb" +\d+ [^]\s]{1,100}\] ?")
 _ACCESS = re.compile(rb'\] "([A-Z]{3,10}(?= )|)[^"]{0,8000}+" ([1-5]\d\d) ')
@@ -62,9 +63,9 @@ _CONTEXT = re.compile(
     re.X,
 )
 _LOGGER = re.compile(
-    rb""":[\w.]{1,100}+(?=:\S)
+    rb""":[\w.]{1,100}+(?=:\S)|[ ]++[\w.:-]{1,100}+(?=][ ])
     |[]:]?[ \t]*+(?:[|:-]++[ \t]++)?
-      (?:[\w$/-]++(?:[.:][\w$<>-]++)++(?<!Exception)(?<!Error)(?=:[ ]|:$|[ ]\[|\t|[ ]++:[ ])
+      (?:[\w$/-]++(?:(?:\.|::?)[\w$<>-]++)++(?<!Exception)(?<!Error)(?=:[ ]|:$|[ ]\[|\t|[ ]++:[ ])
         |(?![A-Z][a-z]*+[ ])[\w$.:<>-]{1,100}+(?=[ ]++-[ ]))""",
     re.X,
 )
@@ -162,6 +163,8 @@ def _wrapper(raw: bytes, stamp: re.Match[bytes]) -> int:
     start = stamp.end()
     old = stamp.re is times.CLOCK and stamp["named"] and not stamp["weekday"]
     tag = (_OLD_SYSLOG if old else _SYSLOG).match(raw, start)
+    if raw.endswith(b">1 ", 0, stamp.start()):
+        tag = _RFC_5424.match(raw, start)
     if tag and tag[0].split()[0].strip(b":").decode(errors="replace").lower() not in LEVEL_OF:
         return tag.end()
     rest = raw[start + 1 :]
@@ -187,7 +190,7 @@ def _level(raw: bytes, start: int) -> tuple[Level, int]:
                 or (name == bare == bare.lower() and len(name) > 1 and start and not place)
             ):
                 return level, at
-        words += bool(_PROSE.fullmatch(field[1]))
+        words += bool(_PROSE.fullmatch(field[1])) and not raw.startswith((b" - ", b"|"), at)
         if words > 1:
             break
     return "", start

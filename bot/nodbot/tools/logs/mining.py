@@ -134,7 +134,7 @@ class Miner:
         for shape in self._templates.shapes.values():
             seen = [tally for tally in shape.tallies.values() if tally.count]
             if rank := max([shape.known, *(tally.rank for tally in seen)]):
-                ranked.append((rank, _sum(seen).count, " ".join(shape.words)))
+                ranked.append((rank, _sum(seen).count, " ".join(shape.hinted())))
         room = _REMEMBERED
         for rank, _, text in sorted(ranked, key=lambda row: (-row[0], -row[1])):
             if (room := room - len(text) - 10) >= 0:
@@ -169,10 +169,10 @@ class Miner:
         worst, total = group.tallies[0], _sum(group.tallies)
         example = _sum(x for x in group.tallies if _gravity(x) == _gravity(worst)).example
         assert example
-        shape = max(group.shapes, key=lambda shape: bool(shape.gaps))
+        shape = max(group.shapes, key=lambda shape: (bool(shape.gaps), -len(shape.words)))
         return Template(
             group.id,
-            self._shown(words.text(shape.words, shape.gaps)),
+            self._shown(words.text(shape.shown, shape.gaps)),
             total.count,
             worst.level,
             self._time(total.first),

@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import product
 
-from nodbot.tools.logs import grouping
+from nodbot.tools.logs import families, grouping
 from nodbot.tools.logs.summary import Example, Level
 from nodbot.tools.logs.times import UNDATED
-from nodbot.tools.logs.words import ANY, VALUE, Words, is_failure, may_fail, plain, split
+from nodbot.tools.logs.words import ANY, VALUE, Words, is_failure, may_fail, plain, split, threes
 
 MOST = 10_000  # at one time; a fifth more for errors, so that noise cannot crowd them out
+_COMPARED = 2000  # the commonest, which may join in families
 _EVER = 2_000_000
 _WORDS = 400_000
 BLANK, OTHER = 0, 1  # the numbers of blank lines, and of those for which there was no room
@@ -57,11 +58,24 @@ class Shape:
     gaps: Words = ()
     known: int = 0
     tallies: dict[Level, Tally] = field(default_factory=dict)
+    hints: Words = ()
+    shown: Words = ()  # its words, less those in which its family differs
+
+    def hinted(self) -> Words:
+        """Its words as they are remembered, since its gaps are not."""
+        if self.gaps and not self.hints:
+            self.hints = families.hinted(self.words, self.gaps)
+        return self.hints or self.words
+
+    def size(self) -> int:
+        return sum(tally.count for tally in self.tallies.values())
+
+    def has_errors(self) -> bool:
+        return self.known == 3 or any(tally.is_error for tally in self.tallies.values())
 
     def tally(self, level: Level) -> Tally:
         if level not in self.tallies:
-            is_error = level in ("error", "fatal") or (not level and _fails(self.words))
-            self.tallies[level] = Tally(self.number, level, is_error)
+            self.tallies[level] = Tally(self.number, level, _is_error(self.words, level))
         return self.tallies[level]
 
     def absorb(self, other: "Shape") -> None:
@@ -72,15 +86,21 @@ class Shape:
             self.tally(level).add(tally)
 
 
-def _fails(words: Words) -> bool:
-    """Unless it says "no errors", or counts or sets them, as in "0 errors" or "timeout=5"."""
+def _is_error(words: Words, level: Level) -> bool:
+    """With no level, a word of failure tells, unless as in "no errors" or "timeout=5"."""
+    if level:
+        return level in ("error", "fatal")
     return any(
         is_failure(word)
         and before not in ("no", "No", "without")
         and not (word == "failed" and before == VALUE and {"passed", "succeeded"} & {*words})
         and not (word.lower() in ("errors", "failures", "timeout") and VALUE in (before, after))
-        for before, word, after in zip(("", *words), words, (*words[1:], ""), strict=False)
+        for before, word, after in threes(words)
     )
+
+
+def _weight(words: Words) -> int:
+    return len(words) + sum(map(len, words)) // 20
 
 
 class Templates:
@@ -90,8 +110,9 @@ class Templates:
         self._merged = array("I", [BLANK, OTHER])  # for each number, the one that took it over
         self._size, self._settled = 0, True
         self._beginnings: set[Words] = set()  # of all shapes, once there is no room
-        for words, rank in known:
-            self._create(words).known = rank
+        for hints, rank in known:
+            shape = self._create(families.bare(hints))
+            shape.known, shape.hints = rank, hints
         self._patterns = grouping.Patterns(self.shapes)
         self._room = len(self.shapes), self._size
 
@@ -100,7 +121,7 @@ class Templates:
 
     def tally(self, words: Words, gaps: Words, level: Level) -> Tally:
         if not (shape := self.shapes.get(self.resolve(words))):
-            if self._fullness() >= 1 + 0.2 * Shape(OTHER, words).tally(level).is_error:
+            if self._fullness() >= 1 + 0.2 * _is_error(words, level):
                 self._beginnings = self._beginnings or {known[:2] for known in self.shapes}
                 return self.other.tally(level)
             shape = self._create(words)
@@ -127,7 +148,7 @@ class Templates:
             self._beginnings.add(words[:2])
         shape = self.shapes[words] = Shape(len(self._merged), words)
         self._merged.append(shape.number)
-        self._size += len(words) + sum(map(len, words)) // 20
+        self._size += _weight(words)
         self._settled = False
         return shape
 
@@ -140,7 +161,7 @@ class Templates:
             old, new = self.shapes.pop(words), self.shapes.get(pattern) or self._create(pattern)
             new.absorb(old)
             self._merged[old.number] = new.number
-            self._size -= len(words) + sum(map(len, words)) // 20
+            self._size -= _weight(words)
         self._patterns, self._settled = grouping.Patterns(self.shapes), True
         return bool(moves)
 
@@ -154,5 +175,15 @@ class Templates:
         return number
 
     def ids(self) -> dict[int, str]:
-        ids = {shape.number: id_of(" ".join(plain(w))) for w, shape in self.shapes.items()}
-        return ids | {BLANK: "blank", OTHER: "other"}
+        """Shapes of one family share an id. This also settles how each is `shown`."""
+        shapes = sorted(self.shapes.values(), key=lambda shape: (-shape.size(), shape.words))
+        forms = {shape: plain(shape.words) for shape in shapes}
+        errors = {form for shape, form in forms.items() if shape.has_errors()}
+        rest = [shape for shape in shapes if forms[shape] not in errors][:_COMPARED]
+        hints = {forms[shape]: shape.hinted() for shape in rest}
+        united, ids = families.unite(hints.values(), errors), {BLANK: "blank", OTHER: "other"}
+        for shape, form in forms.items():
+            family, shown = united[hints[form]] if form in hints else (form, ())
+            shape.shown = shown if len(shown) == len(shape.words) else shape.words
+            ids[shape.number] = id_of(" ".join(family))
+        return ids

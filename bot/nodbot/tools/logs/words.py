@@ -4,7 +4,7 @@ Punctuation is kept for showing a template, and plays no part in telling two apa
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from nodbot.tools.logs.times import DAYS, MONTHS, ZONES
 
@@ -26,12 +26,12 @@ VERBS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "not", "no"
 _HAN = "\u3040-\u30ff\u3400-\u9fff"
 _LETTERS = rf"(?:[^\W{_HAN}]++|\$)++"
 _WORD = re.compile(
-    rf"""(?=[\w$/~.<'"“]|(?<==))(?:[A-Za-z]{{5,}}+(?=[ ])|(?P<value>(?:[a-z]{{2,10}}+://|[A-Za-z]:\\|(?<![\w/*<])[~.]{{0,2}}/(?=[\w.~]))
+    rf"""(?=[\w$/~.<'"“[{{]|(?<==))(?:[A-Za-z]{{5,}}+(?=[ ])|(?P<value>(?:[a-z]{{2,10}}+://|[A-Za-z]:\\|(?<![\w/*<])[~.]{{0,2}}/(?=[\w.~]))
             [^\s,;()\[\]{{}}<>"'{_HAN}，。；]*+
         |(?:[\da-fA-F]{{1,4}}+::?){{2,8}}+[\da-fA-F]{{1,4}}\b|<\*>|(?<=\w=)(?![^\s,;]))
     |{_LETTERS}(?:(?:[-.@/\\']|[+~]{{1,2}}){_LETTERS})*+
     |{_FAILURES_ZH}|成功|[{_HAN}]
-    |(?P<quoted>(?<!\w)(?:'[^\s']{{1,200}}+'|"[^\s"]{{1,200}}+")(?!\w)|“[^”]{{1,60}}+”
+    |(?P<quoted>(?<!\w)(?:'[^\s']{{0,200}}+'|"[^\s"]{{0,200}}+"|\[]|{{}})(?!\w)|“[^”]{{1,60}}+”
         |(?<==)(?:'[^']{{0,200}}+'|"[^"]{{0,200}}+")))""",
     re.X,
 )
@@ -44,6 +44,8 @@ _CONSTANTS = {"null", "nil", "None", "none", "undefined", "NULL"}
 _UNITS = "b kb mb gb tb kib mib gib byte bytes ns us µs ms s sec secs second seconds millis"
 _UNITS += " milliseconds min mins minute minutes h hour hours day days am pm"
 _AFTER_A_NUMBER = {*_UNITS.split(), *map(str.lower, ZONES)}
+_STATES = {"on", "off", "up", "down", "yes", "true", "false", "ok", "success", "done", "open"}
+_STATES |= {"close", "start", "stop", "begin", "end", "enable", "disable"}
 _DATE_WORDS = {*MONTHS, *DAYS}
 
 
@@ -59,6 +61,11 @@ def may_fail(message: str) -> bool:
 def is_telling(word: str) -> bool:
     """Such a word is never taken for a value, or a failure could hide among successes."""
     return word in VERBS or is_failure(word)
+
+
+def is_state(word: str) -> bool:
+    """What happened, or how things stand. Messages that differ in it are seldom the same."""
+    return word.endswith(("ed", "ing", "ED", "ING")) or word.lower() in _STATES
 
 
 def is_han(word: str) -> bool:
@@ -111,8 +118,18 @@ def _is_value(word: str, gap: str, after: str, follows: bool) -> bool:
 
 def plain(words: Words) -> Words:
     """What a template is known by: it makes no difference how or how often a place varies."""
-    words = tuple(VALUE if word == ANY else word for word in words)
-    return tuple(w for i, w in enumerate(words) if w != VALUE or words[i - 1 : i] != (VALUE,))
+    form: list[str] = []
+    for word in words:
+        if word != VALUE and word != ANY:
+            form.append(word)
+        elif not form or form[-1] != VALUE:
+            form.append(VALUE)
+    return tuple(form)
+
+
+def threes(words: Words) -> Iterator[tuple[str, str, str]]:
+    """Each word between its neighbours."""
+    return zip(("", *words), words, (*words[1:], ""), strict=False)
 
 
 def text(words: Words, gaps: Sequence[str]) -> str:
