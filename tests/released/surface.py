@@ -47,7 +47,7 @@ PARTS = (context.Run, context.Model, context.Memory, context.Runs)
 # The engine's side of public classes. The manual names none of them.
 PRIVATE = {
     "checker", "checker_takes_arguments", "kind", "location", "raises", "resolve", "retries",
-    "has_default", "takes_upload", "time_limit",
+    "futile", "has_default", "takes_upload", "time_limit",
 }  # fmt: skip
 HANDED_OUT = (nodbot.Context, nodbot.testing.Run)  # nobody makes one
 BUILT_BY_HAND = {
