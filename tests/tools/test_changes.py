@@ -191,3 +191,21 @@ def test_adding_a_generated_comment_does_not_hide_a_file(checkout):
     checkout.commit("base", {"auth.py": "a\n"})
     checkout.write("auth.py", "# @generated\na\n")
     assert changes.uncommitted(toolbox(), checkout.path).files[0].skip is None
+
+
+def test_a_new_file_outside_a_sparse_checkout_is_read(checkout):
+    checkout.commit("start", {"in/a": "a\n", "out/b": "b\n"})
+    checkout.git("sparse-checkout", "set", "--sparse-index", "in")
+    checkout.write("other/c", "c\n")
+    assert [f.path for f in changes.uncommitted(toolbox(), checkout.path).files] == ["other/c"]
+
+
+def test_edits_inside_a_submodule_are_named_as_not_read(checkout):
+    lib = Checkout(checkout.path / "lib")
+    lib.commit("start", {"a": "one\n"})
+    checkout.commit()
+    lib.write("built.o", "")
+    assert changes.uncommitted(toolbox(), checkout.path).files == []
+    lib.write("a", "two\n")
+    [file] = changes.uncommitted(toolbox(), checkout.path).files
+    assert (file.path, file.skip) == ("lib", "missing")

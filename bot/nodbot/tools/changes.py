@@ -123,14 +123,22 @@ def _working_files(checkout: Path, head: str) -> list[FileDiff]:
             # Only the intent is added, so that no file's content is written to the repository.
             git(
                 checkout,
-                *("-c", "core.splitIndex=false", "--literal-pathspecs", "add", "--intent-to-add"),
+                *("-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false"),
+                *("--literal-pathspecs", "add", "--intent-to-add"),
                 *("--pathspec-from-file=-", "--pathspec-file-nul"),
                 input=names,
                 env=env,
             )
-        files = _read(checkout, ("diff-index", *_OPTIONS, head), env)
+        options = (*_OPTIONS, "--ignore-submodules=untracked")
+        files = _read(checkout, ("diff-index", *options, head), env)
+    files = [replace(file, skip="missing") if _edited_inside(file) else file for file in files]
     unread = [FileDiff(name.decode(errors="replace")[:-1], "A", skip="missing") for name in nested]
     return files + unread
+
+
+def _edited_inside(file: FileDiff) -> bool:
+    """Whether it is a submodule with uncommitted changes of its own. Git may give it no mode."""
+    return file.new_mode in ("", "160000") and file.patch.endswith("-dirty\n")
 
 
 def from_files(

@@ -20,9 +20,15 @@ _GENERATED = re.compile(
 )
 _KEY_FILE = re.compile(r"(?:\.key|key\.pem|(?:^|/)id_(?:rsa|dsa|ecdsa|ed25519))$")
 _ENCODED_LINE = re.compile(r"^[ \t]{0,20}([A-Za-z0-9+/=]{40,})\r?$", re.M)
+_LFS_POINTER = re.compile(
+    r"version https://git-lfs\.github\.com/spec/v1\n(?:ext-\d-\w+ sha256:\w{64}\n)*"
+    r"oid sha256:\w{64}\nsize \d+"
+)
 
 
 def screen(file: FileDiff, book: Rulebook, masker: Masker) -> tuple[FileDiff, list[Finding]]:
+    if _in_lfs(file):  # to have read its pointer is not to have read the file
+        file = replace(file, binary=True, patch="", added=0, removed=0)
     lines = [_whole_words(line) for line in file.lines()]
     text = "\n".join(line.text for line in lines)
     known, doubtful = list(masker.find(text)), list(_key_lines(file, text))
@@ -66,6 +72,13 @@ def mask(text: str, book: Rulebook, masker: Masker) -> str:
         found for rule in book.rules.values() if rule.secret for found in _matches(book, rule, text)
     )
     return hide(text, [*masker.find(text), *own])
+
+
+def _in_lfs(file: FileDiff) -> bool:
+    if "git-lfs" not in file.patch:
+        return False
+    new = [line for line in file.lines() if line.in_new_file]
+    return bool(_LFS_POINTER.fullmatch("\n".join(x.text for x in new))) and new[0].number == 1
 
 
 def _whole_words(line: Line) -> Line:
