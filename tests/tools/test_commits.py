@@ -304,3 +304,12 @@ def test_gc_spares_a_snapshot_until_its_own_run_releases_it(checkout, here, read
     assert leftovers(checkout) == []
     checkout.git("gc", "-q", "--prune=now")
     assert not commits.move_branch(here, *ready)
+
+
+def test_a_split_index_keeps_its_shared_half(checkout, here):
+    checkout.git("config", "core.splitIndex", "true")
+    checkout.git("config", "splitIndex.sharedIndexExpire", "now")
+    checkout.git("update-index", "--split-index")
+    checkout.write("new.txt", "one\n")
+    land(here)
+    assert (status(checkout), count(checkout)) == ([], 2)

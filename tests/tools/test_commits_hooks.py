@@ -117,7 +117,7 @@ def test_a_hook_is_stopped_with_the_git_that_ran_out_of_time(checkout, here, mon
     monkeypatch.setattr(
         subprocess.Popen, "wait", lambda *args: eventually(pid.exists) and wait(*args)
     )
-    with pytest.raises(ServiceError, match="did not finish"):
+    with pytest.raises(ServiceError, match="git commit did not finish"):
         git(checkout.path, "commit", "-am", "x", timeout=0.01)
 
     def ended():

@@ -1,5 +1,7 @@
 """Pushing, to bare repositories on disk."""
 
+import re
+
 import pytest
 
 from nodbot import NotDone
@@ -103,3 +105,48 @@ def test_a_push_is_found_under_commits_that_followed_it(checkout, here):
     commits.push_commit(here, "main", made, to)
     assert remote_refs(checkout) == {"refs/heads/main": theirs}
     assert checkout.git("rev-parse", "origin/main") == made
+
+
+def test_the_destination_is_that_of_git_push_or_there_is_none(checkout, here):
+    checkout.git("switch", "-qc", "fix", "origin/main")
+    snapshot = commits.take_snapshot(here)
+    for setting, value, outcome in [
+        ("push.default", "simple", "upstream of fix is origin/main"),
+        ("push.default", "upstream", "^origin/main$"),
+        ("branch.fix.merge", "refs/pull/7/head", "upstream of fix is origin/refs/pull/7/head"),
+        ("push.default", "current", "^origin/fix$"),
+        ("remote.origin.push", "main:deploy", "^origin/fix$"),
+        ("remote.origin.push", "refs/heads/*:refs/for/*", "sends fix to refs/for/"),
+        ("branch.fix.remote", "../a-fork.git", "not among the checkout's remotes"),
+    ]:
+        checkout.git("config", setting, value)
+        try:
+            found = commits.find_destination(here, snapshot)
+        except NotDone as refusal:
+            found = refusal
+        assert re.search(outcome, str(found))
+
+
+def test_a_commit_that_was_amended_since_is_not_published(checkout, here):
+    before, to, made = remote_refs(checkout), destination(here), land(here)
+    checkout.git("commit", "--amend", "-qm", "without the secret")
+    with pytest.raises(NotDone, match="no longer on main"):
+        commits.push_commit(here, "main", made, to)
+    assert remote_refs(checkout) == before
+
+
+@pytest.mark.parametrize("setting", ["submodule.recurse true", "push.recurseSubmodules only"])
+def test_a_submodules_commits_are_not_pushed_along_or_instead(checkout, here, setting):
+    checkout.git("clone", "-q", "--bare", "../origin.git", "../lib.git")
+    checkout.git("-c", "protocol.file.allow=always", "submodule", "-q", "add", "../lib.git")
+    inside = ("-C", "lib", "-c", "user.name=Mei", "-c", "user.email=mei@example.com")
+    checkout.git(*inside, "commit", "-qm", "private", "--allow-empty")
+    checkout.git("add", "lib")
+    checkout.git("config", *setting.split())
+    to, made = destination(here), land(here)
+    with pytest.raises(NotDone, match="is kept"):
+        commits.push_commit(here, "main", made, to)
+    assert "private" not in checkout.git("-C", "../lib.git", "log")
+    checkout.git(*inside, "push", "-q")
+    commits.push_commit(here, "main", made, to)
+    assert remote_refs(checkout) == {"refs/heads/main": made}

@@ -364,6 +364,7 @@ def test_the_card_says_what_else_a_push_publishes_and_where(shop, start):
     remote = add_remote(shop)
     shop.git("push", "-q", "origin", "main")
     shop.git("switch", "-qc", "side", "origin/main")
+    shop.git("config", "push.default", "upstream")
     shop.git("commit", "-qm", "private notes", "--allow-empty")
     asked = start(push=True).question
     assert asked.text == "Commit to side in shop, and push?"
@@ -388,3 +389,36 @@ def test_a_rejected_push_keeps_the_commit_and_can_be_retried(shop, start):
     run.retry()
     assert (run.result["commit"], remote_refs(shop)) == (made, {"refs/heads/main": made})
     assert (count(shop), len(run.said)) == (2, 2)
+
+
+def test_a_fix_for_the_hook_is_shown_on_retry_and_the_fault_is_not_committed(shop, start):
+    hook(shop, "pre-commit", "! grep two a.txt")
+    run = start()
+    run.answer("yes")
+    assert run.status == "failed"
+    shop.write("a.txt", "mended\n")
+    run.retry()
+    assert count(shop) == 1 and "+mended" in run.question.details
+    shop.write("b.txt", "later\n")
+    run.answer("yes")
+    assert (shop.git("show", "HEAD:a.txt"), status(shop)) == ("mended", ["?? b.txt"])
+
+
+def test_the_card_says_which_files_only_point_to_their_content(shop, start):
+    shop.git("clone", "-q", ".", "lib")
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 9\n"
+    shop.write("users.csv", pointer)
+    shop.write("not-lfs.sh", f"{pointer}rm -rf build\n")
+    card = start().question.details
+    assert "none of their files are committed\nlib\n" in card
+    assert "could not read these files\nA users.csv (binary)\nThese" in card
+    assert "+rm -rf build" in card
+
+
+def test_a_secret_in_a_typed_message_is_committed_as_it_was_shown(shop, start):
+    run = start()
+    run.answer("Edit message")
+    run.answer(f"fix: revoke {TOKEN}")
+    assert "fix: revoke [masked]" in run.question.details
+    run.answer("yes")
+    assert run.result["subject"] == last_message(shop).split("\n")[0] == "fix: revoke [masked]"

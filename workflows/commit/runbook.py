@@ -67,6 +67,7 @@ def _commit(ctx: Context, checkout: Checkout, review: bool, push: bool) -> Flow[
             message.text,
             approvers(ctx),
             message_hooked=message.source == "hook",
+            mendable=True,
         )
         if made.message:
             why_again = t("commit.hook_changed_message")

@@ -47,6 +47,7 @@ def card(ctx: Context, proposal: Proposal, message: Message, why_again: str) -> 
     sections = [
         *_findings(t("commit.serious"), serious, "bad"),
         *(review.sections(examined, findings) if examined else _by_rules_alone(change)),
+        *_nested(change),
         *(_publishing(snapshot, to) if to else ()),
         Section(_files_title(snapshot), code=listing(change.files, MOST_FILES)),
         Section(t("commit.message"), message.note, message.text),
@@ -75,6 +76,14 @@ def _by_rules_alone(change: Change) -> Iterator[Section]:
         yield Section(t("review.not_reviewed"), "\n".join(change.problems), tone="warning")
     lesser = [finding for finding in change.findings if finding.severity != "high"]
     yield from _findings(t("commit.findings"), lesser, "warning")
+
+
+def _nested(change: Change) -> Iterator[Section]:
+    """`git add` takes a clone in the checkout for a submodule, with a warning that nobody sees."""
+    links = [f for f in change.files if f.status == "A" and f.new_mode == "160000"]
+    if links and not any(file.path == ".gitmodules" for file in change.files):
+        rows = [one_line(file.path) for file in links]
+        yield Section(t("commit.nested"), listed(rows, "\n", MOST_FINDINGS), tone="warning")
 
 
 def _files_title(snapshot: Snapshot) -> str:

@@ -60,7 +60,8 @@ def git(
     except FileNotFoundError:
         raise ServiceError(t("git.missing")) from None
     except subprocess.TimeoutExpired:
-        raise ServiceError(t("git.timed_out", command=args[0], seconds=timeout)) from None
+        name = next(arg for arg in args if not arg.startswith("-") and "=" not in arg)
+        raise ServiceError(t("git.timed_out", command=name, seconds=timeout)) from None
     if done.returncode:
         said = decode(done.stderr or done.stdout).strip()
         printed = decode((done.stdout + done.stderr)[-100_000:]).strip()  # hooks use either

@@ -41,6 +41,8 @@ class Checkout:
             if name not in ("PATH", "HOME")
             and any(s in value if len(s) >= SHORTEST else s == value.strip() for s in secrets)
         }
+        if env and "GIT_INDEX_FILE" in env:  # or git may expire the real index's shared half
+            args = ("-c", "core.splitIndex=false", *args)
         try:
             return git(self.path, *args, input=input, env={**hidden, **(env or {})})
         except GitError as error:
@@ -90,6 +92,9 @@ class Checkout:
         """Protect these from `git gc` until `release`."""
         orders = "".join(f"update {self.refs}{id} {id}\n" for id in set(objects))
         self.raw("update-ref", "--stdin", input=orders.encode())
+
+    def keeps(self, id: str) -> bool:
+        return self.resolve(f"{self.refs}{id}") is not None
 
     @contextmanager
     def spare_index(self) -> Iterator[Path]:

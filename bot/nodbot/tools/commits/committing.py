@@ -16,7 +16,7 @@ from nodbot.textfiles import decode
 from nodbot.tools.commits.checkout import Checkout
 from nodbot.tools.commits.hooks import run_hook
 from nodbot.tools.commits.index import stage
-from nodbot.tools.commits.snapshots import Snapshot, still_holds
+from nodbot.tools.commits.snapshots import Snapshot, still_holds, take_snapshot
 from nodbot.tools.commits.trailers import is_approval, with_approvals, without_approvals
 from nodbot.tools.git import GitError
 
@@ -37,9 +37,13 @@ def prepare_commit(
     approvers: Sequence[Person],
     *,
     message_hooked: bool = False,
+    mendable: bool = False,
 ) -> Prepared:
-    """A hook is not run on its own output: one that always changes something would never end."""
-    if not still_holds(checkout, snapshot):
+    """A hook is not run on its own output: one that always changes something would never end.
+
+    `mendable` is for a snapshot that `take_snapshot` made, and that a person can be asked about.
+    """
+    if not still_holds(checkout, snapshot) or (mendable and _mended_since(checkout, snapshot)):
         return Prepared()
     checkout.keep(snapshot.index, snapshot.tree)  # a retry comes after `release`
     approved = final = with_approvals(message, approvers, checkout.tools.settings)
@@ -61,6 +65,17 @@ def prepare_commit(
             raise NotDone(t("commit.hook_emptied"))
         return Prepared(message=checkout.tools.masker.text(rewritten))
     return Prepared(commit=_write_commit(checkout, snapshot, final))
+
+
+def _mended_since(checkout: Checkout, snapshot: Snapshot) -> bool:
+    """Whether this is a retry with other changes than were approved, and a hook to judge them.
+
+    Most hooks read the working tree, so they would pass the fix and let the fault be committed.
+    """
+    if snapshot.hooked or checkout.keeps(snapshot.tree):
+        return False
+    hooked = checkout.own("hooks/pre-commit").exists()
+    return hooked and take_snapshot(checkout).tree != snapshot.tree
 
 
 def _author(checkout: Checkout) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Pushes one commit, never by force."""
 
+import fnmatch
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -32,21 +33,36 @@ class Destination:
 
 
 def find_destination(checkout: Checkout, snapshot: Snapshot) -> Destination:
-    """The branch's upstream; or its namesake on the push remote, on origin or on the only one."""
+    """Where `git push` would send the branch. Raises `NotDone` rather than guess."""
     own, remotes = f"branch.{snapshot.branch}", checkout.git("remote").split()
     upstream, merge = checkout.setting(f"{own}.remote"), checkout.setting(f"{own}.merge")
-    choices = [
-        checkout.setting(f"{own}.pushRemote") or checkout.setting("remote.pushDefault"),
-        upstream,
-        remotes[0] if len(remotes) == 1 else "origin",
-    ]
-    remote = next((choice for choice in choices if choice in remotes), None)
-    if remote is None:
+    chosen = checkout.setting(f"{own}.pushRemote") or checkout.setting("remote.pushDefault")
+    chosen = chosen or (None if upstream == "." else upstream)  # "." is this repository
+    remote = chosen or (remotes[0] if len(remotes) == 1 else "origin")
+    if remote not in remotes:
+        if chosen:  # such as the address of a fork
+            raise NotDone(t("commit.unnamed_remote", branch=snapshot.branch))
         raise NotDone(t("commit.no_remote", branch=snapshot.branch))
-    branch = merge.removeprefix("refs/heads/") if merge and remote == upstream else snapshot.branch
+    branch = _branch_there(checkout, snapshot, remote, merge if remote == upstream else None)
     earlier = _unpushed(checkout, snapshot, remote, branch)
     addresses = _addresses(checkout, remote)
     return Destination(remote, addresses, branch, not merge, len(earlier), earlier[:MOST_LISTED])
+
+
+def _branch_there(checkout: Checkout, snapshot: Snapshot, remote: str, merge: str | None) -> str:
+    """After `git switch -c fix origin/main` the upstream is main, which nobody means to push to."""
+    branch, names = snapshot.branch, ("HEAD", snapshot.branch, snapshot.ref)
+    for rule in (checkout.ask("config", "--get-all", f"remote.{remote}.push") or "").split():
+        source, _, goal = rule.removeprefix("+").partition(":")
+        if goal not in ("", source, *names) and fnmatch.filter(names, source):  # as for Gerrit
+            raise NotDone(t("commit.redirected", remote=remote, branch=branch, ref=goal))
+    mode = checkout.setting("push.default")
+    if merge is None or merge in names or mode in ("current", "matching"):
+        return branch
+    theirs = merge.removeprefix("refs/heads/")
+    if mode in ("upstream", "tracking") and not theirs.startswith("refs/"):  # not a pull request
+        return theirs
+    raise NotDone(t("commit.other_upstream", branch=branch, upstream=f"{remote}/{theirs}"))
 
 
 def _unpushed(checkout: Checkout, snapshot: Snapshot, remote: str, branch: str) -> list[str]:
@@ -71,12 +87,24 @@ def push_commit(checkout: Checkout, branch: str, commit: str, to: Destination) -
     try:
         if _addresses(checkout, to.remote) != to.addresses:
             raise NotDone(t("commit.remote_changed", commit=commit[:10], remote=to.remote))
-        checkout.raw("push", "--no-follow-tags", "--", to.remote, f"{commit}:{to.ref}")
+        if not checkout.contains(f"refs/heads/{branch}", commit):  # perhaps to take out a secret
+            with suppress(GitError, NotDone):
+                return find_push(checkout, branch, commit, to)
+            raise NotDone(t("commit.abandoned", commit=commit[:10], branch=branch))
+        options = ("--no-follow-tags", f"--recurse-submodules={_submodules(checkout)}")
+        checkout.raw("push", *options, "--", to.remote, f"{commit}:{to.ref}")
     except GitError as error:
         with suppress(GitError, NotDone):  # the answer was lost, or someone has pushed it since
             return find_push(checkout, branch, commit, to)
         raise NotDone(t("commit.push_failed", commit=commit[:10], to=to, said=error.said)) from None
     return _set_upstream(checkout, branch, to)
+
+
+def _submodules(checkout: Checkout) -> str:
+    """Their commits were not shown. Where git would push them, they must be there already."""
+    mode = checkout.setting("push.recurseSubmodules")
+    recurses = mode not in ("no", "false") if mode else checkout.enabled("submodule.recurse")
+    return "check" if recurses else "no"
 
 
 def find_push(checkout: Checkout, branch: str, commit: str, to: Destination) -> None:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from nodbot.masking import mask_shapes
 from nodbot.people import Person
 from nodbot.settings import Settings
 
@@ -24,7 +25,8 @@ def is_approval(line: str) -> bool:
 
 
 def without_approvals(message: str) -> str:
-    lines = message.replace("\r\n", "\n").replace("\0", "").split("\n")
+    """And without secrets: a card masks them, so nobody has approved one."""
+    lines = mask_shapes(message.replace("\r\n", "\n").replace("\0", "")).split("\n")
     return "\n".join(line for line in lines if not is_approval(line)).strip()
 
 
