@@ -192,3 +192,15 @@ def test_a_finding_that_now_says_something_else_is_shown_in_full_above_the_butto
     model.extra = {"detail": "Other words."}
     mr.push({"pay.py": PAY.replace("share =", "part =")})
     assert "Other words." in bot.review(WATCH).said[0]
+
+
+def test_another_target_needs_another_review_before_a_click_counts(bot, forge, mr):
+    bot.set(access=BUTTONS)
+    run = bot.review(WATCH)
+    forge.hold({}, "release")
+    mr.edit(target="release")
+    for label in ("Approve", "Merge"):
+        assert "now goes into release, not main" in bot.click(run, label).error
+    assert (mr.state, mr.approvals) == ("opened", [])
+    bot.review()
+    assert bot.click(run, "Approve").status == "done" and mr.approvals

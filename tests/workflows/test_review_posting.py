@@ -273,3 +273,15 @@ def test_an_unattended_post_that_is_in_doubt_outlasts_a_days_outage(bot, forge, 
     monkeypatch.undo()
     bot.wait("11m")
     assert (run.status, len(mr.comments), len(mr.notes)) == ("done", 1, 1)
+
+
+def test_why_a_model_or_a_check_failed_is_on_the_card_and_not_on_the_forge(bot, mr, model):
+    bot.set(review={"checks": {"lint": {"command": ["/srv/private/lint"]}}})
+    mr.push({"key.py": f"token = '{TOKEN}'\n"})
+    model.error = ServiceError("The account at http://llm.internal has no credit.")
+    run = bot.review()
+    assert "llm.internal" in run.question.details and "/srv/private" in run.question.details
+    run.answer("yes")
+    note = visible(mr.notes[0])
+    assert "The model failed on these" in note and "Some rules did not run" in note
+    assert "internal" not in note and "/srv" not in note

@@ -27,7 +27,7 @@ class Draft:
         findings = examined.tracked(fetched.earlier)
         caveats = verdicts.caveats(examined, [one.stated for one in findings])
         return Review(
-            fetched.key, self.name, fetched.mr, findings, caveats, verdicts.gaps(examined)
+            fetched.key, self.name, fetched.mr, findings, caveats, verdicts.public_gaps(examined)
         )
 
     @cached_property

@@ -74,15 +74,24 @@ def _coverage(review: Examined) -> list[str]:
 
 
 def gaps(review: Examined) -> list[str]:
+    causes = [t("review.cause", cause=cause[:500]) for cause in _causes(review.failed)[:3]]
+    return _unread(review) + causes + _not_by_the_model(review)
+
+
+def public_gaps(review: Examined) -> list[str]:
+    """For the forge. A cause may name the team's servers, folders and accounts, so it has none."""
+    rules = [t("review.some_rules")] if review.change.problems else []
+    return _unread(review) + rules + ([] if review.change.complete else [t("review.unlisted")])
+
+
+def _unread(review: Examined) -> list[str]:
     by_reason: dict[str, list[str]] = {}
     for file in review.change.files:
         if not review.reviewed(file):
             by_reason.setdefault(_reason(review, file), []).append(file.path.replace("\n", "\\n"))
-    found = [
+    return [
         labelled(reason, listed(paths, t("common.comma"))) for reason, paths in by_reason.items()
     ]
-    found += [t("review.cause", cause=cause[:500]) for cause in _causes(review.failed)[:3]]
-    return found + _not_by_the_model(review)
 
 
 def troubles(review: Examined) -> list[str]:

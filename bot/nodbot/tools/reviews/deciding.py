@@ -11,6 +11,7 @@ from nodbot.errors import Futile, NotDone, Refused, UsageError
 from nodbot.i18n import t
 from nodbot.tools import rules, screening
 from nodbot.tools.forges.base import MergeRequest, checking
+from nodbot.tools.reviews import ledger
 from nodbot.tools.targets import Target
 
 
@@ -33,13 +34,17 @@ class Standing:
 
 
 def look_at_mr(ctx: Context, target: Target, commit: str) -> Standing:
-    """Refuses unless it is at `commit`, and open or merged there."""
+    """Refuses unless it is at `commit`, and merged there or open with the reviewed target."""
     with ctx.tools.forge(target.forge) as forge:
         found = forge.fetch(target.project, target.number)
     if not found.mr.head.startswith(_commit(commit)):
         raise Futile(t("review.head_moved", target=target.name, old=commit[:8]))
     if found.state == "closed":
         raise Refused(t("review.closed", target=target.name))
+    # With another target, the same commit can bring in changes that no review has shown.
+    reviewed = ledger.load(ctx, ledger.key_of(target.forge, target.project, target.number)).target
+    if found.state == "open" and reviewed not in ("", found.mr.target):
+        raise Futile(t("forge.retargeted", name=target.name, old=reviewed, new=found.mr.target))
     title = screening.mask(found.title, rules.load(ctx.tools.settings.review), ctx.tools.masker)
     return Standing(found.mr, target.name, title, found.state == "merged")
 

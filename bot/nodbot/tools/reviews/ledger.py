@@ -51,6 +51,7 @@ class State:
     """`findings` and `read` are as of the head `head`, and `latest` is the last that any run saw.
 
     `shown` stands for what people were last told. `runs` gives the head of each that may be asking.
+    `target` is the branch that `head` was compared with.
     """
 
     head: str = ""
@@ -60,6 +61,7 @@ class State:
     read: dict[str, str] = field(default_factory=dict)
     dismissed: list[str] = field(default_factory=list)
     runs: dict[str, str] = field(default_factory=dict)
+    target: str = ""
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,7 @@ def record_review(ctx: Context, review: Review, read: dict[str, str], shown: str
         return replace(
             _with_run(run, head, state),
             head=head,
+            target=review.mr.target,
             # With the run that told it, so that this step may be taken again.
             shown=state.shown if state.shown.startswith(f"{shown} ") else f"{shown} {run}",
             findings=_fitted(list(findings.values())),
