@@ -166,7 +166,7 @@ def test_a_known_message_is_new_whenever_it_is_graver_than_ever():
 def test_looks_learn_from_one_another_which_words_vary():
     known, news = [], []
     for name in NAMES:
-        miner = fed([f"User {name} signed in"], known=known)
+        miner = fed([f"Let {name} sign in"], known=known)
         known = miner.known()
         news.append(miner.summary().new_count)
     assert (news, len(known)) == ([1, 1, 1, 0, 0], 1)
