@@ -114,6 +114,7 @@ def _is_variable(column: set[str]) -> bool:
 
 
 def _has_enough_in_common(columns: list[set[str]], varying: list[int]) -> bool:
+    """Two fixed words for each place with few values, and one for every two places with many."""
     common = sum(len(column) == 1 and not column & {ANY, VALUE} for column in columns)
     doubtful = [i for i in varying if len(columns[i]) < MANY and ANY not in columns[i]]
     if any(b == a + 1 and not is_han(max(columns[a])) for a, b in pairwise(doubtful)):

@@ -26,19 +26,26 @@ VERBS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "not", "no"
 _HAN = "\u3040-\u30ff\u3400-\u9fff"
 _LETTERS = rf"(?:[^\W{_HAN}]++|\$)++"
 _WORD = re.compile(
-    rf"""(?=[\w$/~.<'"“[{{]|(?<==))(?:[A-Za-z]{{5,}}+(?=[ ])|(?P<value>(?:[a-z]{{2,10}}+://|[A-Za-z]:\\|(?<![\w/*<])[~.]{{0,2}}/(?=[\w.~]))
+    rf"""(?=[\w$/~.<'"“[{{]|(?<==))
+    (?:[A-Za-z]{{5,}}+(?=[ ])  # a short cut for the commonest case
+    |(?P<value>
+        (?:[a-z]{{2,10}}+://|[A-Za-z]:\\|(?<![\w/*<])[~.]{{0,2}}/(?=[\w.~]))  # an address or a path
             [^\s,;()\[\]{{}}<>"'{_HAN}，。；]*+
-        |(?:[\da-fA-F]{{1,4}}+::?){{2,8}}+[\da-fA-F]{{1,4}}\b|<\*>|(?<=\w=)(?![^\s,;]))
+        |(?:[\da-fA-F]{{1,4}}+::?){{2,8}}+[\da-fA-F]{{1,4}}\b  # IPv6 or MAC
+        |<\*>|(?<=\w=)(?![^\s,;]))  # or nothing, after "="
     |{_LETTERS}(?:(?:[-.@/\\']|[+~]{{1,2}}){_LETTERS})*+
     |{_FAILURES_ZH}|成功|[{_HAN}]
-    |(?P<quoted>(?<!\w)(?:'[^\s']{{0,200}}+'|"[^\s"]{{0,200}}+"|\[]|{{}})(?!\w)|“[^”]{{1,60}}+”
+    |(?P<quoted>
+        (?<!\w)(?:'[^\s']{{0,200}}+'|"[^\s"]{{0,200}}+"|\[]|{{}})(?!\w)|“[^”]{{1,60}}+”
         |(?<==)(?:'[^']{{0,200}}+'|"[^"]{{0,200}}+")))""",
     re.X,
 )
 _VARIES = re.compile(
-    r"[^\d@\\]*+.|[^/]*+/[^/]*+/|[a-fA-F]{8,}$|(?:[A-Za-z]?[a-z]{1,2}[A-Z]{1,3}){5}"
+    r"[^\d@\\]*+."  # it has a digit, an "@" or a backslash
+    r"|[^/]*+/[^/]*+/"  # a path
+    r"|[a-fA-F]{8,}$|(?:[A-Za-z]?[a-z]{1,2}[A-Z]{1,3}){5}"  # a hash or a token with no digit
 )
-_CODE = re.compile(r"\.(?:[a-z]++[A-Z]|[A-Z]++_)\w*+$")
+_CODE = re.compile(r"\.(?:[a-z]++[A-Z]|[A-Z]++_)\w*+$")  # as in "cart.addItem" or "Job.NOT_RUN"
 _CATEGORY = re.compile(r"(\w++\.[\w.]++)\[\d+\]")  # all that .NET puts on a record's first line
 _CONSTANTS = {"null", "nil", "None", "none", "undefined", "NULL"}
 _UNITS = "b kb mb gb tb kib mib gib byte bytes ns us µs ms s sec secs second seconds millis"
@@ -97,13 +104,20 @@ def split(message: str) -> tuple[Words, Words]:
             words.append(word)
             gaps.append(carried + gap)
             carried, follows = "", word == VALUE
-            for size in (2, 4) if VALUE in words[-2:] else ():  # two items stand for a longer list
-                if len(words) >= 3 * size and words[-3 * size :] == words[-size:] * 3:
-                    del words[-size:], gaps[-size:]
+            if len(words) >= 6 and VALUE in words[-2:]:
+                _shorten_list(words, gaps)
     return tuple(words), (*gaps, carried + message[at:])
 
 
+def _shorten_list(words: list[str], gaps: list[str]) -> None:
+    """Two items stand for any longer list."""
+    for size in (2, 4):
+        if words[-3 * size :] == words[-size:] * 3:
+            del words[-size:], gaps[-size:]
+
+
 def _is_value(word: str, gap: str, after: str, follows: bool) -> bool:
+    """`follows` says that the word before it is one."""
     assigned = gap.endswith(("=", " = ", "=(", "=[", "=<")) or (follows and gap == "|")
     if assigned and after[:1] != "=" and not is_han(word):
         return not is_telling(word)
