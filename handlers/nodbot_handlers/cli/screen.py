@@ -1,5 +1,7 @@
 """Cards in a terminal. Text is never read as markup, and control characters are shown, not sent."""
 
+import re
+import shlex
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -24,6 +26,7 @@ from nodbot_handlers.spelling import spelt_card
 
 _COLOURS: dict[Tone, str] = {"plain": "", "good": "green", "warning": "yellow", "bad": "red"}
 _DIFF = {"+": "green", "-": "red", "@": "cyan"}
+_WITH_BANG = re.compile(r'"[^"!]*![^"]*"|\S*!\S+')
 WIDEST = 110
 
 
@@ -55,7 +58,13 @@ class Screen:
                 self._console.print(_flat(part), soft_wrap=True)
             self._console.print()
         for button in card.buttons:
-            self.line(labelled(button.label, self.prefix + button.command), "dim")
+            self.line(labelled(button.label, self._to_type(button.command)), "dim")
+
+    def _to_type(self, command: str) -> str:
+        """A shell would put a line of its history in the place of the `!123` in `shop!123`."""
+        if self.prefix.endswith(" "):
+            command = _WITH_BANG.sub(lambda word: shlex.quote(word[0].strip('"')), command)
+        return self.prefix + command
 
     def post(self, post: Post) -> None:
         failure = post.kind == "end" and post.card.tone != "good"
