@@ -43,11 +43,21 @@ def serve(config: Path | None) -> int:
 
 def begin(config: Path | None, stack: ExitStack) -> App:
     """For a process that stays: it has a log, and a signal raises `KeyboardInterrupt`."""
+    _share_one_heap()
     _stop_on_signals(stack)
     log.configure(mask_shapes)
     app = platforms.make_app(config, lambda text: log.get().warning(text))
     log.configure(lambda text: app.masker.text(text))
     return app
+
+
+def _share_one_heap() -> None:
+    """glibc gives each thread a heap, and what one run has freed there is of no use to the next."""
+    if sys.platform == "linux":
+        with suppress(ImportError, AttributeError):  # another C library has no such setting
+            import ctypes
+
+            ctypes.CDLL(None).mallopt(-8, 1)  # M_ARENA_MAX
 
 
 def exit_soon() -> None:

@@ -18,6 +18,7 @@ from tests.bench import (
     runs_page,
     scaling,
     starting,
+    working,
 )
 from tests.bench.contenders import Floor, LangGraph, Nodbot
 
@@ -107,6 +108,8 @@ def crowded_server(folder):
     yield Row("  percent of a core when idle", 100 * full.idle, at_most=1)
     yield Row("  ready after", full.ready, "{:.2f} s")
     yield Row("  that / an empty start", full.ready / empty.ready, at_most=3)
+    for workflow, megabytes in working.measure(folder):
+        yield Row(f"Memory once {workflow} has run too", megabytes, "{:.1f} MB", at_most=90)
 
 
 def start_up(folder):
@@ -129,16 +132,16 @@ def ten_times(folder):
 
 
 def logs(folder):
-    """Drain3 is slower the more templates there are. With few, the target is not reached."""
+    """Drain3 is slower the more templates there are."""
     path = folder / "service.log"
-    for messages, target in ((large_log.MESSAGES, None), (large_log.WITH_A_TAIL, 1 / 5)):
+    for messages in (large_log.MESSAGES, large_log.WITH_A_TAIL):
         large_log.write(path, messages)
         ours, theirs = (large_log.measure(read, path) for read in (large_log.mine, large_log.drain))
         yield Row(
             f"Lines a second, in 200 MB with {ours.templates} templates", ours.rate, "{:,.0f}"
         )
         yield Row("  Drain3's", theirs.rate, "{:,.0f}")
-        yield Row("  time / Drain3's", theirs.rate / ours.rate, "{:.3f}", at_most=target)
+        yield Row("  time / Drain3's", theirs.rate / ours.rate, "{:.3f}", at_most=1 / 5)
     longer = large_log.measure(large_log.mine, path, 10)
     yield Row("Peak memory, for 200 MB", ours.memory / 1e6, "{:.0f} MB")
     yield Row("  for 2 GB", longer.memory / 1e6, "{:.0f} MB")

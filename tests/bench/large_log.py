@@ -1,6 +1,7 @@
 """A generated service log, through the miner and through Drain3, each in a process of its own."""
 
 import json
+import os
 import random
 import subprocess
 import sys
@@ -126,6 +127,7 @@ def varied(text, turn):
 
 
 def mine(path, times=1):
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as in the process that reads logs for the bot
     from nodbot.tools.logs.mining import Miner
 
     started, miner = process_time(), Miner()
