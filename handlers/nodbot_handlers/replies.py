@@ -306,8 +306,6 @@ def _events(history: History, zone: str | None) -> Iterator[str]:
             text = t("receipt.retried", name=entry["by"]["name"])
         elif entry["type"] in ("cancel", "end") and "by" in entry:
             text = t("receipt.cancelled", name=entry["by"]["name"])
-        elif "given_up" in entry:
-            text = t("receipt.given_up", why=entry["given_up"])
         elif entry.get("why") == "escalate":
             text = t("receipt.escalated", id=entry["question"])
         else:

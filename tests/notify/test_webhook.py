@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from nodbot_handlers import replies
 from tests.fakes.http import Response
 from tests.fakes.proxy import FakeProxy
 from tests.fakes.webhook import KEY, SECRET, FakeReceiver
@@ -129,13 +128,9 @@ def test_a_failure_that_is_retried_is_told_once(bot, receiver, outage):
     assert len(receiver.requests) == 2 + len(outage)
 
 
-def test_a_message_refused_for_a_month_is_given_up_but_an_open_question_never(bot, receiver):
-    receiver.replies = [Response(410)] * 4
-    ask = "yield from AskUser('Go?', to='team', expires=None)"
-    assert bot.run("yield from Say('first', to='team')", ask)
-    assert bot.later(29 * 86400) and len(set(receiver.ids)) == 1
-    assert bot.later(2 * 86400) and len(set(receiver.ids)) == 2
+def test_a_message_is_kept_however_long_it_is_refused(bot, receiver):
+    receiver.replies = [Response(410)] * 2
+    assert bot.run("yield from Say('first', to='team')", "yield from Say('second', to='team')")
+    assert bot.later(365 * 86400) and len(set(receiver.ids)) == 1
     assert bot.later(86400) == []
-    assert [event["type"] for event in receiver.events][-1] == "question.asked"
-    [events] = replies.receipt(bot.history, bot.app.setup()).sections[2:]
-    assert events.text.count("A message was given up. channels.team") == 1
+    assert [event["data"]["text"] for event in receiver.events[-2:]] == ["first", "second"]

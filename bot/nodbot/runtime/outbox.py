@@ -15,8 +15,6 @@ from nodbot.runtime.engine import Engine
 from nodbot.runtime.posts import Post, post_for
 from nodbot.store import Journal
 
-PATIENCE_DAYS = 30
-
 
 class Undelivered(ServiceError):
     """The platform is down, busy or refusing."""
@@ -85,27 +83,8 @@ class Outbox:
                             with self._in_step_with_others(to):
                                 self._send(journal, message, to)
                     except Undelivered as error:
-                        if not self._give_up(journal, message, to, error):
-                            failed[to] = error
+                        failed[to] = error
         return list(failed.values())
-
-    def _give_up(
-        self, journal: Journal, message: Message, to: Conversation, error: Undelivered
-    ) -> bool:
-        """A refusal can often be mended, so only its age tells that it is for good.
-
-        Until then the run's later messages there wait. An open question is never given up.
-        """
-        history = journal.history
-        age = self._engine.clock() - history.entries[message.version - 1]["at"]
-        asks = history.question and message.key.startswith(f"question:{history.question.id}")
-        if asks or isinstance(error, Later) or age < PATIENCE_DAYS * 86400:
-            return False
-        why = self._engine.setup().masker.text(str(error))
-        receipt = message.receipts.get(to, {}).get("receipt")
-        self._record(journal, message, message.version, to, Progress(receipt, True), given_up=why)
-        log.get().warning("gave up a message", error=why)
-        return True
 
     @contextmanager
     def _in_step_with_others(self, to: Conversation) -> Iterator[None]:
@@ -152,18 +131,6 @@ class Outbox:
             )
             progress = channel.send(post, to, earlier, _anchor(history, message, to))
         self._unrecorded[copy] = progress.receipt
-        self._record(journal, message, version, to, progress)
-        del self._unrecorded[copy]
-
-    def _record(
-        self,
-        journal: Journal,
-        message: Message,
-        version: int,
-        to: Conversation,
-        progress: Progress,
-        **more: Json,
-    ) -> None:
         journal.append(
             {
                 "type": "sent",
@@ -172,9 +139,9 @@ class Outbox:
                 "version": version,
                 "to": asdict(to),
                 **progress._asdict(),
-                **more,
             }
         )
+        del self._unrecorded[copy]
 
 
 def _order(message: Message, to: Conversation) -> int:
