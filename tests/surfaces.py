@@ -121,9 +121,12 @@ class Chat(Surface):
 
     def button(self, label):
         """A click on it as it is now, which can be made later and more than once."""
-        found = eventually(lambda: [m for m in self.fake.messages if label in self.labels(m)])
+        found = eventually(lambda: [m for m in self.seen_by_mei() if label in self.labels(m)])
         card = copy.copy(found[-1])
         return lambda: self.fake.click(label, on=card)
+
+    def seen_by_mei(self):
+        return [m for m in self.fake.messages if getattr(m, self.place) != self.leads_chat]
 
     def labels(self, message):
         return message.buttons
@@ -135,6 +138,7 @@ class Chat(Surface):
 
 class Slack(Chat):
     make, people = slack.FakeSlack, slack
+    place, leads_chat = "channel", slack.direct(slack.LEAD)
 
     def labels(self, message):
         return message.controls
@@ -142,10 +146,12 @@ class Slack(Chat):
 
 class Robot(Chat):
     make, people = wecom_robot.FakeRobot, wecom_robot
+    place, leads_chat = "chat", wecom_robot.LEAD
 
 
 class App(Chat):
     make, people = wecom_app.FakeWeComApp, wecom_app
+    place, leads_chat = "user", wecom_app.LEAD
 
     def start(self):
         super().start()

@@ -60,7 +60,9 @@ def vote():
 @pytest.fixture(params=[Terminal, Slack, Robot, App, Web], ids=lambda kind: kind.__name__.lower())
 def bot(request, site):
     with request.param(site) as surface:
-        site.settings(surface.settings + PEOPLE)
+        # A direct message goes to a person's first id, and the robot knows only its own.
+        people = PEOPLE.replace('["lead", ', "[") if request.param is Robot else PEOPLE
+        site.settings(surface.settings + people)
         site.workflow(FLOWS)
         yield surface
 
@@ -108,6 +110,7 @@ def test_each_kind_of_question_is_answered(bot):
 
 def test_a_quorum_an_edit_a_failure_and_a_cancel(bot, site):
     bot.start()
+    bot.types("whoami", "lead")  # WeCom's robot can write only to those who have written to it
     bot.types("deploy")
     asks(bot, "Deploy to staging?")
     site.workflow(FLOWS.replace("staging", "production"))

@@ -12,6 +12,7 @@ API, SCHEDULE, HOOK = "api", "schedule", "hook"
 MCP = "mcp"  # nothing is delivered there either: a reply to the host has what was said
 # How an answer came, where that bears on whether it was a person who gave it.
 DIALOGUE, RELAYED, NO_TERMINAL = "dialogue", "relayed", "no-terminal"
+MOST_NAMED = 10  # the members of a larger group are not called on one by one
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,7 @@ def start(
     if at_terminal and any(place(app, request, name) == request.person.id for name in to):
         raise UsageError(t("laptop.who_is_me"))
     also = places(app, request, to)
+    notes |= {"direct": True} if request.direct else {}
     scope = app.engine.scope(request.person, request.conversation, request.cwd)
     owner = files.new_owner()
 

@@ -78,6 +78,25 @@ def test_reply_finds_another_way_and_outlasts_an_outage(bot, slack):
     assert "is for mei" in slack.click("Yes", KAI).reply
 
 
+@pytest.mark.parametrize(
+    ("policy", "reached"),
+    [
+        ("approvers=['lead']", [MEI, LEAD]),
+        ("approvers=['mei', 'lead', 'kai'], quorum=2", [MEI, KAI, LEAD]),
+        ("approvers=['mei', 'lead'], allow_starter=False", [MEI, LEAD]),
+        ("approvers=['mei', 'lead']", [MEI]),
+        ("approvers=['lead'], to='kai'", [MEI, KAI]),
+    ],
+)
+def test_a_question_from_a_direct_message_reaches_those_whom_it_needs(bot, slack, policy, reached):
+    bot(flow(f"yield from AskUser('Ship it?', {policy})"))
+    slack.dm("go")
+    for person in reached:
+        slack.wait_for("Ship it?", direct(person))
+    [history] = bot.app.store.histories()
+    assert len(history.first_card(history.question).to) == len(reached)
+
+
 def test_expired_question_is_closed(bot, slack):
     bot(asking("expires=0.2"))
     slack.command("/go")

@@ -7,7 +7,7 @@ from nodbot.access import Access
 from nodbot.durations import spell
 from nodbot.errors import ServiceError, WorkflowError
 from nodbot.i18n import t
-from nodbot.people import Person
+from nodbot.people import MOST_NAMED, Person
 from nodbot.replay import questions
 from nodbot.replay.history import Json, Question
 from nodbot.replay.replayer import Task
@@ -51,11 +51,24 @@ def put(session: Session, task: Task, shown: Json, policy: Json, **more: Json) -
     if "server" in session.history.start:
         where = handing.fields(session, task)
     else:
-        where = {"to": session.places(policy["to"], here=True)}
+        to = session.places(policy["to"], here=True)
+        if len(to) == 1 and "direct" in session.history.start:
+            to += _reachable(session, _needed(session, policy))
+        where = {"to": to}
     withdraw_stale(session)
     id = session.store.index.new_id(session.history.id)
     shown = session.setup.masker.shown(shown)
     session.decide("ask", task, question=id, shown=shown, policy=policy, **where, **more)
+
+
+def _needed(session: Session, policy: Json) -> list[str]:
+    """The approvers to write to, when only the starter would see it and cannot settle it alone."""
+    access, starter, names = session.setup.access, session.history.starter, policy["approvers"]
+    if policy["quorum"] == 1 and policy["allow_starter"] and access.among(starter, names):
+        return []
+    groups = [access.members(name) for name in names if name != EVERYONE]
+    keys = {key for group in groups if len(group) <= MOST_NAMED for key in group}
+    return [id for key in sorted(keys - {access.key(starter.id)}) for id in access.ids(key)[:1]]
 
 
 def withdraw_stale(session: Session) -> None:

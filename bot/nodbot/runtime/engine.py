@@ -23,7 +23,7 @@ from nodbot.store import Conflict, Journal, RunFiles, Store
 from nodbot.store.journal import Missing, Unreadable
 
 MOST_STARTS, WITHIN = 1000, 600.0
-_INHERITED = {"server", "uploads"}  # the notes that a run passes on to those that it starts
+_INHERITED = {"direct", "server", "uploads"}  # the notes that a run passes on to those it starts
 
 
 class Engine(Looking):

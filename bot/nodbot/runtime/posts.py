@@ -8,7 +8,7 @@ from typing import Literal
 from nodbot.cards import Button, Card, Section, Tone, card_from_json
 from nodbot.errors import NodbotError
 from nodbot.i18n import shortened, t
-from nodbot.people import RELAYED, TERMINAL, Person
+from nodbot.people import MOST_NAMED, RELAYED, TERMINAL, Person
 from nodbot.replay import questions
 from nodbot.replay.history import History, Json, Message, Question
 from nodbot.replay.report import manner, status_word, whole_bill
@@ -233,7 +233,7 @@ def awaited(history: History, question: Question, setup: Setup) -> list[str | Pe
             keys = sorted(access.members(name) - skip) if name != EVERYONE else None
         except NodbotError:
             keys = None
-        if keys is None or len(keys) > 10:
+        if keys is None or len(keys) > MOST_NAMED:
             found.append(name)
         else:
             found += [access.person(ids[0]) if (ids := access.ids(key)) else key for key in keys]
