@@ -150,3 +150,15 @@ def test_a_submodules_commits_are_not_pushed_along_or_instead(checkout, here, se
     checkout.git(*inside, "push", "-q")
     commits.push_commit(here, "main", made, to)
     assert remote_refs(checkout) == {"refs/heads/main": made}
+
+
+def test_a_commit_that_was_taken_off_the_remote_is_not_put_back_unseen(checkout, here):
+    clean = checkout.git("rev-parse", "HEAD")
+    checkout.commit("a leak")
+    checkout.git("push", "-q")
+    checkout.git("-C", "../origin.git", "update-ref", "refs/heads/main", clean)
+    checkout.write("a.txt", "three\n")
+    to, made = destination(here), land(here)
+    with pytest.raises(NotDone, match="that the card did not list"):
+        commits.push_commit(here, "main", made, to)
+    assert (to.unpushed, remote_refs(checkout)) == (0, {"refs/heads/main": clean})

@@ -91,6 +91,8 @@ def push_commit(checkout: Checkout, branch: str, commit: str, to: Destination) -
             with suppress(GitError, NotDone):
                 return find_push(checkout, branch, commit, to)
             raise NotDone(t("commit.abandoned", commit=commit[:10], branch=branch))
+        if any(_lacks_more(checkout, url, commit, to) for url in _urls(checkout, to.remote)):
+            raise NotDone(t("commit.rewound", commit=commit[:10], to=to))
         options = ("--no-follow-tags", f"--recurse-submodules={_submodules(checkout)}")
         checkout.raw("push", *options, "--", to.remote, f"{commit}:{to.ref}")
     except GitError as error:
@@ -98,6 +100,14 @@ def push_commit(checkout: Checkout, branch: str, commit: str, to: Destination) -
             return find_push(checkout, branch, commit, to)
         raise NotDone(t("commit.push_failed", commit=commit[:10], to=to, said=error.said)) from None
     return _set_upstream(checkout, branch, to)
+
+
+def _lacks_more(checkout: Checkout, url: str, commit: str, to: Destination) -> bool:
+    """What a force push has taken off the branch, even a plain push would put back."""
+    tip = _tip(checkout, url, to.ref)
+    if not (tip and checkout.contains(commit, tip)):
+        return False
+    return int(checkout.git("rev-list", "--count", f"{tip}..{commit}", "--")) > to.unpushed + 1
 
 
 def _submodules(checkout: Checkout) -> str:
@@ -113,9 +123,13 @@ def find_push(checkout: Checkout, branch: str, commit: str, to: Destination) -> 
     _set_upstream(checkout, branch, to)
 
 
-def _has(checkout: Checkout, url: str, ref: str, commit: str) -> bool:
+def _tip(checkout: Checkout, url: str, ref: str) -> str | None:
     lines = checkout.git("ls-remote", "--", url, ref).split("\n")
-    tip = next((line.partition("\t")[0] for line in lines if line.endswith(f"\t{ref}")), None)
+    return next((line.partition("\t")[0] for line in lines if line.endswith(f"\t{ref}")), None)
+
+
+def _has(checkout: Checkout, url: str, ref: str, commit: str) -> bool:
+    tip = _tip(checkout, url, ref)
     if tip and not checkout.resolve(f"{tip}^{{commit}}"):
         # This brings objects only, and moves no ref.
         quiet = ("--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-gc")
