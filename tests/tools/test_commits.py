@@ -4,12 +4,14 @@ import copy
 import os
 import subprocess
 import threading
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from nodbot import NotDone
 from nodbot.tools import commits
-from nodbot.tools.commits import index
+from nodbot.tools.commits import committing, index
 from tests.commit_support import MEI, count, hook, land, leftovers, status, view
 
 
@@ -35,6 +37,21 @@ def test_with_nothing_staged_all_changes_are_taken_and_ignored_files_are_not(che
     assert files(checkout) == [".gitignore", "a.txt", "new/c.txt"]
     assert status(checkout) == []
     assert checkout.git("diff-files") == ""
+
+
+def test_two_runs_never_take_one_commit_for_their_own(checkout, here, monkeypatch):
+    def at(second):
+        for role in ("AUTHOR", "COMMITTER"):
+            monkeypatch.setenv(f"GIT_{role}_DATE", f"2026-01-01T00:00:0{second}Z")
+
+    at(0)
+    monkeypatch.setattr(committing, "time", SimpleNamespace(sleep=lambda seconds: at(1)))
+    checkout.write("a.txt", "two\n")
+    other, snapshot = replace(here, run="other"), commits.take_snapshot(here)
+    ours, theirs = (commits.prepare_commit(run, snapshot, "Two", [MEI]) for run in (here, other))
+    assert commits.move_branch(here, snapshot, ours.commit)
+    with pytest.raises(NotDone):
+        commits.find_commit(other, snapshot, theirs.commit)
 
 
 def test_only_the_staged_half_of_a_file_is_committed(checkout, here):

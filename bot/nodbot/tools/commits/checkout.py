@@ -17,6 +17,7 @@ from nodbot.tools.git import GitError, git
 
 Env = Mapping[str, str]
 _LONGEST_OUTPUT = 2000
+_PENDING = "refs/nodbot/pending/"
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Checkout:
 
     @property
     def refs(self) -> str:
-        return f"refs/nodbot/pending/{self.run}/"
+        return f"{_PENDING}{self.run}/"
 
     def keep(self, *objects: str) -> None:
         """Protect these from `git gc` until `release`."""
@@ -95,6 +96,10 @@ class Checkout:
 
     def keeps(self, id: str) -> bool:
         return self.resolve(f"{self.refs}{id}") is not None
+
+    def kept_by_another(self, id: str) -> bool:
+        refs = self.git("for-each-ref", "--format=%(refname)", f"{_PENDING}*/{id}").split()
+        return any(not ref.startswith(self.refs) for ref in refs)
 
     @contextmanager
     def spare_index(self) -> Iterator[Path]:

@@ -4,7 +4,9 @@
 meanwhile, and it lets a hook slip in edits that nobody saw.
 """
 
+import random
 import re
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -64,7 +66,7 @@ def prepare_commit(
         if not (rewritten := without_approvals(final)):
             raise NotDone(t("commit.hook_emptied"))
         return Prepared(message=checkout.tools.masker.text(rewritten))
-    return Prepared(commit=_write_commit(checkout, snapshot, final))
+    return Prepared(commit=_own_commit(checkout, snapshot, final))
 
 
 def _mended_since(checkout: Checkout, snapshot: Snapshot) -> bool:
@@ -113,6 +115,17 @@ def _only_adds_lines(before: str, after: str) -> bool:
         and all(line in rest for line in old)
         and sum(map(is_approval, old)) == sum(map(is_approval, new))
     )
+
+
+def _own_commit(checkout: Checkout, snapshot: Snapshot, message: str) -> str:
+    """Within one second, two runs would write the very same commit, and both claim it."""
+    commit = _write_commit(checkout, snapshot, message)
+    for _ in range(3):  # the environment may fix the dates
+        if not checkout.kept_by_another(commit):
+            break
+        time.sleep(random.uniform(1, 2))
+        commit = _write_commit(checkout, snapshot, message)
+    return commit
 
 
 def _write_commit(checkout: Checkout, snapshot: Snapshot, message: str) -> str:
