@@ -155,6 +155,8 @@ def test_a_secret_is_refused_where_masking_would_change_what_was_meant(bot):
     run = bot.start(flow)
     with pytest.raises(Refused, match="holds the secret db"):
         run.answer("hunter2-hunter2")
+    with pytest.raises(Refused, match="looks like a token"):
+        run.answer("use ghp_" + "a1B2" * 9)
     run.answer("fine")
     assert "vars.dsn holds the secret db" in run.error
     assert "holds the secret db" in bot.start(version(lambda: Call(raw))).error

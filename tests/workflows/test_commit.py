@@ -415,10 +415,11 @@ def test_the_card_says_which_files_only_point_to_their_content(shop, start):
     assert "+rm -rf build" in card
 
 
-def test_a_secret_in_a_typed_message_is_committed_as_it_was_shown(shop, start):
+def test_a_secret_in_a_typed_message_is_refused(shop, start):
     run = start()
     run.answer("Edit message")
-    run.answer(f"fix: revoke {TOKEN}")
-    assert "fix: revoke [masked]" in run.question.details
+    with pytest.raises(Refused, match="looks like a token"):
+        run.answer(f"fix: revoke {TOKEN}")
+    run.answer("fix: revoke the token")
     run.answer("yes")
-    assert run.result["subject"] == last_message(shop).split("\n")[0] == "fix: revoke [masked]"
+    assert last_message(shop).split("\n")[0] == "fix: revoke the token"

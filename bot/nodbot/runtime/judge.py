@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from nodbot import network
 from nodbot.errors import Refused, ServiceError, WorkflowError
 from nodbot.i18n import labelled, series, speaking, t
+from nodbot.masking import map_texts, mask_shapes
 from nodbot.people import RELAYED, Person
 from nodbot.replay import questions, values
 from nodbot.replay.history import History, Json, Question
@@ -200,6 +201,8 @@ def _value(question: Question, step: AskUser[Any] | None, given: Json, comment: 
     if len(json.dumps(given, ensure_ascii=False)) + len(comment) > LONGEST:
         raise questions.Misfit({"": t("verdict.too_long", limit=LONGEST)})
     value = questions.read(question.shown["control"], given)
+    if map_texts(value, mask_shapes) != value:
+        raise questions.Misfit({"": t("verdict.like_a_secret")})
     return value if step is None else validated(step, value)
 
 
