@@ -20,11 +20,12 @@ bench: .venv/.installed-dev .venv/.installed-bench
 	$(BIN)/python -m tests.bench
 
 # The two ends of what pyproject.toml allows: see docs/releases.md.
+OLDEST ?= 3.11.0
 NEWEST ?= 3.15
 TESTS ?= -n auto --dist worksteal
 # The overrides keep the development tools from raising a version. mypy does not work with them.
 test-lowest: .venv/.installed-dev
-	$(BIN)/uv venv -q --clear -p $(BIN)/python .venv/lowest
+	$(BIN)/uv venv -q --clear -p $(OLDEST) .venv/lowest
 	$(BIN)/uv pip compile -q -p .venv/lowest --resolution lowest-direct --extra cluster pyproject.toml >.venv/lowest/pins
 	$(BIN)/uv pip install -q -p .venv/lowest --override .venv/lowest/pins -e '.[dev]'
 	.venv/lowest/bin/pytest -q --ignore tests/test_types.py $(TESTS)

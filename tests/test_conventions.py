@@ -9,6 +9,7 @@ from pathlib import Path
 
 import jinja2
 import pytest
+import regex
 
 from nodbot import __all__ as PUBLIC
 from nodbot.i18n import speaking, t
@@ -78,3 +79,11 @@ def test_built_in_workflows_import_only_the_public_api_and_the_tools(path):
                     node.module.startswith("nodbot.tools")
                     or node.module.partition(".")[0] in harmless
                 )
+
+
+def test_a_group_with_a_possessive_quantifier_is_atomic():
+    """Before Python 3.11.5, `(?:ab?c)*+` matches all of "aca". `(?>ab?c)*+` is right everywhere."""
+    group = r"(\((?:\\.|\[\^?\]?(?:\\.|[^]\\\n])*\]|[^()\\[\n]|(?1))*\))"
+    faulty = regex.compile(rf"(?=\(\?:){group}(?:[*+?]|\{{+[\d,]+\}}+)\+")
+    assert faulty.search(r"x(?:[)]|(a))*+") and not faulty.search(r"(?:a++)*(?>b)*+")
+    assert [(p.name, m[0]) for p in SOURCES for m in faulty.finditer(p.read_text("utf-8"))] == []

@@ -9,11 +9,11 @@ from nodbot.i18n import t
 
 DEEPEST, DEEPEST_IN_FILE = 100, 50
 # No closing quote is required, so that one which is missing cannot make the scan begin again.
-_PART = r"""(?:"(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'?|[\w-]++)"""
+_PART = r"""(?:"(?>[^"\\\n]|\\.)*+"?|'[^'\n]*+'?|[\w-]++)"""
 _TOML = (
-    r"""\"{3}(?:[^"\\]|\\.|"(?!""))*+"*|'{3}(?:[^']|'(?!''))*+'*|#[^\n]*|"""
+    r"""\"{3}(?>[^"\\]|\\.|"(?!""))*+"*|'{3}(?>[^']|'(?!''))*+'*|#[^\n]*|"""
     rf"{_PART}(?:(?P<deep>(?:[ \t]*+\.[ \t]*+{_PART}){{{DEEPEST_IN_FILE}}})"
-    rf"|(?:[ \t]*+\.[ \t]*+{_PART})*+)"
+    rf"|(?>[ \t]*+\.[ \t]*+{_PART})*+)"
 )
 
 

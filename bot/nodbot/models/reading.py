@@ -13,7 +13,7 @@ _THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.S)
 _THINKING_ENDS = re.compile(r"""(?<![ `'"(])</think>""")
 _FENCE = re.compile(r"```(?:json)?(.*)```", re.S | re.I)
 _BRACKET = re.compile(r"[{}\[\]]")
-_BRACKET_OR_STRING = re.compile(r'[{}\[\]]|"(?:[^"\\]++|\\.)*+"?', re.S)
+_BRACKET_OR_STRING = re.compile(r'[{}\[\]]|"(?>[^"\\]++|\\.)*+"?', re.S)
 _MEANT_AS_JSON = re.compile(r'[\[\s]*+\{\s*+"')
 
 

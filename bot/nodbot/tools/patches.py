@@ -21,7 +21,7 @@ _HEADER = re.compile(
     r"((?:old|new|deleted file|new file) mode|(?:rename|copy) (?:from|to)"
     r"|(?:dis)?similarity index|index|Binary files|GIT binary) (.*)"
 )
-_QUOTED = r'"(?:[^"\\]|\\.)*+"'
+_QUOTED = r'"(?>[^"\\]|\\.)*+"'
 _EPOCH = re.compile(r"\t(?:1970-01-01|1969-12-31) ")
 
 

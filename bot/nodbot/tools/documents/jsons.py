@@ -10,8 +10,8 @@ from nodbot.tools.documents import splicing
 from nodbot.tools.documents.nodes import DEEPEST, DocumentError, Node, misread
 from nodbot.tools.documents.splicing import indent, put, skip, starts_line
 
-_GAP = re.compile(r"(?:\s|//[^\r\n]*|/\*.*?\*/)*+", re.DOTALL)
-_SCALAR = re.compile(r'"(?:[^"\\\r\n]|\\.)*+"|true|false|null|-?[0-9][0-9.eE+-]*')
+_GAP = re.compile(r"(?>\s|//[^\r\n]*|/\*.*?\*/)*+", re.DOTALL)
+_SCALAR = re.compile(r'"(?>[^"\\\r\n]|\\.)*+"|true|false|null|-?[0-9][0-9.eE+-]*')
 
 
 def parse(text: str) -> Node:

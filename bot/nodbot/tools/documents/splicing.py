@@ -6,7 +6,7 @@ import re
 from nodbot.tools.documents.nodes import Node
 
 BLANKS = re.compile(r"[ \t]*")
-GAP = re.compile(r"(?:\s|#[^\r\n]*)*+")
+GAP = re.compile(r"(?>\s|#[^\r\n]*)*+")
 _REST = re.compile(r"[^\r\n]*")
 _BREAK = re.compile(r"\r\n|\r|\n")
 

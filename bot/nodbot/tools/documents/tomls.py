@@ -14,9 +14,9 @@ from nodbot.tools.documents import splicing
 from nodbot.tools.documents.nodes import DEEPEST, DocumentError, Node, misread
 from nodbot.tools.documents.splicing import BLANKS, GAP, put, quoted, skip
 
-_STRING = r"""\"(?:[^"\\]|\\.)*+"|'[^']*'"""
+_STRING = r"""\"(?>[^"\\]|\\.)*+"|'[^']*'"""
 _PART = re.compile(rf"{_STRING}|[A-Za-z0-9_-]+")
-_KEY = re.compile(rf"(?:{_PART.pattern}|[ \t.])++")
+_KEY = re.compile(rf"(?>{_PART.pattern}|[ \t.])++")
 _SCALAR = re.compile(
     rf"""\"{{3}}(?:[^\\]|\\.)*?"{{3,5}}|'{{3}}.*?'{{3,5}}|{_STRING}|"""
     r"[^\s,\]}#]+(?: \d[^\s,\]}#]+)?",

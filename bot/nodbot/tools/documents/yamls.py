@@ -25,7 +25,7 @@ _RESOLVED = ("", "int", "float", "bool", "null")
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,99})|0x[0-9a-fA-F]{1,99}|0o[0-7]{1,99}")
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+\.[0-9]*|[0-9]+(?=[eE]))(?:[eE][-+]?[0-9]+)?")
-_PROPERTIES = re.compile(r"(?:(?:\s|#[^\r\n]*+)*+[&!][^\s,\[\]{}]*)*")
+_PROPERTIES = re.compile(r"(?:(?>\s|#[^\r\n]*+)*+[&!][^\s,\[\]{}]*)*")
 TRUTHS = (("false", "true"), ("no", "yes"), ("off", "on"))
 
 

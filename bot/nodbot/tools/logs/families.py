@@ -25,7 +25,7 @@ from nodbot.tools.logs.words import (
 
 _ENCLOSED, _NAME = "(", "?"  # the hints that are put before a word
 _ROUNDS, _RUNS = 4, 4
-_PAIRS = (rf"\{a}(?:[^\{a}\{b}]|\{a}[^\{a}\{b}]*+\{b})*+\{b}" for a, b in ("()", "[]", "{}", "<>"))
+_PAIRS = (rf"\{a}(?>[^\{a}\{b}]|\{a}[^\{a}\{b}]*+\{b})*+\{b}" for a, b in ("()", "[]", "{}", "<>"))
 _ENCLOSURE = re.compile("|".join([*_PAIRS, '"[^"]*+"', "(?<!w)'[^']*+'(?!w)"]))
 _NAMED = {"user", "account", "host", "database", "table", "queue", "topic", "bucket"}
 _TROUBLE = re.compile(
@@ -112,8 +112,8 @@ def _widest(templates: Collection[Words], errors: set[Words]) -> dict[Words, Wor
     for _ in range(_ROUNDS):
         for hints, words in moved.items():
             own = hash(plain(words))
-            for form in (own, *(hash(form) for _, form in _wider(words, choices[hints]))):
-                offers[form].add(own)
+            for key in (own, *(hash(form) for _, form in _wider(words, choices[hints]))):
+                offers[key].add(own)
         moved = {}
         for hints, words in found.items():
             for wider, form in _wider(words, choices[hints]):

@@ -35,9 +35,9 @@ _TIME = (
     "__realtime_timestamp", "time_local", "time_iso8601", "timemillis", "created", "date",
 )  # fmt: skip
 
-_BRACKETS = rb"\[(?:[^][]|\[[^][]{0,100}+\]){0,200}+\]"
+_BRACKETS = rb"\[(?>[^][]|\[[^][]{0,100}+\]){0,200}+\]"
 _FIELD = re.compile(
-    r"(?:[]\s|:,;#-]|】){0,40}+(%s|【.{1,60}?】|(?:(?!：|【)[^][\s|:,;]){1,100}+)".encode()
+    r"(?>[]\s|:,;#-]|】){0,40}+(%s|【.{1,60}?】|(?>(?!：|【)[^][\s|:,;]){1,100}+)".encode()
     % _BRACKETS
 )
 _NAMED = re.compile(r"(?:[\w -]{1,40}[:/.])??([^\W\d]{1,13})\d?(?:(?<=[A-Z]{4})/[\w-]+)?")
@@ -50,7 +50,7 @@ _OLD_SYSLOG = re.compile(
     rb" (?:[^\s:[]{1,100} ){1,3}?[^\s:[]{1,100}\[\d+\](?: \([^()]{1,200}\))?:(?: |$)"
     rb"| (?:[^\s:[]{1,100} )?[^\s:]{1,100}:(?: |$)"
 )
-_RFC_5424 = re.compile(rb"(?: \S{1,255}){4} (?:-|(?:\[[^]]{0,2000}+\])++)(?: |$)")
+_RFC_5424 = re.compile(rb"(?: \S{1,255}){4} (?:-|(?>\[[^]]{0,2000}+\])++)(?: |$)")
 _ANDROID = re.compile(rb"(?:(?: +\d+){2,3} +([VDIWEF]) | ?([VDIWEF])/)[^:]{0,80}:(?: |$)")
 _GLOG = re.compile(rb" +\d+ [^]\s]{1,100}\] ?")
 _ACCESS = re.compile(rb'\] "([A-Z]{3,10}(?= )|)[^"]{0,8000}+" ([1-5]\d\d) ')
@@ -65,12 +65,12 @@ _CONTEXT = re.compile(
 _LOGGER = re.compile(
     rb""":[\w.]{1,100}+(?=:\S)|[ ]++[\w.:-]{1,100}+(?=][ ])
     |[]:]?[ \t]*+(?:[|:-]++[ \t]++)?
-      (?:[\w$/-]++(?:(?:\.|::?)[\w$<>-]++)++(?<!Exception)(?<!Error)(?=:[ ]|:$|[ ]\[|\t|[ ]++:[ ])
+      (?:[\w$/-]++(?>(?:\.|::?)[\w$<>-]++)++(?<!Exception)(?<!Error)(?=:[ ]|:$|[ ]\[|\t|[ ]++:[ ])
         |(?![A-Z][a-z]*+[ ])[\w$.:<>-]{1,100}+(?=[ ]++-[ ]))""",
     re.X,
 )
 _RULE = re.compile(r"(?:[]:,;]|】|：)?(?:[ \t]*+(?:[|:-]++(?=\s|$)|\|)){0,2}[ ]?".encode())
-_PAIR = re.compile(r'(?<!\S)([\w.@-]{1,60}+)=(?:"((?:[^"\\]|\\.)*+)"?|(\S*+))')
+_PAIR = re.compile(r'(?<!\S)([\w.@-]{1,60}+)=(?:"((?>[^"\\]|\\.)*+)"?|(\S*+))')
 _LOGFMT = re.compile(rb'[\w.@-]{1,60}+=(?:"[^"]{0,2000}+"|\S*+) [\w.@-]{1,60}+=')
 
 
@@ -217,7 +217,7 @@ def _fields(raw: bytes) -> dict[str, Any] | None:
         try:
             return dict(_flat(json.loads(text, strict=False)))
         except (ValueError, RecursionError):  # it may have been cut for its length
-            pairs = re.findall(r'"([\w.@-]{1,60})": ?"((?:[^"\\]|\\.)*+)', text)
+            pairs = re.findall(r'"([\w.@-]{1,60})": ?"((?>[^"\\]|\\.)*+)', text)
             return {name: _unescaped(value) for name, value in reversed(pairs)}
     if _LOGFMT.match(raw):
         pairs = _PAIR.findall(raw.decode(errors="replace"))

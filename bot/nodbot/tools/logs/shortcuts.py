@@ -223,7 +223,7 @@ def _is_whole(line: bytes) -> bool:
 def _matcher(lessons: dict[Kind, _Lesson]) -> _Matcher:
     rows = [(list(lesson.steps(kind)), kind) for kind, lesson in lessons.items()]
     if len(rows) == 1:
-        return partial(_all_at_once, re.compile(b"(?:%s)*+" % b"".join(rows[0][0])), rows[0][1])
+        return partial(_all_at_once, re.compile(b"(?>%s)*+" % b"".join(rows[0][0])), rows[0][1])
     kinds: list[Any] = [None]  # of each group
     match: Callable[[bytes], Any] = re.compile(_tree(rows, 0, kinds)).match
     return lambda lines: [found and kinds[found.lastindex] for found in map(match, lines)]

@@ -24,16 +24,16 @@ _STEMS = (*FAILURES.split("|"), "exception")
 VERBS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS", "not", "no")
 
 _HAN = "\u3040-\u30ff\u3400-\u9fff"
-_LETTERS = rf"(?:[^\W{_HAN}]++|\$)++"
+_LETTERS = rf"(?>[^\W{_HAN}]++|\$)++"
 _WORD = re.compile(
     rf"""(?=[\w$/~.<'"“[{{]|(?<==))
     (?:[A-Za-z]{{5,}}+(?=[ ])  # a short cut for the commonest case
     |(?P<value>
         (?:[a-z]{{2,10}}+://|[A-Za-z]:\\|(?<![\w/*<])[~.]{{0,2}}/(?=[\w.~]))  # an address or a path
             [^\s,;()\[\]{{}}<>"'{_HAN}，。；]*+
-        |(?:[\da-fA-F]{{1,4}}+::?){{2,8}}+[\da-fA-F]{{1,4}}\b  # IPv6 or MAC
+        |(?>[\da-fA-F]{{1,4}}+::?){{2,8}}+[\da-fA-F]{{1,4}}\b  # IPv6 or MAC
         |<\*>|(?<=\w=)(?![^\s,;]))  # or nothing, after "="
-    |{_LETTERS}(?:(?:[-.@/\\']|[+~]{{1,2}}){_LETTERS})*+
+    |{_LETTERS}(?>(?:[-.@/\\']|[+~]{{1,2}}){_LETTERS})*+
     |{_FAILURES_ZH}|成功|[{_HAN}]
     |(?P<quoted>
         (?<!\w)(?:'[^\s']{{0,200}}+'|"[^\s"]{{0,200}}+"|\[]|{{}})(?!\w)|“[^”]{{1,60}}+”
