@@ -14,7 +14,7 @@ from functools import partial
 from tests.fakes import forge
 from tests.fakes.http import call
 from tests.soak import effects, errands, planted
-from tests.soak.chats import STAFF, STRANGER, Away, key_of
+from tests.soak.chats import STAFF, STRANGER, Away, Shown, key_of
 from tests.soak.errands import ERRANDS
 
 PATIENCE = 3.0  # seconds before someone repeats an answer that the bot has not acknowledged
@@ -167,6 +167,16 @@ class People:
                     self._consider(shown, *found)
             for person, id in chat.forms():
                 self._submit(chat, person, self.world.journals.question(id)[1])
+        self._look_for_typed_questions()
+
+    def _look_for_typed_questions(self):
+        """With more options than WeCom's cards hold, a message says what to type."""
+        for run in self.world.journals.unfinished:
+            if (asked := run.question) and len(asked.shown["control"].get("options", ())) > 20:
+                for chat in (self.world.robot, self.world.app):
+                    for message in chat.messages[:]:
+                        if f"To answer: answer {asked.id}" in message.text:
+                            self._consider(Shown(chat, message, {}), run, asked)
 
     def _unblock(self):
         """Once the faults are over, one `retry` must get a run past a circuit breaker."""

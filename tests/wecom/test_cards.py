@@ -53,6 +53,11 @@ def test_labels_that_are_cut_are_numbered_and_given_in_full():
     assert cards.options_in_full(asked.control)[1] == "2. deploy to production-east-1"
 
 
+def test_options_that_no_card_holds_are_listed_with_what_to_type():
+    assert cards.options_in_full(control("many", 25, "Finding "))[24] == "• 24: Finding 24"
+    assert cards.options_in_full(control("many", 25, ""))[24] == "• 24"
+
+
 def test_buttons_take_as_many_cards_as_they_need_and_no_command_is_cut():
     long = Button("Long", "echo " + "x" * 1100)
     made, lines = cards.for_buttons(Card(buttons=[*[Button("Go", "help")] * 7, long]))

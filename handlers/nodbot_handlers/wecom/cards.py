@@ -91,8 +91,10 @@ def closed(asked: Asked, task_id: str, status: str, answer: Sequence[Json] = ())
 def options_in_full(control: Json) -> list[str]:
     """Lines for the message before the card, if the card cannot show every option whole."""
     labels = option_labels(control)
-    if _card_type(control) is None:
-        return [f"• {label}" for label in labels]
+    if _card_type(control) is None:  # it must be typed, and a value is often the shorter
+        values = [str(option["value"]) for option in control["options"]]
+        pairs = zip(values, labels, strict=True)
+        return [f"• {v}: {label}" if len(v) < len(label) else f"• {label}" for v, label in pairs]
     return [] if _fitted(labels) == labels else numbered(labels)
 
 
