@@ -11,7 +11,7 @@ from nodbot.definition import AnyWorkflow
 from nodbot.errors import ServiceError, UsageError, WorkflowError
 from nodbot.i18n import suggestion, t
 from nodbot.inputs import File
-from nodbot.people import MCP, TERMINAL, Conversation, Person
+from nodbot.people import MCP, TERMINAL, WEB, Conversation, Person
 from nodbot.replay.history import Json
 from nodbot.runtime.setup import Setup
 from nodbot.store import Journal, Missing
@@ -70,7 +70,8 @@ def start(
     if at_terminal and any(place(app, request, name) == request.person.id for name in to):
         raise UsageError(t("laptop.who_is_me"))
     also = places(app, request, to)
-    notes |= {"direct": True} if request.direct else {}
+    if request.direct and kind != WEB:  # there, approvers have their inbox
+        notes["direct"] = True
     scope = app.engine.scope(request.person, request.conversation, request.cwd)
     owner = files.new_owner()
 
