@@ -6,7 +6,7 @@ mention a person, hide a link or move a terminal's cursor.
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import KW_ONLY, asdict, dataclass, field
 from typing import Any, Literal
 
 from nodbot.inputs import File
@@ -25,6 +25,7 @@ class Section:
 
     title: str = ""
     text: str = ""
+    _: KW_ONLY
     code: str = ""
     tone: Tone = "plain"
     links: Mapping[str, str] = field(default_factory=dict, hash=False)
@@ -47,6 +48,7 @@ class Card:
 
     title: str = ""
     text: str = ""
+    _: KW_ONLY
     fields: Mapping[str, str] = field(default_factory=dict)
     sections: Sequence[Section] = ()
     diff: str = ""

@@ -91,8 +91,8 @@ def whoami(setup: Setup, person: Person, conversation: Conversation) -> Card:
     return Card(
         t("reply.you_are", name=person.name),
         t("reply.operator") if person.operator else "",
-        fields,
-        [Section(text=t("reply.paste"), code="\n\n".join(blocks))] if blocks else [],
+        fields=fields,
+        sections=[Section(text=t("reply.paste"), code="\n\n".join(blocks))] if blocks else [],
     )
 
 

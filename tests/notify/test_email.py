@@ -66,8 +66,10 @@ def test_everything_in_the_html_stays_text(bot, serving, png):
         "x = '\"><script>&amp;'",
         f"files = [File(x, {bot.file('', png)}.location), File(x, {bot.file('', b'1')}.location)]",
         "url, link = 'javascript:' + x, 'https://x.test/\"'",
-        "sections = [Section(x, x, x, links={x: url}), Section(text='!1', links={'!1': link})]",
-        "card = Card(x, x, {x: x}, sections, x, files, x, [Button(x, x)], url)",
+        "linked = Section(text='!1', links={'!1': link})",
+        "sections = [Section(x, x, code=x, links={x: url}), linked]",
+        "parts = dict(fields={x: x}, sections=sections, files=files, buttons=[Button(x, x)])",
+        "card = Card(x, x, diff=x, footer=x, url=url, **parts)",
         "yield from AskUser(x, details=card, to='team')",
     )
     html = body(server.letters[0], "html")

@@ -16,7 +16,8 @@ def group(bot):
 def test_only_the_people_in_the_lines_are_mentioned(bot, group):
     bot.run(
         "x = '<@all> <@boss> [safe](https://evil.example)'",
-        "card = Card(x, x, {x: x}, [Section(x, x, x)], x, footer=x, buttons=[Button(x, x)])",
+        "parts = dict(fields={x: x}, sections=[Section(x, x, code=x)], buttons=[Button(x, x)])",
+        "card = Card(x, x, diff=x, footer=x, **parts)",
         "yield from AskUser('发布？' + x, details=card, approvers=['leads'], to='team')",
     )
     [text] = group.texts

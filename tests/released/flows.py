@@ -91,7 +91,7 @@ def form():
 
 @workflow(open=True)
 def quorum(ctx: Context):
-    details = Card("v2", "Refunds work.", {"Region": ctx.vars["region"]})
+    details = Card("v2", "Refunds work.", fields={"Region": ctx.vars["region"]})
     yield from AskUser("Release?", details=details, approvers=["leads"], quorum=2, remind="5m")
     return [answer.person.name for answer in ctx.answers]
 

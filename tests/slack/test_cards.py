@@ -23,7 +23,7 @@ cards = st.builds(
     title=texts,
     text=texts,
     fields=st.dictionaries(texts, texts, max_size=3),
-    sections=st.lists(st.builds(Section, texts, texts, texts, tones), max_size=3),
+    sections=st.lists(st.builds(Section, texts, texts, code=texts, tone=tones), max_size=3),
     diff=texts,
     footer=texts,
     buttons=st.lists(st.builds(Button, texts, st.just("help")), max_size=30),

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -380,7 +381,7 @@ def test_a_file_that_git_does_not_have_is_no_failure(menu, checkout):
     checkout.commit("base")
     checkout.write("new.yaml", HIDDEN)
     for file in map(str, (menu, checkout.path / "new.yaml")):
-        note = f"{os.path.basename(file)} is not in git."
+        note = f"{Path(file).name} is not in git."
         assert Tools()("git.commit", file=file, **HIDE, message="m") == {
             "commit": None,
             "note": note,

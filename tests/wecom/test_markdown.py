@@ -29,7 +29,14 @@ def post(*line):
 @settings(max_examples=150)
 @given(HOSTILE.map("".join), st.sampled_from(["rich", "basic"]), st.integers(40, 200))
 def test_no_text_makes_a_link_a_mention_a_tag_or_too_long_a_page(text, dialect, limit):
-    card = Card(text, text, {text: text}, [Section(text, text, text)], text, footer=text)
+    card = Card(
+        text,
+        text,
+        fields={text: text},
+        sections=[Section(text, text, code=text)],
+        diff=text,
+        footer=text,
+    )
     pages = markdown.pages(card, limit, dialect)
     for content in pages:
         check_markdown(content, limit, dialect)
@@ -50,7 +57,9 @@ def test_prose_is_split_after_a_sentence():
 
 
 def test_a_finding_stays_on_one_page_with_its_code():
-    card = Card(sections=[Section(f"Finding {n}", "why " * 30, f"code {n}") for n in range(20)])
+    card = Card(
+        sections=[Section(f"Finding {n}", "why " * 30, code=f"code {n}") for n in range(20)]
+    )
     for content in markdown.pages(card, 500, "rich"):
         assert re.findall(r"Finding (\d+)", content) == re.findall(r"code (\d+)", content)
 

@@ -50,7 +50,7 @@ def card(ctx: Context, proposal: Proposal, message: Message, why_again: str) -> 
         *_nested(change),
         *(_publishing(snapshot, to) if to else ()),
         Section(_files_title(snapshot), code=listing(change.files, MOST_FILES)),
-        Section(t("commit.message"), message.note, message.text),
+        Section(t("commit.message"), message.note, code=message.text),
     ]
     return Card(
         title=t("commit.title", repo=proposal.repo),

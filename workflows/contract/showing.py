@@ -149,7 +149,11 @@ def preview(board: Board, to_come: list[str]) -> Card:
     fields = {t("contract.target"): board.target}
     text = t("contract.reverts", run=undo.run) if undo else ""
     return Card(
-        t("contract.preview", name=board.contract.template), text, fields, sections, board.diff
+        t("contract.preview", name=board.contract.template),
+        text,
+        fields=fields,
+        sections=sections,
+        diff=board.diff,
     )
 
 

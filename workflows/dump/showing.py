@@ -40,7 +40,7 @@ def card(found: Triage, cost: str) -> Card:
         sections.append(Section(t("dump.notes"), "\n".join(found.notes), tone="warning"))
     if not (found.exception or found.signature):
         title = t("dump.no_crash", name=found.file)
-        return Card(title, t("dump.no_crash_text"), _facts(found), sections)
+        return Card(title, t("dump.no_crash_text"), fields=_facts(found), sections=sections)
     if found.model_error:
         how = labelled(t("dump.model_failed"), found.model_error)
     elif found.model:
@@ -49,7 +49,9 @@ def card(found: Triage, cost: str) -> Card:
         how = t("dump.reused") if said else t("dump.no_model")
     footer = " · ".join(filter(None, [found.file, found.debugger, how]))
     facts = _facts(found) | ({t("dump.signature"): found.signature} if found.signature else {})
-    return Card(_title(found), sentences(text), facts, sections, footer=footer, tone="bad")
+    return Card(
+        _title(found), sentences(text), fields=facts, sections=sections, footer=footer, tone="bad"
+    )
 
 
 def evidence(crash: Crash) -> str:

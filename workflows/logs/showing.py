@@ -83,7 +83,7 @@ def _analysis(report: Report, question: str) -> Iterator[Section]:
 def _matches(report: Report, question: str) -> Iterator[Section]:
     if question and not (report.analysis and report.analysis.points):
         lines = "\n".join(map(_quoted, report.matches[:LISTED]))
-        yield Section(t("logs.matches"), "" if lines else t("logs.no_matches"), lines)
+        yield Section(t("logs.matches"), "" if lines else t("logs.no_matches"), code=lines)
 
 
 def _findings(report: Report, scheduled: bool) -> Iterator[Section]:
@@ -132,7 +132,7 @@ def _trace(report: Report, trace: Trace) -> Section:
     lines += [t("logs.cause", cause=_brief(trace.cause))] if trace.cause else []
     title = f"{trace.count:,}× {_brief(trace.exception, 100)}"
     title = aside(title, t("logs.is_new") if trace.new and report.last_look else "")
-    return Section(title, _where(report, trace), "\n".join(lines), "bad")
+    return Section(title, _where(report, trace), code="\n".join(lines), tone="bad")
 
 
 def _bursts(report: Report) -> Iterator[str]:

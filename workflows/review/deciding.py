@@ -42,7 +42,7 @@ def merge(ctx: Context, target: MrTarget, commit: CommitId) -> Flow[None]:
 
 
 def _confirm(mr: Standing, question: str, yes: str) -> AskUser[bool]:
-    details = Card(mr.name, mr.title, {t("review.field_commit"): mr.mr.head}, url=mr.mr.url)
+    details = Card(mr.name, mr.title, fields={t("review.field_commit"): mr.mr.head}, url=mr.mr.url)
     return AskUser(question, details=details, labels={True: yes}, expires="1d")
 
 

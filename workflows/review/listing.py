@@ -19,7 +19,9 @@ def in_full(findings: Sequence[Finding], *, numbered: bool = False) -> Iterator[
     for number, finding in zip(numbers, findings[:IN_FULL], strict=False):
         also = [t("review.also", titles=" / ".join(finding.also))] if finding.also else []
         text = "\n".join(filter(None, [_origin(finding), finding.detail, *also]))
-        yield Section(number + headline(finding), text, _code(finding), _TONES[finding.severity])
+        yield Section(
+            number + headline(finding), text, code=_code(finding), tone=_TONES[finding.severity]
+        )
     rows = [number + _row(finding) for number, finding in zip(numbers, findings, strict=True)]
     if rest := rows[IN_FULL:]:
         yield Section(t("review.more_findings"), listed(rest, "\n"))
