@@ -1,8 +1,11 @@
 """What an error offers must work, and work where it is shown."""
 
+import re
+
 import pytest
 
-from nodbot.i18n import speaking, t
+from nodbot.bundled import DATA
+from nodbot.i18n import LANGUAGES, catalogue, speaking, t
 from nodbot_handlers.spelling import FOR_API, FOR_MCP, spelt
 from tests.mcp.conftest import server  # noqa: F401
 from tests.review_support import TAX, bot, forge, model, mr, no_pauses  # noqa: F401
@@ -101,5 +104,16 @@ def test_mcp_names_its_tools(server):  # noqa: F811
 def test_advice_that_a_surface_cannot_follow_is_left_out(language, kept):
     with speaking(language):
         assert spelt(t("run.not_ended", run="k7m2xq"), own=FOR_API) == kept
-    foreign = "cargo: try `retry` or `show all`.\nSee 1.2.3?"
-    assert spelt(foreign, own=FOR_MCP) == foreign
+    foreign = "Column `login` is missing. Table `runs` is locked: try `help` or `run npm audit`."
+    assert spelt(foreign) == spelt(foreign, own=FOR_MCP) == foreign
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_every_command_in_the_bots_own_texts_is_spelt(language):
+    named = re.compile(r"`(?:help`|runs`|schedules|(?:run|show|resume|retry|cancel|revert) )")
+    with speaking(language):
+        areas = [catalogue(path.stem) for path in (DATA / "text" / "en").iterdir()]
+    for text in filter(named.search, (text for area in areas for text in area.values())):
+        filled = re.sub(r"\{\w+\}", "go a.txt. Now", text)
+        assert not named.search(found := spelt(filled)), text
+        assert found.replace("`nodbot ", "`") == filled.replace("`nodbot ", "`")

@@ -1,17 +1,20 @@
 """Texts name commands as they are typed in chat. Each other surface has its own way to say them."""
 
 import re
+import tomllib
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
 
+from nodbot.bundled import DATA
 from nodbot.cards import Card
 
-# Narrow, since an error may quote a program that has a `retry` or a `run` of its own.
 _COMMAND = re.compile(
-    r"`(help|runs|login|schedules(?: [^`\n]+)?|run [^`\n]+"
-    r"|(?:show|resume|retry|cancel|revert|approve) (?:[a-z][2-9][a-z2-9]{4}|ID))`"
+    r"`(help|runs|login|schedules"
+    r"|(?:schedules|run|show|resume|retry|cancel|revert|approve) [^`\n]+)`"
 )
-_SENTENCE = re.compile(r"(?<=[。？\n])|(?<=[.?])(?= )")
+_WORDS = r"[^{}`.?。？\n]*"
+_SENTENCE = re.compile(rf"{_WORDS}(?:`[^`]+`{_WORDS})+[.?。？]?")
 # By a command's first word. With None, the surface has no such thing.
 FOR_API: Mapping[str, str | None] = {
     "help": None,
@@ -37,10 +40,21 @@ def spelt(text: str, prefix: str = "nodbot ", own: Mapping[str, str | None] = {}
         word, _, rest = command[1].partition(" ")
         return f"`{found.format(rest) if (found := own.get(word)) else prefix + command[1]}`"
 
-    def possible(sentence: str) -> bool:
-        return all(own.get(command.split()[0], True) for command in _COMMAND.findall(sentence))
+    def advise(sentence: re.Match[str]) -> str:
+        possible = all(own.get(one.split()[0], True) for one in _COMMAND.findall(sentence[0]))
+        return _COMMAND.sub(spell, sentence[0]) if possible else ""
 
-    return _COMMAND.sub(spell, "".join(filter(possible, _SENTENCE.split(text))))
+    return _advice().sub(advise, text) if _COMMAND.search(text) else text
+
+
+@cache
+def _advice() -> re.Pattern[str]:
+    """The bot's own sentences that name a command. An error may quote a table called `runs`."""
+    files = (path.read_text("utf-8") for path in DATA.glob("text/*/*.toml"))
+    texts = (one for file in filter(_COMMAND.search, files) for one in tomllib.loads(file).values())
+    found = {one for text in texts for one in _SENTENCE.findall(text) if _COMMAND.search(one)}
+    either = "|".join(map(re.escape, sorted(found, key=len, reverse=True)))
+    return re.compile("[^`\n]+".join(re.split(r"\\{\w+\\}", either)))
 
 
 def spelt_card(card: Card, prefix: str) -> Card:
