@@ -11,6 +11,8 @@ from nodbot_handlers.cli.screen import Screen
     [
         ("nodbot ", "merge shop!12 abc", "nodbot merge 'shop!12' abc"),
         ("nodbot ", 'review "my shop!12" --choose', "nodbot review 'my shop!12' --choose"),
+        ("nodbot ", "agent 'fix it!now'", "nodbot agent 'fix it!now'"),
+        ("nodbot ", 'logs --question="why now!?"', "nodbot logs '--question=why now!?'"),
         ("nodbot ", "review shop#12", "nodbot review shop#12"),
         ("", "merge shop!12 abc", "merge shop!12 abc"),
     ],

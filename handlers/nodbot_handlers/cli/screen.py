@@ -1,6 +1,5 @@
 """Cards in a terminal. Text is never read as markup, and control characters are shown, not sent."""
 
-import re
 import shlex
 import shutil
 from collections.abc import Iterator, Sequence
@@ -23,10 +22,10 @@ from nodbot_handlers.cli.output import printable
 from nodbot_handlers.outgoing import Source, digest
 from nodbot_handlers.replies import how_to_answer
 from nodbot_handlers.spelling import spelt_card
+from nodbot_handlers.words import split
 
 _COLOURS: dict[Tone, str] = {"plain": "", "good": "green", "warning": "yellow", "bad": "red"}
 _DIFF = {"+": "green", "-": "red", "@": "cyan"}
-_WITH_BANG = re.compile(r'"[^"!]*![^"]*"|\S*!\S+')
 WIDEST = 110
 
 
@@ -62,8 +61,8 @@ class Screen:
 
     def _to_type(self, command: str) -> str:
         """A shell would put a line of its history in the place of the `!123` in `shop!123`."""
-        if self.prefix.endswith(" "):
-            command = _WITH_BANG.sub(lambda word: shlex.quote(word[0].strip('"')), command)
+        if self.prefix.endswith(" ") and "!" in command:
+            command = shlex.join(word.text for word in split(command))
         return self.prefix + command
 
     def post(self, post: Post) -> None:
