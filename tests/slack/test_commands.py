@@ -26,6 +26,23 @@ def count(file: File):
     text = yield from Call(file.read_text)
     return f"{file.name} says {text}"
 """
+QUITS = """
+import sys
+from typing import Annotated
+from pydantic import AfterValidator
+
+@workflow(open=True)
+def quits(code: Annotated[int, AfterValidator(lambda code: sys.exit(code))]):
+    yield from Say("Never")
+"""
+
+
+def test_a_command_that_exits_holds_up_no_other(bot, slack):
+    bot(ECHO + QUITS)
+    slack.dm("quits 1")
+    slack.dm("echo next")
+    slack.wait_for("Echo: next", direct(MEI))
+    assert "went wrong in the bot" in slack.messages[0].text
 
 
 def test_each_run_has_a_thread_under_its_header(bot, slack):

@@ -4,6 +4,7 @@ import tomllib
 from nodbot_handlers.wecom.robot import frames
 from tests.fakes.wecom_robot import LEAD, MEI, TEAM
 from tests.slack.hosting import ECHO, flow
+from tests.slack.test_commands import QUITS
 
 READ = """
 @workflow(open=True)
@@ -139,3 +140,9 @@ def test_a_log_sent_alone_is_read_and_any_other_file_gets_buttons(robot, wecom):
     wecom.wait_for("my notes says hello")
     wecom.mention("echo quoting", quote={"msgtype": "file", "file": wecom.file("a", b"hello")})
     wecom.wait_for("Echo: quoting")
+
+
+def test_a_command_that_exits_gets_a_reply(robot, wecom):
+    robot(QUITS)
+    wecom.dm("quits 1")
+    wecom.wait_for("went wrong in the bot")

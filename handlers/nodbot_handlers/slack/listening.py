@@ -236,7 +236,7 @@ class Inbox:
                 return self._work(job, replace(self._request(job.origin), at=job.at))
             except NodbotError as error:
                 text = self._app.masker.text(str(error))
-            except Exception:
+            except BaseException:  # even an exit: the line waits for this reply
                 log.get().exception("unexpected error")
                 text = t("platform.crashed")
             return Reply(Card(text=text, tone="warning"), "refused")

@@ -87,7 +87,7 @@ class Inbox:
             reply = self._clicked(event, request)
         except NodbotError as error:
             reply = Reply(Card(text=self._app.masker.text(str(error)), tone="warning"))
-        except Exception:
+        except BaseException:  # a user's own code may exit
             log.get().exception("unexpected error")
             reply = Reply(Card(text=t("platform.crashed"), tone="warning"))
         if reply.card and isinstance(event, Click) and not direct:
