@@ -4,9 +4,10 @@ import textwrap
 
 import pytest
 
-from nodbot import loader
+from nodbot import bundled, loader
 from nodbot.app import built_in_workflows
 from nodbot.errors import UsageError, WorkflowError
+from nodbot.settings import Settings
 
 HEAD = "from nodbot import *\n"
 
@@ -156,3 +157,12 @@ def test_a_leading_underscore_hides_a_workflow_from_people(tmp_path):
 def test_a_hidden_workflow_cannot_share_a_name_with_another_in_its_file(tmp_path):
     library = loader.load([write(tmp_path, a=flow("same") + flow("_same"))])
     assert (library.workflows, len(library.problems)) == ({}, 1)
+
+
+def test_a_template_whose_function_cannot_be_looked_for_stops_no_other_file(tmp_path):
+    template = (bundled.CONTRACTS / "change-setting.yaml").read_text("utf-8")
+    (tmp_path / "edit.yaml").write_text(template.replace("tool: file.read", f"tool: {'a' * 300}:f"))
+    settings = Settings.model_construct(workflows=[tmp_path])
+    library = loader.load([write(tmp_path, a=flow("ship"))], settings)
+    assert list(library.workflows) == ["ship"]
+    assert [problem.names for problem in library.problems] == [{"edit"}]

@@ -232,8 +232,9 @@ def _load_template(
     try:
         command = commands.Command(path, settings)
         command.parameters  # noqa: B018  (it is read now, so an edit cannot come half way)
-    except NodbotError as error:
-        problems.append(Problem(str(error), frozenset([command_name(path.stem)])))
+    except Exception as error:  # looking for its functions can raise anything
+        text = str(error) if isinstance(error, NodbotError) else _explain(error, path.parent, path)
+        problems.append(Problem(text, frozenset([command_name(path.stem)])))
         return []
     return [command]
 
