@@ -1,12 +1,16 @@
 """`nodbot serve` as a real process."""
 
 import copy
+import ctypes
 import json
 import re
 import signal
+import sys
+from unittest.mock import Mock
 
 import pytest
 
+from nodbot_handlers import serve
 from tests.fakes.http import call
 from tests.fakes.slack import (
     APP_TOKEN,
@@ -255,3 +259,11 @@ def test_burst_of_500_commands_is_acknowledged_and_survives_sigterm(site, slack)
     process.terminate()
     assert process.wait() == 0
     assert len(site("runs", "--json").json) == 500
+
+
+@pytest.mark.parametrize("library", [object, Mock(side_effect=OSError("no dynamic loading"))])
+def test_it_starts_where_the_c_library_has_no_mallopt(monkeypatch, library):
+    monkeypatch.setattr(sys, "platform", "linux")
+    monkeypatch.setattr(ctypes, "CDLL", load := Mock(side_effect=lambda name: library()))
+    serve._share_one_heap()
+    load.assert_called_once_with(None)

@@ -54,7 +54,7 @@ def begin(config: Path | None, stack: ExitStack) -> App:
 def _share_one_heap() -> None:
     """glibc gives each thread a heap, and what one run has freed there is of no use to the next."""
     if sys.platform == "linux":
-        with suppress(ImportError, AttributeError):  # another C library has no such setting
+        with suppress(ImportError, AttributeError, OSError):  # musl, or a static build
             import ctypes
 
             ctypes.CDLL(None).mallopt(-8, 1)  # M_ARENA_MAX
