@@ -74,6 +74,8 @@ class StoreError(NodbotError):
 class ServiceError(NodbotError):
     """An outside service or program failed or refused. It may have asked us to `wait` (seconds)."""
 
+    lasting = False  # it is no outage, so waiting does not help
+
     def __init__(self, message: str = "", wait: float | None = None) -> None:
         super().__init__(message)
         self.wait = wait

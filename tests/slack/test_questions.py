@@ -97,6 +97,13 @@ def test_a_question_from_a_direct_message_reaches_those_whom_it_needs(bot, slack
     assert len(history.first_card(history.question).to) == len(reached)
 
 
+def test_a_group_that_admits_nobody_does_not_hold_back_such_a_question(bot, slack):
+    slack.scopes.remove("usergroups:read")
+    bot(flow("yield from AskUser('Ship it?', approvers=['@oncall', 'lead'])"))
+    slack.dm("go")
+    slack.wait_for("Ship it?", direct(LEAD))
+
+
 def test_expired_question_is_closed(bot, slack):
     bot(asking("expires=0.2"))
     slack.command("/go")

@@ -1,7 +1,8 @@
 """Puts questions, and keeps their timers. The judge takes the answers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from nodbot.access import Access
 from nodbot.durations import spell
@@ -64,11 +65,25 @@ def put(session: Session, task: Task, shown: Json, policy: Json, **more: Json) -
 def _needed(session: Session, policy: Json) -> list[str]:
     """The approvers to write to, when only the starter would see it and cannot settle it alone."""
     access, starter, names = session.setup.access, session.history.starter, policy["approvers"]
-    if policy["quorum"] == 1 and policy["allow_starter"] and access.among(starter, names):
-        return []
-    groups = [access.members(name) for name in names if name != EVERYONE]
+    with _unless_refused():
+        if policy["quorum"] == 1 and policy["allow_starter"] and access.among(starter, names):
+            return []
+    groups = []
+    for name in set(names) - {EVERYONE}:
+        with _unless_refused():
+            groups.append(access.members(name))
     keys = {key for group in groups if len(group) <= MOST_NAMED for key in group}
     return [id for key in sorted(keys - {access.key(starter.id)}) for id in access.ids(key)[:1]]
+
+
+@contextmanager
+def _unless_refused() -> Iterator[None]:
+    """An outage delays the question. A group that the bot may not look up is passed over."""
+    try:
+        yield
+    except ServiceError as error:
+        if not error.lasting:
+            raise
 
 
 def withdraw_stale(session: Session) -> None:

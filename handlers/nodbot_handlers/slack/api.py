@@ -40,6 +40,8 @@ _BAD_TOKEN = {
 class Rejected(Undelivered):
     """Slack understood, and said no. Unlike an outage, it lasts until someone changes something."""
 
+    lasting = True
+
     def __init__(self, message: str, code: str) -> None:
         super().__init__(message)
         self.code = code
