@@ -60,7 +60,7 @@ def git(
     except FileNotFoundError:
         raise ServiceError(t("git.missing")) from None
     except subprocess.TimeoutExpired:
-        name = next(arg for arg in args if not arg.startswith("-") and "=" not in arg)
+        name = next((arg for arg in args if not arg.startswith("-") and "=" not in arg), args[0])
         raise ServiceError(t("git.timed_out", command=name, seconds=timeout)) from None
     if done.returncode:
         said = decode(done.stderr or done.stdout).strip()
