@@ -60,6 +60,23 @@ def test_the_route_takes_a_token_and_nothing_else(web):
         assert (response.status_code, list(response.json())) == (status, ["error"])
 
 
+def test_over_http_commands_are_for_chat_and_not_for_the_hosts_terminal(web):
+    source = """
+        @workflow(open=True)
+        def asks():
+            yield AskUser("Go?")
+        @workflow(open=True)
+        def fails():
+            yield Call(int, "x")
+    """
+    web(source, PEOPLE)
+    with connected(over_http(web.url, MEI)) as mei:
+        asked, failed = mei("asks"), mei("fails")
+    assert f"To answer: answer {asked.question['id']} yes|no" in asked.text
+    assert "terminal" not in asked.text
+    assert f"`retry {failed.run_id}`" in failed.text
+
+
 def test_over_http_each_person_has_their_own_rights_and_runs(web, site, mode):
     source = """
         @workflow(open=True)

@@ -124,10 +124,11 @@ def _pause(app: App, turn: Turn) -> dict[str, Json]:
     if question.handed:
         return given | {"note": t("mcp.needs_person")}
     how = replies.how_to_answer(question.id, question.shown["control"], turn.caller.prefix)
+    where = t("mcp.where") if turn.caller.cwd else t("mcp.where_served")
     if question.number is None or not app.engine.awaits(history, question, turn.caller.person):
-        return given | {"note": f"{t('mcp.needs_person')}\n{t('mcp.where')}\n{how}"}
+        return given | {"note": f"{t('mcp.needs_person')}\n{where}\n{how}"}
     relay = {"step": question.number, "task": text, "schema": schema}
-    return given | relay | {"note": f"{t('mcp.may_relay')}\n{t('mcp.where')}\n{how}"}
+    return given | relay | {"note": f"{t('mcp.may_relay')}\n{where}\n{how}"}
 
 
 def question_text(app: App, caller: Caller, history: History, question: Question) -> str:

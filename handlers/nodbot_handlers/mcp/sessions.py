@@ -51,7 +51,8 @@ class _Passed(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # With a user, the SDK keeps a session, and so its dialogues, to whoever opened it.
         user = AuthenticatedUser(AccessToken(token="", client_id=self._person.id, scopes=[]))
-        known = {"user": user, _CALLER: Caller(self._person)}
+        # Commands are spelt for chat: `nodbot` on the host's machine would not reach this bot.
+        known = {"user": user, _CALLER: Caller(self._person, prefix="")}
 
         async def closing(message: Message) -> None:
             if message.get("status") == 413:  # or the rest of the body is read, and may never end
