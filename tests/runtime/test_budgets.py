@@ -61,7 +61,7 @@ def test_at_the_limit_the_run_asks_and_a_yes_allows_as_much_again(bot, model, co
         3,
         "Spend up to 3,000 tokens more on this run?",
     )
-    assert "It has spent 3,000 tokens" in run.question.details
+    assert "This run has spent 3,000 tokens" in run.question.details
     bot.restart()
     run.answer("yes")
     assert (len(model.requests), run.status) == (6, "waiting")
@@ -76,6 +76,16 @@ def test_prompts_side_by_side_stop_at_the_same_limit_and_ask_once(bot, model, co
     assert (len(model.requests), len(history(run).questions)) == (5, 1)
     run.answer("yes")  # the amount on the card covers those that wait
     assert (len(model.requests), run.result) == (40, 40)
+
+
+def test_a_no_holds_even_if_there_is_room_by_then(bot, model, configure):
+    configure({"run_tokens": 1500})
+    run = bot.start(flow, 2)
+    configure({"run_tokens": 9000})
+    run.answer("no")
+    assert (run.status, len(model.requests)) == ("failed", 1)
+    run.retry()
+    assert run.result == 2
 
 
 def test_after_a_no_prompts_fail_without_asking_again_until_a_retry(bot, model, configure):
@@ -95,7 +105,7 @@ def test_after_a_no_prompts_fail_without_asking_again_until_a_retry(bot, model, 
     assert (run.result, len(history(run).questions)) == (["ok", *["OverBudget"] * 3], 1)
     plain = bot.start(flow, 2)
     plain.answer("no")
-    assert (plain.status, "Raise it under [budget]" in plain.error) == ("failed", True)
+    assert (plain.status, "raise it under [budget]" in plain.error) == ("failed", True)
     plain.retry()
     plain.answer("yes")
     assert (plain.result, len(model.requests)) == (2, 3)

@@ -1,7 +1,7 @@
 """At a limit, the run asks whether to spend more. The question stands at the prompt's own step.
 
 A yes lets this one run spend the amount on the card, past the limits on the card. After a no, its
-prompts that do not fit fail, until it is retried.
+prompts fail, until it is retried.
 """
 
 import math

@@ -85,6 +85,8 @@ class Meter:
 
     @contextmanager
     def spending(self, tab: Tab, least: Amount, likely: Amount) -> Iterator[None]:
+        if self._session.history.spending_refused:  # even if there is room by now
+            raise OverBudget({}, least)
         if not self.limits:
             yield
             return
