@@ -105,6 +105,10 @@ class Access:
         except WorkflowError:
             hint = suggestion(name, {*self._settings.channels, *self._settings.names} - {EVERYONE})
             raise WorkflowError(t("access.unknown_place", name=name, hint=hint)) from None
+        except ServiceError as error:
+            if error.lasting:  # or the run would wait for it in silence
+                raise WorkflowError(str(error)) from None
+            raise
         # Once on each platform that is configured, at the first id that they have there.
         first = {
             (key, id.partition(":")[0]): id

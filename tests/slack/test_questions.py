@@ -97,6 +97,14 @@ def test_a_question_from_a_direct_message_reaches_those_whom_it_needs(bot, slack
     assert len(history.first_card(history.question).to) == len(reached)
 
 
+@pytest.mark.parametrize("step", ["AskUser('Ship it?', to='@oncall')", "Say('Hi', to='@oncall')"])
+def test_writing_to_a_group_that_may_not_be_looked_up_names_the_scope(bot, slack, step):
+    slack.scopes.remove("usergroups:read")
+    bot(flow(f"yield from {step}"))
+    slack.command("/go")
+    slack.wait_for("usergroups:read")
+
+
 def test_a_group_that_admits_nobody_does_not_hold_back_such_a_question(bot, slack):
     slack.scopes.remove("usergroups:read")
     bot(flow("yield from AskUser('Ship it?', approvers=['@oncall', 'lead'])"))
