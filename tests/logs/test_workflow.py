@@ -187,7 +187,7 @@ def test_the_prompt_fits_a_small_window_whatever_the_log(make, folder):
     first, second = (len(prompt.encode()) for prompt in bot.prompts)
     assert second < first * 0.7 and first < 4096 * 2
     assert all("Order 2470 was paid" in prompt and "KeyError" in prompt for prompt in bot.prompts)
-    assert "because it failed: It is down." in run.said[0] and "99× Lost" in run.said[0]
+    assert "because the model failed: It is down." in run.said[0] and "99× Lost" in run.said[0]
 
 
 def test_a_question_is_searched_for_within_the_window(make):
