@@ -134,6 +134,18 @@ def test_a_lane_goes_to_one_run_at_a_time_in_order(store):
     assert store.index.next_in_lane("prod") == store.index.next_in_lane() == [runs[1]]
 
 
+def test_a_run_that_is_killed_as_it_takes_its_turn_is_due(store):
+    journal = begin(store, lane="prod")
+    journal.append({"type": "wait", "at": 2, "due": None})
+    assert store.index.take_turn(run := journal.history.id, "prod") is None
+    assert store.index.due(3) == [run]
+    journal.reindex()
+    assert store.index.due(3) == [run]
+    journal.append({"type": "turn", "at": 3})
+    journal.append({"type": "wait", "at": 3, "due": None})
+    assert store.index.due(4) == []
+
+
 def test_a_late_request_for_a_run_that_has_ended_does_not_take_the_lane(store):
     late = end(begin(store, lane="prod"))
     store.index.take_turn(late, "prod")

@@ -154,13 +154,15 @@ class Index(ABC):
             "asking": question and _brief(_asking(question)),
         }
         updates = ", ".join(
-            f"{name} = excluded.{name}" for name in row if name not in ("id", "turn")
+            f"{name} = excluded.{name}" for name in row if name not in ("id", "turn", "due")
         )
         self._query(
             f"INSERT INTO runs ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
             f" ON CONFLICT (id) DO UPDATE SET {updates},"
-            # A turn is taken here first.
-            " turn = excluded.lane IS NOT NULL AND (runs.turn OR excluded.turn)",
+            # A turn is taken here first, and the run is due until its journal has that too.
+            " turn = excluded.lane IS NOT NULL AND (runs.turn OR excluded.turn),"
+            " due = CASE WHEN excluded.lane IS NOT NULL AND runs.turn AND NOT excluded.turn"
+            " THEN 0 ELSE excluded.due END",
             *row.values(),
         )
 
@@ -172,7 +174,8 @@ class Index(ABC):
             # A driver that was paused may ask for a run that another has finished since.
             this = "id = ? AND status IN ('running', 'waiting')"
             self._query(f"UPDATE runs SET lane = ? WHERE {this}", name, run)
-            self._query(f"UPDATE runs SET turn = TRUE WHERE {this} AND {_NEXT_IN_LANE}", run)
+            taken = "turn = TRUE, due = 0"
+            self._query(f"UPDATE runs SET {taken} WHERE {this} AND {_NEXT_IN_LANE}", run)
             first = self._query(
                 "SELECT id FROM runs WHERE lane = ? ORDER BY turn DESC, started, rowid LIMIT 1",
                 name,
