@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import SecretStr
 
-from nodbot import bundled, loader, settings
+from nodbot import bundled, importing, loader, settings
 from nodbot.access import Access
 from nodbot.errors import SettingsError, WorkflowError
 from nodbot.i18n import speak, speaking, t
@@ -97,6 +97,7 @@ class App:
         channels: Mapping[str, ChannelMaker],
         report: Callable[[str], None],
     ) -> None:
+        importing.parents_first()
         self.config, self.report = settings.locate(config), report
         self._makers = channels
         self._channels: dict[str, Channel | None] = {}
