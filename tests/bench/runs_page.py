@@ -39,7 +39,7 @@ def seed(state, count):
         elif number in rare[30:]:
             workflow, starter = "commit", "web:lead"
         rows.append((id, workflow, status, at, starter, at + 1))
-        _write(state / "archive" / id[:2] / f"{id}.json", _entries(*rows[-1]))
+        _write(state / "archive" / id[0] / f"{id}.json", _entries(*rows[-1]))
     with closing(sqlite3.connect(state / "index.sqlite")) as db, db:
         db.executemany(
             "INSERT INTO runs (id, workflow, status, started, starter, ended, approvers)"

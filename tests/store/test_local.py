@@ -122,3 +122,13 @@ def test_a_second_server_is_refused(store, another):
         another().serving(),
     ):
         pass
+
+
+def test_the_file_of_a_driver_lock_stays_until_its_run_has_ended(store):
+    journal = begin(store)
+    with store.lock(journal.history.id, "drive"):
+        pass
+    assert len(list(store.root.glob("locks/drive-*"))) == 1
+    with store.lock(journal.history.id, "drive", wait=False):
+        end(journal)
+    assert not list(store.root.glob("locks/drive-*"))

@@ -52,7 +52,7 @@ def judge(
     history, setup = journal.history, engine.setup()
     with speaking(history.language):
         try:
-            _check_standing(engine, history, question, person)
+            _check_standing(engine, setup, history, question, person)
             if how == RELAYED and question.number is None:
                 raise Refused(t("mcp.no_relay"))
             step = _still_asked(engine, journal, question)
@@ -81,7 +81,7 @@ def _record(
     history, about = journal.history, {"question": question.id, "by": asdict(person)}
     while True:
         length = len(history.entries)
-        _check_standing(engine, history, question, person)
+        _check_standing(engine, setup, history, question, person)
         missing = _missing(setup, history, question, person, answer["value"])
         entry = {"type": "answer", "at": engine.clock(), **about, **answer, "settles": not missing}
         with suppress(Conflict):
@@ -125,13 +125,15 @@ def standing(setup: Setup, history: History, question: Question, person: Person)
 def refusal(engine: Engine, history: History, question: Question, person: Person) -> str | None:
     """Why no answer from this person would count just now, if none would."""
     try:
-        _check_standing(engine, history, question, person)
+        _check_standing(engine, engine.setup(), history, question, person)
     except (Refused, ServiceError) as error:
         return str(error)
     return None
 
 
-def _check_standing(engine: Engine, history: History, question: Question, person: Person) -> None:
+def _check_standing(
+    engine: Engine, setup: Setup, history: History, question: Question, person: Person
+) -> None:
     if question.state == "settled":
         if not engine.visible(history, person):
             raise Refused(t("verdict.closed"))
@@ -150,12 +152,12 @@ def _check_standing(engine: Engine, history: History, question: Question, person
     if history.cancel:
         raise Refused(question.why or t("verdict.cancelled"))
     if question.handed:
-        raise Refused(elsewhere(engine.setup(), question))
-    found = standing(engine.setup(), history, question, person)
+        raise Refused(elsewhere(setup, question))
+    found = standing(setup, history, question, person)
     if found == "starter":
         raise Refused(t("verdict.own_run"))
     if found == "other":
-        names = question.policy["approvers"] or owners(engine.setup(), history)
+        names = question.policy["approvers"] or owners(setup, history)
         raise Refused(t("verdict.not_yours", names=series(names)))
 
 

@@ -102,9 +102,15 @@ class Lock:
         wait: bool = True,
         tidy: bool = False,
         gate: "Callable[[], Lock] | None" = None,
+        kept_with: Path | None = None,
     ) -> None:
-        """Whoever takes the lock only to see whether it is free holds `gate` meanwhile."""
+        """Whoever takes the lock only to see whether it is free holds `gate` meanwhile.
+
+        A `tidy` lock removes its file, but not while `kept_with` exists: making one costs more
+        than a sync.
+        """
         self._path, self._wait, self._tidy, self._gate = path, wait, tidy, gate
+        self._kept_with = kept_with
 
     def __enter__(self) -> None:
         try:
@@ -145,8 +151,8 @@ class Lock:
             os.close(self._fd)
 
     def _remove(self) -> None:
-        if self._tidy:
-            with suppress(OSError):
+        with suppress(OSError):
+            if self._tidy and not (self._kept_with and self._kept_with.exists()):
                 self._path.unlink()
 
     def _acquire(self) -> None:

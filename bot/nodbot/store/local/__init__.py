@@ -1,7 +1,7 @@
 """The store of one machine: a TinyDB database for each run, in the state folder.
 
 runs/ID.json           journals of runs that have not ended
-archive/XX/ID.json     journals of those that have, until `retention` is over
+archive/X/ID.json      journals of those that have, until `retention` is over
 memory/XX/HASH.json    values that outlive runs
 files/OWNER/...        uploads and large results
 damaged/               journals that could not be read, set aside

@@ -46,7 +46,7 @@ class LocalJournal(Journal):
         self.history = History()
         self._root, self._run, self._index = root, run, index
         self._active = root / "runs" / f"{run}.json"
-        self._archived = root / "archive" / run[:2] / f"{run}.json"
+        self._archived = root / "archive" / run[0] / f"{run}.json"
         self._lock_path = root / "locks" / f"append-{zlib.crc32(run.encode()) % 64}"
         self._db = Database(self._active, "journal")
         self._threads = threading.RLock()

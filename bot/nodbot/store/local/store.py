@@ -95,7 +95,8 @@ class LocalStore(Store):
                 folder.mkdir(mode=0o700, exist_ok=True)
             return disk.Lock(folder / os.urandom(6).hex(), tidy=True)
         path = self.root / "locks" / f"{job}-{run}"
-        return disk.Lock(path, wait=wait, tidy=True, gate=self._gate)
+        unended = self.root / "runs" / f"{run}.json" if job == "drive" else None
+        return disk.Lock(path, wait=wait, tidy=True, gate=self._gate, kept_with=unended)
 
     def held(self, run: str, job: str) -> bool:
         check_id(run)
