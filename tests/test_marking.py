@@ -67,6 +67,7 @@ def test_in_wecom_a_mark_is_one_message_and_several_are_a_vote(served):
     types = getattr(fake, "mention", None) or fake.type
     types("look 1")
     eventually(lambda: any("Yes" in m.buttons for m in fake.messages))
+    served.delivered()  # the app sends the marks' buttons on a card of their own
     before = len(fake.messages)
     fake.click("Wrong")
     rule_has(served, 0, 1)
