@@ -146,6 +146,12 @@ def test_ordinary_typing_works(chat, typed, result):
     assert chat.result(typed) == result
 
 
+def test_a_command_with_a_token_in_it_starts_nothing(chat):
+    said = chat.says("note log in with ghp_" + "a1B2" * 9)
+    assert "looks like a token" in said and "a1B2" not in said
+    assert not list(chat.app.store.histories())
+
+
 @pytest.mark.parametrize(
     ("typed", "message"),
     [

@@ -95,6 +95,8 @@ def start(
         if scope.uploads:
             name = scope.uploads[0].name
             raise UsageError(t("usage.spare_file", workflow=workflow.name, name=name))
+        if setup.masker.shown(rest := setup.masker.known(args)) != rest:
+            raise UsageError(t("usage.like_a_secret"))  # the engine names a configured one
         return app.engine.start(
             workflow,
             args,
