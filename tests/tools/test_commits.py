@@ -240,6 +240,24 @@ def test_a_detached_head_is_refused(checkout, here):
         commits.take_snapshot(here)
 
 
+def test_a_branch_whose_name_is_not_utf8_is_refused(checkout, here):
+    checkout.git("switch", "-qc", os.fsdecode("修复".encode("gbk")))
+    with pytest.raises(NotDone, match="git branch -m"):
+        commits.take_snapshot(here)
+
+
+@pytest.mark.parametrize("squashed_since", [False, True])
+def test_the_draft_of_a_squash_goes_with_its_changes(checkout, here, squashed_since):
+    checkout.git("switch", "-qc", "topic")
+    checkout.commit("topic", {"topic.txt": "new\n"})
+    checkout.git("switch", "-q", "-")
+    checkout.write("other.txt", "new\n")
+    earlier = commits.take_snapshot(here) if squashed_since else None
+    checkout.git("merge", "-q", "--squash", "topic")
+    commits.run_post_commit(here, land(here, earlier))
+    assert (checkout.path / ".git/SQUASH_MSG").exists() == squashed_since
+
+
 def test_a_folder_inside_a_checkout_is_refused(checkout, here):
     checkout.write("sub/c.txt", "new\n")
     checkout.path /= "sub"

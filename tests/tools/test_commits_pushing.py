@@ -162,3 +162,15 @@ def test_a_commit_that_was_taken_off_the_remote_is_not_put_back_unseen(checkout,
     with pytest.raises(NotDone, match="that the card did not list"):
         commits.push_commit(here, "main", made, to)
     assert (to.unpushed, remote_refs(checkout)) == (0, {"refs/heads/main": clean})
+
+
+def test_a_branch_that_is_not_fetched_takes_what_was_merged_from_one_that_is(checkout, here):
+    checkout.git("remote", "set-branches", "origin", "main")  # as after clone --single-branch
+    checkout.git("push", "-q", "origin", "main:feature")
+    checkout.commit("more on main")
+    checkout.git("push", "-q")
+    checkout.git("switch", "-qc", "feature")
+    checkout.write("a.txt", "three\n")
+    to, made = destination(here), land(here)
+    commits.push_commit(here, "feature", made, to)
+    assert remote_refs(checkout)["refs/heads/feature"] == made

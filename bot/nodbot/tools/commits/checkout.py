@@ -124,6 +124,8 @@ class Checkout:
         ref = self.ask("symbolic-ref", "--quiet", "HEAD") or ""
         if not ref.startswith("refs/heads/"):
             raise NotDone(t("commit.detached", path=self.path))
+        if ref != ref.encode(errors="replace").decode():
+            raise NotDone(t("commit.branch_not_text", path=self.path))
         return ref.removeprefix("refs/heads/"), self.resolve(ref)
 
     def _operation(self) -> str | None:

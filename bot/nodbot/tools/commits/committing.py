@@ -8,6 +8,7 @@ import random
 import re
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -179,6 +180,7 @@ def run_post_commit(checkout: Checkout, commit: str) -> str | None:
     """Runs the hook once, however often this is called. Gives what it said, if it failed."""
     if checkout.resolve("HEAD") != commit:
         return None  # the hook would take another commit for ours
+    _drop_drafts(checkout, commit)
     folder = checkout.folder
     folder.mkdir(exist_ok=True)
     try:
@@ -186,3 +188,13 @@ def run_post_commit(checkout: Checkout, commit: str) -> str | None:
     except GitError as error:
         return error.said
     return None
+
+
+def _drop_drafts(checkout: Checkout, commit: str) -> None:
+    """Or git would offer the message of a squash or `cherry-pick -n` for the next commit too."""
+    drafts = [path for name in ("SQUASH_MSG", "MERGE_MSG") if (path := checkout.own(name)).exists()]
+    with suppress(NotDone, GitError, OSError):
+        if drafts and checkout.head():  # and neither belongs to something that was begun since
+            checkout.git("diff-index", "--cached", "--quiet", commit, "--")
+            for draft in drafts:
+                draft.unlink()

@@ -68,9 +68,14 @@ def _branch_there(checkout: Checkout, snapshot: Snapshot, remote: str, merge: st
 def _unpushed(checkout: Checkout, snapshot: Snapshot, remote: str, branch: str) -> list[str]:
     if snapshot.parent is None:
         return []
-    there = checkout.resolve(f"refs/remotes/{remote}/{branch}") or f"--remotes={remote}"
+    there = _tracked(checkout, remote, branch) or f"--remotes={remote}"
     lines = checkout.raw("rev-list", "--oneline", snapshot.parent, "--not", there, "--")
     return [decode(line) for line in lines.split(b"\n") if line]
+
+
+def _tracked(checkout: Checkout, remote: str, branch: str) -> str | None:
+    """None for a new branch, and for one that a single-branch clone does not fetch."""
+    return checkout.resolve(f"refs/remotes/{remote}/{branch}")
 
 
 def _urls(checkout: Checkout, remote: str) -> list[str]:
@@ -107,7 +112,9 @@ def _lacks_more(checkout: Checkout, url: str, commit: str, to: Destination) -> b
     tip = _tip(checkout, url, to.ref)
     if not (tip and checkout.contains(commit, tip)):
         return False
-    return int(checkout.git("rev-list", "--count", f"{tip}..{commit}", "--")) > to.unpushed + 1
+    public = [] if _tracked(checkout, to.remote, to.branch) else [f"--remotes={to.remote}"]
+    lacked = checkout.git("rev-list", "--count", commit, "--not", tip, *public, "--")
+    return int(lacked) > to.unpushed + 1
 
 
 def _submodules(checkout: Checkout) -> str:
