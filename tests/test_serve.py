@@ -109,6 +109,35 @@ def test_card_sent_before_a_kill_is_answered_once_after_it(site, slack):
         assert secret.encode() not in kept
 
 
+FORKING = """
+import os
+
+def crunch():
+    if not Path("begun").exists() and not os.fork():  # as a pool of `multiprocessing` does
+        hold()
+        os._exit(0)
+    while not Path("again").exists():
+        time.sleep(0.02)
+"""
+
+
+def test_a_child_that_a_step_forked_keeps_neither_the_locks_nor_the_port(site, slack):
+    site.settings(f"{slack.settings}{PEOPLE}[web]\nport = 0\n")
+    site.workflow(TALLY + HOLD + FORKING + flow("yield from Call(crunch)", 'return "Went"'))
+    first = started(site)
+    try:
+        slack.command("/go")
+        eventually((site.root / "begun").exists)
+        port = address(first).rpartition(":")[2]
+        kill(first, slack)
+        site.settings(f"{slack.settings}{PEOPLE}[web]\nport = {port}\n")
+        (site.root / "again").touch()
+        started(site)
+        slack.wait_for("Went")
+    finally:
+        (site.root / "release").touch()
+
+
 def test_question_asked_during_an_outage_and_a_kill_arrives_after_both(site, slack):
     site.workflow(SHIP)
     first = started(site)

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from nodbot import forks
+
 
 @contextmanager
 def if_the_bot_dies(script: str, *arguments: str) -> Iterator[None]:
@@ -18,10 +20,13 @@ def if_the_bot_dies(script: str, *arguments: str) -> Iterator[None]:
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     ) as watcher:
+        assert watcher.stdin
         try:
+            forks.withheld.add(watcher.stdin.fileno())
             yield
         finally:
             watcher.kill()
+            forks.withheld.discard(watcher.stdin.fileno())
 
 
 if sys.platform == "win32":

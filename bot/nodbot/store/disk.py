@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from nodbot import forks
 from nodbot.errors import StoreError
 from nodbot.i18n import phrase, t
 
@@ -128,27 +129,32 @@ class Lock:
             except OSError as error:
                 raise failure(self._path, error) from error
             try:
+                forks.withheld.add(self._fd)
                 self._acquire()
                 if not self._tidy or os.fstat(self._fd).st_nlink:  # else its holder removed it
                     return
             except BaseException:
-                os.close(self._fd)
+                self._close()
                 raise
-            os.close(self._fd)
+            self._close()
+
+    def _close(self) -> None:
+        forks.withheld.discard(self._fd)
+        os.close(self._fd)
 
     def __exit__(self, *exception: object) -> None:
         if sys.platform == "win32":
             import msvcrt
 
             msvcrt.locking(self._fd, msvcrt.LK_UNLCK, 1)
-            os.close(self._fd)
+            self._close()
             self._remove()  # fails, rightly, while anyone else has it open
         else:
             import fcntl
 
             self._remove()
             fcntl.flock(self._fd, fcntl.LOCK_UN)  # a forked child may share the descriptor
-            os.close(self._fd)
+            self._close()
 
     def _remove(self) -> None:
         with suppress(OSError):

@@ -16,6 +16,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from nodbot import forks
 from nodbot.errors import ServiceError
 from nodbot.i18n import phrase, t
 from nodbot.settings.web import WebSettings
@@ -74,6 +75,8 @@ class Server:
         logging.getLogger("uvicorn.access").disabled = True  # a query may hold a token
         relied_on = called or {"port", "url"} & settings.model_fields_set
         listener = _listen(settings.host.strip("[]"), settings.port, or_any=not relied_on)
+        self._fd = listener.fileno()
+        forks.withheld.add(self._fd)
         host, self.port = listener.getsockname()[:2]
         self.address = f"http://{_joined(_ON_THIS_MACHINE.get(host, host), self.port)}"
         self._server = _Uvicorn(config, application.state.stopping)
@@ -86,6 +89,8 @@ class Server:
         """Take no more requests, and finish those that were taken."""
         while self._thread.is_alive() and not self._server.started:
             self._thread.join(0.01)  # stopped any sooner, uvicorn would leave the port open
+        if not self._server.should_exit:
+            forks.withheld.discard(self._fd)
         self._server.should_exit = True
         self._thread.join(GRACE + 2)
         for route in self._routes:
