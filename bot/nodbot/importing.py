@@ -6,18 +6,42 @@ one of the two then fails with a deadlock or gets half a module. Taking `a` firs
 
 import importlib
 import sys
+import threading
+import time
 from functools import cache
 from typing import Any
+
+PATIENCE = 20.0  # after that, `a` is taken to be waiting for the very thread that wants `a.b`
+_machinery: Any = importlib.import_module("importlib._bootstrap")  # private, so its parts may go
+_waited_out: set[str] = set()
 
 
 @cache
 def parents_first() -> None:
-    machinery: Any = importlib.import_module("importlib._bootstrap")
-    if load := getattr(machinery, "_find_and_load", None):  # private, so it may go
+    if load := getattr(_machinery, "_find_and_load", None):
 
         def load_after_parent(name: str, *args: Any) -> Any:
-            if name not in sys.modules and (parent := name.rpartition(".")[0]):
+            if name not in sys.modules and (parent := name.rpartition(".")[0]) and _free(parent):
                 __import__(parent)
             return load(name, *args)
 
-        machinery._find_and_load = load_after_parent
+        _machinery._find_and_load = load_after_parent
+
+
+def _free(package: str) -> bool:
+    """Wait until no other thread is importing it, or a package above it."""
+    deadline = time.monotonic() + PATIENCE
+    while package:
+        if _importer(package) in (None, threading.get_ident()):
+            package = package.rpartition(".")[0]
+        elif package in _waited_out or time.monotonic() > deadline:
+            _waited_out.add(package)
+            return False
+        else:
+            time.sleep(0.005)
+    return True
+
+
+def _importer(package: str) -> int | None:
+    reference = getattr(_machinery, "_module_locks", {}).get(package)
+    return getattr(reference and reference(), "owner", None)
