@@ -26,11 +26,11 @@ class Pool(Generic[T]):
             if item in self._again:
                 self._again[item] |= again
                 return False
+            if self._threads < self._size:  # first, since the system may refuse a thread
+                threading.Thread(target=self._work, daemon=True).start()
+                self._threads += 1
             self._again[item] = False
             self._queue.append(item)
-            if self._threads < self._size:
-                self._threads += 1
-                threading.Thread(target=self._work, daemon=True).start()
             return len(self._again) <= self._size
 
     def join(self, patience: float) -> bool:

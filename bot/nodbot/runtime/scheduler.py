@@ -99,8 +99,9 @@ class Scheduler(Listener):
             self._woken.set()
 
     def _heard(self, runs: Sequence[str]) -> None:
-        for run in runs:
-            self._news.submit(run)
+        with suppress(RuntimeError):  # no thread is to be had, and the listener must live on
+            for run in runs:
+                self._news.submit(run)
         self._woken.set()
 
     def _loop(self) -> None:
