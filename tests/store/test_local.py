@@ -1,12 +1,14 @@
 """What only the store in a folder does."""
 
+import errno
 import json
 import stat
+from unittest.mock import Mock
 
 import pytest
 
 from nodbot.errors import Refused, StoreError
-from nodbot.store import Busy, Unreadable
+from nodbot.store import Busy, Unreadable, disk
 from tests.store.runs import BARE, begin, end, ids
 
 
@@ -15,6 +17,14 @@ def test_a_key_whose_journal_was_never_written_is_free(store):
     assert ids(store) == []
     store.index.new_run(BARE | {"key": "k"})
     assert [begin(store, key="k").history.id] == ids(store)
+
+
+def test_a_start_that_was_refused_leaves_no_run_for_a_rebuilt_index(store, reopen, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(StoreError):
+        patch.setattr(disk, "sync_folder", Mock(side_effect=OSError(errno.EIO, "I/O error")))
+        begin(store, key="k")
+    run = begin(store, key="k").history.id
+    assert ids(reopen(without_index=True)) == [run]
 
 
 def test_an_ended_run_moves_to_the_archive_and_an_open_view_follows_it(store):

@@ -56,6 +56,10 @@ class LocalJournal(Journal):
             self._db.rows.insert(entry)
         self.history.apply(entry)
 
+    def abandon(self) -> None:
+        """After `create` has failed, which it may do with the file in place."""
+        self._active.unlink(missing_ok=True)
+
     def refresh(self) -> None:
         with self._locked():
             pass

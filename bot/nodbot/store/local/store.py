@@ -63,7 +63,8 @@ class LocalStore(Store):
             try:
                 journal.create({"type": "start", "format": FORMAT, "id": id, **entry})
             except StoreError:
-                with suppress(StoreError):
+                with suppress(StoreError, OSError):  # a journal that stays must stay listed
+                    journal.abandon()
                     self.index.forget(id)
                 raise
             return journal, True
