@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export NODBOT_STATE := $(CURDIR)/data/state
 
-.PHONY: run test lint bench bench-cluster test-browser test-cluster test-install test-lowest test-mcp-clients test-model test-newest test-soak test-wecom-sdk soak
+.PHONY: run test lint bench bench-cluster test-browser test-cluster test-install test-lowest test-mcp-clients test-model test-newest test-soak test-wecom-sdk soak soak-cluster
 
 run: .venv/.installed
 	@$(BIN)/nodbot demo
@@ -46,10 +46,13 @@ test-cluster: .venv/.installed-dev
 bench-cluster: .venv/.installed-dev
 	$(BIN)/python -m tests.bench.workers
 
-# Both need Linux. make soak KILLS=1000 SEED=7
+# These need Linux. make soak KILLS=1000 SEED=7
 KILLS ?= 1000
 soak: .venv/.installed-dev
 	$(BIN)/python -m tests.soak --kills $(KILLS) $(if $(SEED),--seed $(SEED))
+
+soak-cluster: .venv/.installed-dev
+	$(BIN)/python -m tests.soak --cluster --kills $(KILLS) $(if $(SEED),--seed $(SEED))
 
 test-soak: .venv/.installed-dev
 	$(BIN)/pytest -q -rP --show-capture=stdout -o addopts=--import-mode=importlib tests/soak

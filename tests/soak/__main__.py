@@ -1,6 +1,7 @@
 """`make soak KILLS=1000 SEED=7`: the long run, in rounds. A round that fails keeps its folder."""
 
 import argparse
+import importlib
 import os
 import random
 import shutil
@@ -22,12 +23,14 @@ def main():
     parser.add_argument("--kills", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     parser.add_argument("--keep", action="store_true", help="keep the rounds that pass too")
+    parser.add_argument("--cluster", action="store_true", help="on PostgreSQL and Temporal")
     given, total, failed = parser.parse_args(), Counter(), []
     began, top = time.monotonic(), Path(tempfile.mkdtemp(prefix="nodbot-soak-")).resolve()
     keep_apart(top)
+    kind = importlib.import_module("tests.soak.cluster").Cluster if given.cluster else World
     for seed, done in enumerate(range(0, given.kills, ROUND), given.seed):
         folder = top / f"seed-{seed}"
-        if not play(folder, seed, min(ROUND, given.kills - done), total):
+        if not play(kind(folder, seed), seed, min(ROUND, given.kills - done), total):
             failed.append(seed)
         elif not given.keep:
             shutil.rmtree(folder)
@@ -38,8 +41,8 @@ def main():
     return bool(failed)
 
 
-def play(folder, seed, kills, total):
-    with World(folder, seed) as world:
+def play(world, seed, kills, total):
+    with world:
         round = Round(world, seed)
         try:
             found = round.play(kills)

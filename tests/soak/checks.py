@@ -31,7 +31,7 @@ def commands(world, people):
             if not run.start.get("personal") and run.id not in act.chat.announced:
                 yield f"{act} started run {run.id}, which the chat was never told of"
     yield from (f"nobody asked for run {run.id}" for found in by_key.values() for run in found)
-    kept = {path.stem for path in world.journals.files()}
+    kept = world.journals.kept()
     for chat in world.chats:
         yield from (f"{chat.name} was told of run {id}, now gone" for id in chat.announced - kept)
     for key in _repeated(run.start["key"] for run in runs if run.start["key"]):

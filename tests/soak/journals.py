@@ -13,6 +13,26 @@ class Journals:
     def files(self):
         return [*self._state.glob("runs/*.json"), *self._state.glob("archive/*/*.json")]
 
+    def kept(self):
+        return {path.stem for path in self.files()}
+
+    def stored_files(self):
+        """The names of each owner's files."""
+        found = {}
+        for folder in self._state.glob("files/*"):
+            with suppress(FileNotFoundError):  # the bot is removing it just now
+                found[folder.name] = [path.name for path in folder.iterdir()]
+        return found
+
+    def rows(self):
+        """Where, and which bytes, of all that is stored in no file."""
+        return ()
+
+    def write_down(self, folder):
+        for number, (where, data) in enumerate(self.rows()):
+            (folder / "rows").mkdir(exist_ok=True)
+            (folder / "rows" / f"{number} {where.replace('/', ' ')[:80]}").write_bytes(data)
+
     def read(self):
         """All runs that were ever seen, by id. A quiet scheduled one is deleted in time."""
         for path in self.files():

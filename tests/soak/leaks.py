@@ -38,17 +38,19 @@ def in_files(world, folders=("state", "logs")):
             stamp = (found := path.stat()).st_mtime_ns, found.st_size
             if world.scanned.get(path) != stamp:
                 world.scanned[path], data = stamp, path.read_bytes()
-                if not (data in world.uploads and path.is_relative_to(root / "state" / "files")):
+                if not (world.is_upload(data) and "files" in path.relative_to(root).parts):
                     yield from _found(data, f"is in {path}")
+    for where, data in world.journals.rows():
+        if not (world.is_upload(data) and where.startswith("file ")):
+            yield from _found(data, f"is in the database's {where}")
 
 
 def ownerless(world):
     """No `retention` would ever remove these."""
     owners = {run.start["files"] for run in world.journals.runs.values()}
-    for folder in world.site.state.glob("files/*"):
-        with suppress(FileNotFoundError):  # the bot is removing it just now
-            if folder.name not in owners and (held := [path.name for path in folder.iterdir()]):
-                yield f"{folder} has {held}, and belongs to no run"
+    for owner, held in world.journals.stored_files().items():
+        if held and owner not in owners:
+            yield f"files/{owner} has {held}, and belongs to no run"
 
 
 def _found(data, where):

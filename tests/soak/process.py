@@ -38,6 +38,7 @@ class Process:
 
     def __init__(self, site):
         self.site, self.lives, self._lock = site, [], threading.Lock()
+        self._processes = []  # of this life
         (site.root / "dials").write_bytes(bytes(24))
         self.dials = _dials(site.root / "dials")
         for folder in ("logs", "tmp"):
@@ -48,9 +49,12 @@ class Process:
         log = root / "logs" / f"life-{len(self.lives) + 1:03}.log"
         log.touch()
         env = self.site.env | {"SOAK_DIALS": root / "dials", "TMPDIR": root / "tmp"}
-        life = forking.Forked(["serve"], root, env, log, log, __name__)
-        life.log = log
-        self.lives.append(life)
+        with self._lock:
+            self._processes = self._fork(env, log)
+            self.lives.append(SimpleNamespace(log=log))
+
+    def _fork(self, env, log):
+        return [forking.Forked(["serve"], self.site.root, env, log, log, __name__)]
 
     @property
     def address(self):
@@ -61,22 +65,28 @@ class Process:
     @property
     def alive(self):
         with self._lock:
-            return bool(self.lives) and self.lives[-1].poll() is None
+            return any(process.poll() is None for process in self._processes)
 
     def end(self, number=signal.SIGKILL):
-        """Gives its exit code. Its children live on, as they do when the kernel kills it."""
+        """Gives the exit codes. Its children live on, as they do when the kernel kills it."""
         with self._lock:
-            self.lives[-1].send_signal(number)
-            return self.lives[-1].wait()
+            for process in self._processes:
+                process.send_signal(number)
+            return {process.wait() for process in self._processes}
 
     def skip(self, seconds):
         self.dials[AHEAD] += seconds
-        if self.alive:  # wake it, as the end of its longest sleep would have
-            with socket.socket(type=socket.SOCK_DGRAM) as bell:
-                bell.sendto(b" ", ("127.0.0.1", int((self.site.state / "wake").read_text())))
+        if self.alive:
+            self._wake()
+
+    def _wake(self):
+        """As the end of its longest sleep would have."""
+        with socket.socket(type=socket.SOCK_DGRAM) as bell:
+            bell.sendto(b" ", ("127.0.0.1", int((self.site.state / "wake").read_text())))
 
 
-def _rig(env):
+def rig(env):
+    """Gives what to call at each write, with its bytes if they are known."""
     from nodbot import app, stores
     from nodbot.runtime import survivors
     from nodbot_handlers.wecom.pace import Pace
@@ -87,25 +97,38 @@ def _rig(env):
     def die():
         os.kill(os.getpid(), signal.SIGKILL)
 
-    def fused(function):
-        def burning(*args):
-            if dials[DELAY] and args[1:] and LOCAL_EFFECT.search(args[1]):
-                threading.Timer(dials[DELAY] / 1000, die).start()
-            if (left := dials[FUSE]) > 0:
-                dials[FUSE] = left - 1
-                if left == 1:
-                    die()
-            return function(*args)
-
-        return burning
+    def burn(written=b""):
+        if dials[DELAY] and LOCAL_EFFECT.search(written):
+            threading.Timer(dials[DELAY] / 1000, die).start()
+        if (left := dials[FUSE]) > 0:
+            dials[FUSE] = left - 1
+            if left == 1:
+                die()
 
     assert app.time is time and Pace.__init__.__defaults__ == (time.monotonic,)
     app.time = stores.time = SimpleNamespace(time=lambda: time.time() + dials[AHEAD])
     Pace.__init__.__defaults__ = (lambda: time.monotonic() + dials[AHEAD],)
+    return burn
+
+
+def _rig_disk(env):
+    burn = rig(env)
+
+    def fused(function):
+        def burning(*args):
+            burn(*args[1:])
+            return function(*args)
+
+        return burning
+
     os.write, os.fsync, os.fdatasync = map(fused, (os.write, os.fsync, os.fdatasync))
 
 
-if __name__ == "__main__":
+def fork_from_here(prepare):
     for name in IMPORTED.split():
         importlib.import_module(name)
-    forking.main(_rig)
+    forking.main(prepare)
+
+
+if __name__ == "__main__":
+    fork_from_here(_rig_disk)

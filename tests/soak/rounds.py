@@ -59,11 +59,12 @@ class Round:
         (folder / "acts.txt").write_text("".join(acts), "utf-8")
         for chat in self.world.chats:
             (folder / f"{type(chat).__name__.lower()}.txt").write_text(chat.transcript, "utf-8")
+        self.world.journals.write_down(folder)
         (folder / "violations.txt").write_text("\n".join(found), "utf-8")
         by_check = itertools.groupby(found, lambda one: one.partition(":")[0])
         return "\n".join([
             *(one for _, group in by_check for one in itertools.islice(group, 8)),
-            f"To repeat it: make soak KILLS={kills} SEED={self.seed}",
+            f"To repeat it: make {self.world.target} KILLS={kills} SEED={self.seed}",
             f"All violations, the chats, what people did, the logs and the state are in {folder}",
         ])  # fmt: skip
 
@@ -76,7 +77,7 @@ class Round:
         else:
             self._wait_until_ready()
             self._live(kind, dice)
-        self._require(bot.end() == -signal.SIGKILL, "The bot stopped by itself")
+        self._require(bot.end() == {-signal.SIGKILL}, "The bot stopped by itself")
         world.weather.aim()
         world.weather.settle()
         for chat in world.chats:
@@ -94,11 +95,12 @@ class Round:
 
     def _live(self, kind, dice):
         """Until the kill that is set halfway through, or for a while longer if it never comes."""
-        world, people, before = self.world, self.people, dice.randint(1, 10)
+        world, people, before = self.world, self.people, dice.randint(1, 10) * self.world.slow
         people.redeliver()
         if kind == "effect":
             people.start(dice.choice(LOCAL), dice.choice(["Slack", "WeCom"]))
-        for tick in range(before + 1 + {"moment": 0, "burst": 0, "effect": 30}.get(kind, 15)):
+        after = {"moment": 0, "burst": 0, "effect": 30}.get(kind, 15) * world.slow
+        for tick in range(before + 1 + after):
             if not world.bot.alive:
                 return
             self._reach()
@@ -109,6 +111,7 @@ class Round:
                 people.start_next()
             if dice.random() < 0.2:
                 people.meddle()
+            world.disturb()
             people.look()
             time.sleep(dice.uniform(0, 2 * TICK))
 
@@ -151,7 +154,7 @@ class Round:
         self._stop()
 
     def _stop(self):
-        self._require(self.world.bot.end(signal.SIGTERM) == 0, "The bot did not stop cleanly")
+        self._require(self.world.bot.end(signal.SIGTERM) == {0}, "The bot did not stop cleanly")
         for chat in self.world.chats:
             chat.drop()
 

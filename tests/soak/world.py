@@ -41,12 +41,13 @@ class Book(Server):
 
 
 class World(ExitStack):
-    repos = REPOS
+    repos, target = REPOS, "soak"
+    slow = 1  # how many times longer a life must be, for as much to happen in it
 
     def __init__(self, folder, seed):
         super().__init__()
         self.folder, self.site = folder, Site(folder / "site")
-        self.bot, self.journals = Process(self.site), Journals(self.site.state)
+        self.bot, self.journals = self._host()
         self.weather = Weather(seed, self.bot.end)
         self.slack = chats.Slack(self.weather, http=seed % 4 == 0)
         self.robot = chats.Robot(self.weather)
@@ -73,6 +74,15 @@ class World(ExitStack):
             self.enter_context(fake)
         self.callback(self._leave)
         return self
+
+    def _host(self):
+        return Process(self.site), Journals(self.site.state)
+
+    def is_upload(self, data):
+        return data in self.uploads
+
+    def disturb(self):
+        """Faults of the store itself, of which a disk has none."""
 
     def _leave(self):
         if self.bot.lives:
