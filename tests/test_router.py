@@ -1,9 +1,12 @@
 """The commands as every surface sees them, with a channel that keeps what it is sent."""
 
+from unittest.mock import Mock
+
 import pytest
 
 from nodbot.app import App
 from nodbot.cards import card_text
+from nodbot.errors import StoreError
 from nodbot.people import Conversation
 from nodbot.runtime.outbox import Progress
 from nodbot_handlers.router import Request, Router, Upload
@@ -144,6 +147,12 @@ def chat(site, monkeypatch):
 )
 def test_ordinary_typing_works(chat, typed, result):
     assert chat.result(typed) == result
+
+
+def test_an_answer_that_the_store_could_not_take_is_asked_for_again(chat, monkeypatch):
+    question = chat.history(chat.type("ask")).question.id
+    monkeypatch.setattr(chat.app.engine, "answer", Mock(side_effect=StoreError("It is away.")))
+    assert "give it again" in chat.says(f"approve {question}")
 
 
 def test_a_command_with_a_token_in_it_starts_nothing(chat):

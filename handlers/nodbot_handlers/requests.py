@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from nodbot.cards import Card
+from nodbot.errors import NodbotError, StoreError
+from nodbot.i18n import sentences, t
 from nodbot.people import Conversation, Person
 
 LARGEST_UPLOAD_MB = 50
@@ -63,3 +65,8 @@ class Reply:
     run: str | None = None
     problems: dict[str, str] = field(default_factory=dict)
     private: bool = False
+
+
+def why_not(error: NodbotError) -> str:
+    """When the store is away, the request is not kept, and nothing will try it again."""
+    return sentences([str(error), t("store.repeat")]) if type(error) is StoreError else str(error)

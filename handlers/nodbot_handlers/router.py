@@ -17,7 +17,7 @@ from nodbot.replay.history import Json
 from nodbot_handlers import holding, pasting, replies, schedules, signing_in, starting, words
 from nodbot_handlers.answering import Answering
 from nodbot_handlers.outgoing import digest
-from nodbot_handlers.requests import Reply, Request, Upload
+from nodbot_handlers.requests import Reply, Request, Upload, why_not
 
 __all__ = ["Reply", "Request", "Router", "Upload"]
 
@@ -81,7 +81,7 @@ class Router:
             try:
                 return self._once(request.key, work) if request.key else work()
             except NodbotError as error:
-                card = Card(text=setup.masker.text(str(error)), tone="warning")
+                card = Card(text=setup.masker.text(why_not(error)), tone="warning")
                 return Reply(card, "usage" if isinstance(error, UsageError) else "refused")
 
     def _once(self, key: str, work: Callable[[], Reply]) -> Reply:

@@ -88,6 +88,7 @@ def test_a_question_asked_before_is_answered_after_and_people_stay_signed_in(
     signing_in.make_token(old)
     session = signing_in.begin(old, operator := old.setup().access.operator())
     join(site, database)
+    assert "is not in the cluster" in site("doctor").text
     before = snapshot(site.state)
 
     done = site("migrate")
@@ -105,6 +106,7 @@ def test_a_question_asked_before_is_answered_after_and_people_stay_signed_in(
     assert (again.code, again.json["runs"]) == (0, {"copied": 0, "kept": 1})
     assert app.store.open(run["id"]).history.status == "done"
     assert snapshot(site.state) == before
+    assert "is not in the cluster" not in site("doctor").text
 
 
 def test_it_says_what_it_lacks(site, database):

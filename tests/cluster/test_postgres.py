@@ -130,7 +130,7 @@ def test_a_commit_that_is_cut_off_is_neither_lost_nor_doubled(wired, store, lost
 
 
 def test_a_leader_that_is_cut_off_ends_by_its_own_clock_before_another_begins(
-    wired, store, monkeypatch
+    wired, store, monkeypatch, capsys
 ):
     monkeypatch.setattr(database, "LEASE", 2.0)
     monkeypatch.setattr(base, "STANDING_BY", 0.01)
@@ -143,6 +143,7 @@ def test_a_leader_that_is_cut_off_ends_by_its_own_clock_before_another_begins(
     wire.silent = True
     eventually(lambda: "second" in events)
     assert events == ["first", "end", "second"]
+    assert eventually(lambda: "lost its lock for robot" in capsys.readouterr().out)
     wire.close()
     cut.close()
     for stop in stops:

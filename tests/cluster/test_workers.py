@@ -5,6 +5,7 @@ import signal
 from nodbot.people import API, Conversation
 from tests.cluster.team import Team
 from tests.cluster.temporal_server import free_port
+from tests.fakes.slack import FakeSlack
 from tests.support import Site
 from tests.test_serve import logged
 
@@ -164,6 +165,20 @@ def test_work_that_temporal_never_heard_of_is_found_in_the_index(cluster):
     cluster.settings()
     worker = cluster.worker()
     assert cluster.ended(run.id).end["result"] == worker.pid
+
+
+def test_chat_is_told_once_that_temporal_is_away(cluster):
+    cluster.workflow('@workflow(open=True)\ndef hello():\n    yield from Say("Hello")')
+    with FakeSlack() as slack:
+        cluster.settings(slack.settings, cluster=f'temporal = "127.0.0.1:{free_port()}"')
+        cluster.serve()
+        slack.command("/hello")
+        slack.wait_for("goes on when Temporal is back")
+        cluster.settings(slack.settings)
+        cluster.worker()
+        slack.wait_for("Hello")
+        assert len(slack.find("Temporal is back")) == 1
+        cluster.site.close()
 
 
 def test_timers_and_children_need_neither_a_server_nor_a_look_at_the_index(cluster):

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 MEND_EVERY = 10.0
 ABSENCE = 2.5  # a queue's workers may be away for this long, as when PostgreSQL restarts
 OUTAGE = 30.0  # how long a command follows a run that Temporal cannot be asked about
-_NOTICE, _SCHEDULE = "nodbot:no-worker", "schedule:"
+_NOTICE, _DELAY, _SCHEDULE = "nodbot:no-worker", "nodbot:no-temporal", "schedule:"
 
 
 def trouble_key(run: str) -> str:
@@ -151,7 +151,11 @@ class ClusterEngine(Engine):
             self.store.tell([run])
         elif not journal.history.ended:
             queue = self.queue_of(journal.history)
-            self.temporal.wake(run, queue)
+            try:
+                self.temporal.wake(run, queue)
+            except ServiceError:
+                self._apologise(run)
+                raise
             if not self._staffed(queue):
                 self._strand(run, queue)
 
@@ -241,6 +245,18 @@ class ClusterEngine(Engine):
             for expected, entry in enumerate(entries, length):
                 journal.append({**entry, "at": now}, expected)
             self.store.tell([run])  # a server hears its own news too
+
+    def _apologise(self, run: str) -> None:
+        """Tell whoever waits for the run, once, why nothing happens."""
+        with suppress(Busy, Conflict), self.store.lock(run, "drive", wait=False):
+            history = (journal := self.store.open(run)).history
+            if history.ended or history.starter.unattended or f"key:{_DELAY}" in history.messages:
+                return
+            with speaking(history.language):
+                text = sentences([t("cluster.no_temporal"), t("cluster.kept", run=run)])
+            say = {"type": "say", "at": self.clock(), "card": card_to_json(text), "key": _DELAY}
+            journal.append(say, len(history.entries))
+            self.store.tell([run])
 
     # Mending
 

@@ -114,6 +114,7 @@ class Store(ABC):
                         if leading and not self._kept("bot", job):
                             leading = False
                             term.close()
+                            self._report(t("store.stood_down", job=job))
                         leading = leading or take()
                     except Exception as error:  # nothing may end this thread
                         if said != (said := str(error)):

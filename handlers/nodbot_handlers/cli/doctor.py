@@ -14,6 +14,7 @@ from nodbot.errors import NodbotError, ServiceError
 from nodbot.i18n import speaking, t
 from nodbot.network import shown
 from nodbot.runtime.execution import in_thread
+from nodbot.settings import state_folder
 from nodbot.settings.contracts import CommandSettings
 from nodbot.settings.repos import RepoSettings
 from nodbot.tools import rules
@@ -90,6 +91,10 @@ def _of_state(app: App) -> Iterator[Diagnosis]:
         yield Diagnosis("state", "problem", t("doctor.damaged", path=path))
     if unsent := store.index.unsent():
         yield Diagnosis("state", "note", t("doctor.unsent", count=len(unsent)))
+    if app.settings.cluster:
+        folder = state_folder(app.settings)
+        if left := sum(not store.index.owner(path.stem) for path in folder.glob("runs/*.json")):
+            yield Diagnosis("state", "note", t("doctor.unmigrated", count=left, path=folder))
 
 
 def _git() -> str:

@@ -30,6 +30,7 @@ from nodbot.runtime import judge
 from nodbot.runtime.execution import in_thread
 from nodbot.runtime.outbox import Undelivered
 from nodbot_handlers import replies
+from nodbot_handlers.requests import why_not
 from nodbot_handlers.router import Reply, Request, Router, Upload
 from nodbot_handlers.slack import controls, incoming, replying
 from nodbot_handlers.slack.api import Rejected
@@ -235,7 +236,7 @@ class Inbox:
             try:
                 return self._work(job, replace(self._request(job.origin), at=job.at))
             except NodbotError as error:
-                text = self._app.masker.text(str(error))
+                text = self._app.masker.text(why_not(error))
             except BaseException:  # even an exit: the line waits for this reply
                 log.get().exception("unexpected error")
                 text = t("platform.crashed")

@@ -23,6 +23,7 @@ from nodbot.replay.history import History, Json, Question
 from nodbot.runtime import judge, posts
 from nodbot.runtime.outbox import Undelivered
 from nodbot_handlers import words
+from nodbot_handlers.requests import why_not
 from nodbot_handlers.router import Reply, Request, Router, Upload
 from nodbot_handlers.turns import Answer, Queues, Step
 from nodbot_handlers.wecom import cards, mentions
@@ -86,7 +87,7 @@ class Inbox:
             queue()
             reply = self._clicked(event, request)
         except NodbotError as error:
-            reply = Reply(Card(text=self._app.masker.text(str(error)), tone="warning"))
+            reply = Reply(Card(text=self._app.masker.text(why_not(error)), tone="warning"))
         except BaseException:  # a user's own code may exit
             log.get().exception("unexpected error")
             reply = Reply(Card(text=t("platform.crashed"), tone="warning"))
