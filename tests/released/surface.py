@@ -21,7 +21,7 @@ import nodbot.testing
 import nodbot_handlers
 from nodbot import arguments, bundled, context, prompts
 from nodbot.cluster.postgres import tables
-from nodbot.definition import COMMANDS, FLAGS
+from nodbot.definition import COMMANDS, FLAGS, Workflow
 from nodbot.prompts.heading import heading
 from nodbot.replay import history, report
 from nodbot.settings import Settings
@@ -42,12 +42,13 @@ from tests.released.shapes import REQUIRED, default, of_schema, of_type, signatu
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 COMMAND = "python -m tests.released.surface"
+MODULES = (nodbot, nodbot.testing, nodbot.agent)
 # What `Context` hands out, which `__all__` does not name.
 PARTS = (context.Run, context.Model, context.Memory, context.Runs)
 # The engine's side of public classes. The manual names none of them.
 PRIVATE = {
     "checker", "checker_takes_arguments", "kind", "location", "raises", "resolve", "retries",
-    "futile", "has_default", "takes_upload", "time_limit",
+    "futile", "has_default", "takes_upload", "time_limit", "tool_name",
 }  # fmt: skip
 HANDED_OUT = (nodbot.Context, nodbot.testing.Run)  # nobody makes one
 BUILT_BY_HAND = {
@@ -92,9 +93,21 @@ aes_key = "{"a" * 43}"
 """
 
 
+def _caught_as(name, cls):
+    """Python's own bases share a line, since one more changes what `except Exception` swallows."""
+    bases = cls.__mro__[1:-1]
+    yield f"{name} ({', '.join(b.__name__ for b in bases if b.__module__ == 'builtins')})"
+    public = {word for module in MODULES for word in module.__all__}
+    yield from (f"{name} is {base.__name__}" for base in bases if base.__name__ in public)
+
+
 def _members(name, cls):
     fields = {f.name for f in dataclasses.fields(cls)} if dataclasses.is_dataclass(cls) else set()
     ours = [base for base in cls.__mro__ if base.__module__.startswith("nodbot")]
+    fields |= {field for base in ours for field in inspect.get_annotations(base)}
+    if issubclass(cls, BaseException):
+        fields |= set(vars(cls("")))
+        yield from _caught_as(name, cls)
     for member in {m for base in ours for m in vars(base)} | fields:
         found = inspect.getattr_static(cls, member, None)
         if not member.startswith("_") and member not in PRIVATE:
@@ -103,9 +116,10 @@ def _members(name, cls):
 
 
 def python():
-    for module in (nodbot, nodbot.testing, nodbot.agent):
+    for module in MODULES:
         for word in module.__all__:
             name, found = f"python {module.__name__}.{word}", getattr(module, word)
+            found = found.fn if isinstance(found, Workflow) else found
             made = getattr(found, "__init__", None) if inspect.isclass(found) else found
             ours = inspect.isfunction(made) and made.__module__.startswith("nodbot")
             yield from signature(name, made) if ours and found not in HANDED_OUT else [name]
@@ -113,6 +127,9 @@ def python():
                 yield from _members(name, found)
     for part in PARTS:
         yield from _members(f"python ctx.{part.__name__.lower()}", part)
+    for cls in (nodbot.testing.Harness, nodbot.testing.Run):
+        own = re.findall(r"self\.([a-z]\w*)(?=[:,]| =)", inspect.getsource(cls.__init__))
+        yield from (f"python nodbot.testing.{cls.__name__}.{name}" for name in own)
     yield from signature("python ctx.tools.http", Toolbox.http)
 
 
