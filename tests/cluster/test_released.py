@@ -6,13 +6,13 @@ from nodbot import app, settings
 from nodbot.runtime.engine import Engine
 from nodbot.runtime.outbox import Outbox
 from tests.released import state
-from tests.released.finishing import finish, unpacked
+from tests.released.finishing import finish
 from tests.released.world import FOLDER
 
 
 @pytest.mark.parametrize("path", state.stored()[:: len(state.LANGUAGES)], ids=lambda p: p.name)
 def test_a_released_state_is_finished_in_a_cluster(path, database, temporal, monkeypatch):
-    with unpacked(path, monkeypatch) as world:
+    with state.unpacked(state.contents(path), monkeypatch) as world:
         with (config := FOLDER / "nodbot.toml").open("a") as file:
             file.write(f'[cluster]\ntemporal = "{temporal.address}"\npostgres = "{database}"\n')
         assert app.migrate(settings.load(config), pytest.fail).problems == []

@@ -3,25 +3,11 @@
 import json
 import math
 from collections import Counter
-from contextlib import contextmanager
 
 from nodbot_handlers.schedules.ticker import Ticker
-from tests.released import state
 from tests.released.stories import OWN, STORIES, play
-from tests.released.world import FOLDER, World, folder
+from tests.released.world import FOLDER
 from tests.support import eventually
-
-LATER = 600  # past the timer and a reminder, and short of any question's end
-
-
-@contextmanager
-def unpacked(path, monkeypatch):
-    with folder(), World(monkeypatch, LATER) as world:
-        state.unpack(path)
-        about = json.loads((FOLDER / "about.json").read_bytes())
-        state.put_back(world.slack, about["slack"])
-        world.runs = about["runs"]
-        yield world
 
 
 def finish(world):
@@ -37,7 +23,8 @@ def finish(world):
                 error.add_note(f"This breaks a promise, in the stored run {name}: {end}")
                 raise
         eventually(lambda: not store.index.unsent())
-    assert [(h.workflow, h.status) for h in store.histories() if h.status != "done"] == []
+    others = [h for h in store.histories() if h.status != "done" and h.workflow != "cancelled"]
+    assert [(h.workflow, h.status) for h in others] == []
     deeds = Counter((FOLDER / "deeds.txt").read_text("utf-8").splitlines())
     assert {deed: count for deed, count in deeds.items() if count != 1} == {}, "done twice"
     assert (deeds["filed"], deeds["followed up"], world.reports) == (1, 1, [])
@@ -46,7 +33,7 @@ def finish(world):
 def _finish(world, name, old):
     story, app = STORIES[name], world.app
     assert old.status == story.status, f"it is {old.status}"
-    if asked := old.question:
+    if (asked := old.question) and not asked.verdict:
         assert _buttons(world, asked) or not _in_slack(old, asked), "it has no card"
         app.engine.advance(old.id)
         assert world.rested(old.id).questions[asked.id].open, "its question was withdrawn"
@@ -55,12 +42,13 @@ def _finish(world, name, old):
     new = world.rested(run)
     fresh = [q.title for id, q in new.questions.items() if id not in old.questions]
     assert len(fresh) == story.asks, f"it asks {fresh}"
-    assert new.status == "done", f"it is {new.status}"
+    assert new.status == story.ends, f"it is {new.status}"
     if name in OWN:  # their code is the same, so only the engine could tell a step from itself
-        assert "rewind" not in [entry["type"] for entry in new.entries], "it was rewound"
+        added = new.entries[len(old.entries) :]
+        assert "rewind" not in [entry["type"] for entry in added], "it was rewound"
     if name == "undelivered":
         eventually(lambda: world.hook.events)
-    seen = story.sees(world, new.end["result"])
+    seen = story.sees(world, new.end.get("result"))
     assert seen == story.outcome, f"it gave {seen!r}"
     assert not (asked and _buttons(world, asked)), "its old card still has buttons"
 

@@ -1,5 +1,6 @@
 """A team's own workflows, one for each kind of wait. A stored state has its own copy of them."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -20,8 +21,10 @@ from nodbot import (
     Say,
     Sleep,
     Start,
+    StepFailed,
     workflow,
 )
+from nodbot.agent import agent
 
 DEEDS = Path(__file__).parent.parent / "deeds.txt"
 
@@ -48,12 +51,12 @@ def do_then_fail(deed: str) -> str:
     raise ConnectionError("no reply")
 
 
-def mended() -> bool:
-    return DEEDS.with_name("mended").exists()
+def mended(name: str = "mended") -> bool:
+    return DEEDS.with_name(name).exists()
 
 
-def insist() -> None:
-    if not mended():
+def insist(name: str = "mended") -> None:
+    if not mended(name):
         raise RuntimeError("not yet")
 
 
@@ -169,3 +172,61 @@ def _child():
 @workflow(open=True)
 def hosted():
     return (yield from Delegate("Count the open orders.", int))
+
+
+@workflow(open=True)
+def replied():
+    yield from Say("Counting.")
+    return (yield from Delegate("Count the late orders.", int))
+
+
+@workflow(open=True)
+def retried():
+    yield from Parallel([Call(insist, "retried"), Call(do, "kept")])
+    yield from Effect(do, "went on")
+    return (yield from AskUser("Keep it?"))
+
+
+@workflow(open=True)
+def edited(ctx: Context):
+    """It looks at a file outside a step, so to the engine its code has changed."""
+    yield from Call(ctx.runs.get, ctx.run.id)
+    version = yield from Call(str, 2 if mended("edited") else 1)
+    return (yield from AskUser(f"Publish version {version}?")) and version
+
+
+@workflow(open=True)
+def cancelled():
+    try:
+        yield from Sleep("1d")
+    finally:
+        yield from Effect(do, "unlocked")
+
+
+@workflow(open=True)
+def escalated():
+    return (yield from AskUser("Restart?", approvers="lead", escalate=(0, "kai")))
+
+
+@workflow(open=True)
+def thrifty():
+    answered = []
+    for number in (6, 7, 8):
+        if number == 8:
+            yield from AskUser("One more?")
+        with suppress(StepFailed):
+            yield from Prompt(f"Do the digits of {number} add up?", bool, model="dear")
+            answered.append(number)
+    return answered
+
+
+@workflow(open=True)
+def plain():
+    return (yield from AskUser("Go on?"))
+
+
+@workflow(open=True)
+def equipped(ctx: Context):
+    result = yield from agent(ctx, "Use your tool", tools=[do])
+    yield from Effect(do, f"took {result.rounds} rounds")
+    return (yield from AskUser("Was that all?"))

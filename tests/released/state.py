@@ -12,6 +12,7 @@ import sys
 import tarfile
 import tempfile
 import tomllib
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
@@ -21,8 +22,9 @@ from nodbot.replay.history import FORMAT
 from nodbot.runtime import survivors
 from nodbot_handlers.requests import in_memory
 from tests.fakes.slack_api import Message
+from tests.released.finishing import finish
 from tests.released.stories import STORIES, git, play
-from tests.released.world import BUGS, FOLDER, World, folder
+from tests.released.world import BUGS, FOLDER, LATER, World, folder
 from tests.support import Checkout
 
 HERE = Path(__file__).parent
@@ -48,14 +50,16 @@ def about(path):
     return json.loads(contents(path)["about.json"])
 
 
-def unpack(path):
-    for name, content in contents(path).items():
-        (FOLDER / name).mkdir() if content is None else (FOLDER / name).write_bytes(content)
-
-
-def put_back(slack, messages):
-    slack.messages += [Message(**message) for message in messages]
-    slack._numbers = itertools.count(100_000)
+@contextmanager
+def unpacked(files, monkeypatch):
+    with folder(), World(monkeypatch, LATER) as world:
+        for name, content in files.items():
+            (FOLDER / name).mkdir() if content is None else (FOLDER / name).write_bytes(content)
+        about = json.loads(files["about.json"])
+        world.slack.messages += [Message(**message) for message in about["slack"]]
+        world.slack._numbers = itertools.count(100_000)
+        world.runs = about["runs"]
+        yield world
 
 
 def strays(files, *words):
@@ -72,7 +76,8 @@ def _set_up(language):
     (FOLDER / "nodbot.toml").write_text(settings, "utf-8")
     (FOLDER / "flows").mkdir()
     shutil.copyfile(HERE / "flows.py", FOLDER / "flows/team.py")
-    Checkout(FOLDER / "conf").commit("base", {f"{name}.yaml": "seats: 1\n" for name in "abcd"})
+    seats = {f"{name}.yaml": "seats: 1\n" for name in "abcd"}
+    Checkout(FOLDER / "conf").commit("base", seats | {"e.yaml": "password: letters\n"})
     for name in ("east", "west"):
         (checkout := Checkout(FOLDER / name)).commit("base", {"README": "A shop\n"})
         checkout.write("pay.py", BUGS[0])
@@ -113,9 +118,25 @@ def _isolate(patch, home):
 
 
 def make(language):
-    """The files, as `contents` gives them."""
-    with folder(), pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as home:
+    """The files, as `contents` gives them. "finished" has the journals once all runs have ended."""
+    with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as home:
         _isolate(patch, home)
+        with unpacked(files := _waiting(language, patch), patch) as world:
+            world.open()
+            finish(world)
+            shutil.copytree(FOLDER / "state/archive", FOLDER / "finished/archive")
+            return files | {"finished": None} | _files(FOLDER / "finished")
+
+
+def _files(root):
+    paths = sorted(p for p in root.rglob("*") if "__pycache__" not in p.parts)
+    return {
+        p.relative_to(FOLDER).as_posix(): p.read_bytes() if p.is_file() else None for p in paths
+    }
+
+
+def _waiting(language, patch):
+    with folder():
         _set_up(language)
         with World(patch) as world:
             world.proxy.down.add("hook.test")
@@ -126,10 +147,7 @@ def make(language):
             json.dumps({"format": FORMAT, "runs": runs, "slack": cards})
         )
         shutil.rmtree(FOLDER / "state/locks")
-        paths = sorted(p for p in FOLDER.rglob("*") if "__pycache__" not in p.parts)
-        return {
-            p.relative_to(FOLDER).as_posix(): p.read_bytes() if p.is_file() else None for p in paths
-        }
+        return _files(FOLDER)
 
 
 def pack(files, path):

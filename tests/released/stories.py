@@ -5,21 +5,23 @@ In a line, {run}, {question} and its first {option} are the story's own. {NAME} 
 """
 
 import json
+import os
 import subprocess
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 
 from nodbot import arguments
 from nodbot.people import API, MCP, SCHEDULE, TERMINAL, Conversation
-from nodbot.runtime import hosting
-from nodbot.tools import scratch
+from nodbot.runtime import handing, hosting
+from nodbot.tools import scratch, tallies
 from nodbot_handlers import slack, starting
 from nodbot_handlers.cli import demo
+from nodbot_handlers.mcp import desk, replying
 from nodbot_handlers.requests import in_memory
 from nodbot_handlers.web import relay
 from nodbot_handlers.web.guard import Visit
-from tests.released.world import FOLDER
+from tests.released.world import FOLDER, MADE
 
 YES = "approve {question}"
 
@@ -29,7 +31,7 @@ class Story:
     """A move is a line that mei types, a person and their line, or a function of world and run.
 
     `sees` is given the world and the result, and must give `outcome`. By default it is the result.
-    `asks` is how many questions are rightly new.
+    `asks` is how many questions are rightly new. A function may give another run to go on with.
     """
 
     begin: object
@@ -40,6 +42,7 @@ class Story:
     status: str = "waiting"
     file: tuple = ()
     asks: int = 0
+    ends: str = "done"
 
 
 def git(repo, *args):
@@ -87,12 +90,51 @@ def _killed(world):
             file.write(f"{deed}\n")
         raise _Kill
 
-    engine = type(world.app.engine)(world.app.store, world.app.setup, world.app.engine.clock)
-    engine.replaced, workflow = {"migrate": die}, engine.setup().workflows.for_run("killed")
-    run = engine.start(workflow, {}, world.request("mei").person, Conversation(API)).history.id
-    with suppress(_Kill):
-        engine.advance(run)
-    return run
+    return _unserved("killed", replaced={"migrate": die})(world)
+
+
+def _unserved(name, *moves, replaced=(), kind=API, **notes):
+    """The run comes to rest. Then no server is there to act on what the `moves` record."""
+
+    def begin(world):
+        engine = type(world.app.engine)(world.app.store, world.app.setup, world.app.engine.clock)
+        engine.replaced, workflow = dict(replaced), engine.setup().workflows.for_run(name)
+        person = world.request("mei").person
+        run = engine.start(workflow, {}, person, Conversation(kind), notes=notes).history.id
+        with suppress(_Kill):
+            engine.advance(run)
+        for move in moves:
+            move(world, run)
+        return run
+
+    return begin
+
+
+def _cancel(world, run):
+    world.app.engine.cancel(run, world.request("mei").person)
+
+
+def _server_says_yes(world, run):
+    engine, journal = world.app.engine, world.app.store.open(run)
+    by = {"by": asdict(world.request("lead").person), "where": "slack", "comment": ""}
+    answers = [by | {"value": True, "at": engine.clock()}]
+    handing.record(engine, journal, journal.history.question.id, {"answers": answers})
+
+
+def _no_worker(world, run):
+    """Only a cluster's engine writes this."""
+    wait = {"type": "wait", "at": world.app.engine.clock(), "due": None, "queue": "default"}
+    world.app.store.open(run).append(wait)
+
+
+def _advance(world, run):
+    world.app.engine.advance(run)
+
+
+def _host_looks(world, run):
+    caller = desk.Caller(world.request("mei").person)
+    turn = desk.Turn(caller, "run_status", world.app.store.open(run), own=True)
+    world.told = replying.reply(world.app, turn).given.get("messages")
 
 
 def _show_host(world, run):
@@ -111,8 +153,73 @@ def _click_old_card(world, run):
         stop()
 
 
-def _mend(world, run):
-    (FOLDER / "mended").touch()
+def _touch(name):
+    return lambda world, run: (FOLDER / name).touch()
+
+
+_mend = _touch("mended")
+
+
+def _watch(*numbers):
+    """It looks at the repository while just these are open."""
+
+    def look(world, run=None):
+        every, forge = world.github.mrs, world.github
+        for number in set(numbers) - set(every):
+            forge.open_mr(files={f"tax{number}.py": "rate = 19\n"}, iid=number)
+        forge.mrs = {number: every[number] for number in numbers}
+        run = _and_children(world, _start(world, "watch", ["api"], "login:operator", API))
+        forge.mrs = every
+        return run
+
+    return look
+
+
+def _and_children(world, run):
+    for child in world.rested(run).end["result"]["started"]:
+        assert world.rested(child).status == "done"
+    return run
+
+
+def _children(see):
+    return lambda world, result: [see(world.rested(run)) for run in result["started"]]
+
+
+def _digest(seconds):
+    about = {"name": "daily", "tick": MADE.timestamp() + seconds}
+    return lambda world, run=None: _start(
+        world, "digest", ["conf"], "schedule:daily", SCHEDULE, schedule=about
+    )
+
+
+def _log(*lines):
+    def look(world, run=None):
+        with (FOLDER / "app.log").open("a") as file:
+            file.writelines(f"2026-01-05 08:00:00 ERROR {line}\n" for line in lines)
+        return _start(world, "logs", [str(FOLDER / "app.log")], "schedule:logs", SCHEDULE)
+
+    return look
+
+
+def _crash(*names):
+    def look(world, run=None):
+        (folder := FOLDER / "dumps").mkdir(exist_ok=True)
+        for name in names:
+            (folder / name).write_text(_BACKTRACE)
+            os.utime(folder / name, (1e9, 1e9))  # a dump is known by its time, which a state lacks
+        return _and_children(world, _start(world, "dump", [str(folder)], "login:operator", API))
+
+    return look
+
+
+def _known_crash(history):
+    """It names no model when it has recalled the explanation."""
+    found = history.end["result"]
+    return found["seen"], found["explanation"]["cause"], found["model"]
+
+
+def _tally(world, result):
+    return [(one.useful, one.wrong) for one in tallies.read(world.app.store)["model"]]
 
 
 def _at_head(command, number):
@@ -132,6 +239,11 @@ def _subject(repo, *more):
 
 
 _INSTANCE = b"template: change-setting\nparams: {file: conf/b.yaml, key: seats, value: 6}\n"
+_SECRET = b"template: change-setting\nparams: {file: conf/e.yaml, key: password, value: words}\n"
+_BACKTRACE = """Program terminated with signal SIGSEGV, Segmentation fault.
+#0  0x0000000000401136 in refund (order=0x0) at pay.c:4
+#1  0x0000000000401150 in main () at pay.c:9
+"""
 _PLAN = {"name": "plan.txt", "sizes": [1, 2.5]}
 
 BUILT_IN = {
@@ -225,8 +337,53 @@ OWN = {
         [_host_replies], 12, before=[_show_host],
     ),
     "killed": Story(_killed, [], "migrated", status="running"),
+    "retried": Story("retried", [YES], True, before=[_touch("retried"), "retry {run}"]),
+    "edited": Story("edited", [YES], "2", before=[_touch("edited"), _advance, _advance]),
+    "cancelled": Story(
+        _unserved("cancelled", _cancel), [], True,
+        lambda world, result: "unlocked" in (FOLDER / "deeds.txt").read_text(),
+        status="running", ends="cancelled",
+    ),
+    "escalated": Story("escalated", [("kai", YES)], True, before=["resume {run}"]),
+    "thrifty": Story("thrifty", [YES], [6], before=[YES, "reject {question}"]),
+    "replied": Story(
+        _unserved("replied", _host_looks, _host_replies, kind=MCP, hosted=True),
+        [_host_looks], (12, None), lambda world, result: (result, world.told), status="running",
+    ),
+    "verdict": Story(
+        _unserved("plain", _server_says_yes, server=["me"]), [], True, status="running"
+    ),
+    "taken": Story("plain", [YES], True, before=[_no_worker, _advance]),
+    "equipped": Story("equipped", [YES], True),
 }  # fmt: skip
-STORIES = BUILT_IN | OWN
+# A later run must find what these left in memory.
+REMEMBERED = {
+    "watch": Story(  # 1 is reviewed, 2 is the backlog, and 3 is new
+        _watch(2), [_watch(1, 2, 3)], ["review api#3"],
+        _children(lambda history: history.start["command"]), status="done",
+    ),
+    "digest": Story(
+        _digest(0), [_digest(300)], ["2026-01-05T17:00:00+08:00"] * 2,
+        lambda world, result: [result["start"], result["repos"][0]["start"]], status="done",
+    ),
+    "logs": Story(
+        _log("disk is full"), [_log("disk is full", "payment was refused by the bank")], (2, 1),
+        lambda world, result: (result["files"][0]["first_line"], result["new_count"]),
+        status="done",
+    ),
+    "dumps": Story(
+        _crash("a.txt"), [_crash("a.txt", "b.txt")], [(2, "A null pointer.", None)],
+        _children(_known_crash), status="done",
+    ),
+    "salt": Story("contract", [YES], "password: words", _setting("e"), file=("e.yaml", _SECRET)),
+}  # fmt: skip
+MARKED = {
+    "tally": Story(  # the story "mark" adds the wrong one
+        "mark {review_offer} useful", [], [(1, 1)], _tally, ["answer {question} {option}"], "done"
+    ),
+}
+# In this order, since a review that is answered would remember its head afresh.
+STORIES = REMEMBERED | BUILT_IN | MARKED | OWN
 
 
 def play(world, moves, run, runs):
@@ -234,7 +391,7 @@ def play(world, moves, run, runs):
     for move in moves:
         question = world.rested(run).question
         if callable(move):
-            move(world, run)
+            run = move(world, run) or run
         else:
             name, line = ("mei", move) if isinstance(move, str) else move
             options = question.shown["control"].get("options") if question else None

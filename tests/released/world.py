@@ -17,8 +17,10 @@ from types import SimpleNamespace
 
 import nodbot.app
 import nodbot.stores
-from nodbot.people import Conversation
+from nodbot.people import SERVER, Conversation
+from nodbot.runtime.outbox import Progress
 from nodbot.runtime.scheduler import Scheduler
+from nodbot.runtime.setup import Listener
 from nodbot.store import disk
 from nodbot_handlers import platforms
 from nodbot_handlers.requests import Request
@@ -35,6 +37,7 @@ from tests.support import eventually
 
 FOLDER = Path("/tmp/nodbot-released")
 MADE = datetime(2026, 1, 5, 9, tzinfo=UTC)
+LATER = 600  # past the timer and a reminder, and short of any question's end
 BUGS = ["a = 1 / 0  # BUG Divides by zero\n", "b = price * 19  # BUG Rate is not a fraction\n"]
 
 
@@ -124,6 +127,8 @@ class World(ExitStack):
     def open(self):
         self.app = platforms.make_app(FOLDER / "nodbot.toml", self.reports.append)
         self.callback(self.app.store.close)
+        # A laptop's server that takes any question. A story records its verdict.
+        self.app._channels[SERVER] = SimpleNamespace(send=lambda *post: Progress({}, True))
         return self.app
 
     @contextmanager
@@ -134,6 +139,7 @@ class World(ExitStack):
             yield
         finally:
             scheduler.stop()
+            self.app.engine.listener = Listener()  # or its threads would take up the next order
 
     def request(self, name, **more):
         """From Slack, unless the `name` is a whole id."""
@@ -164,10 +170,13 @@ class World(ExitStack):
         if round := re.search(r"This is round (\d+)", prompt):
             asks = act("ask", question=f"{self._words}Which region?")
             middle = asks if "Ask me" in prompt else bash(f"cat notes.txt >> {FOLDER}/deeds.txt")
+            middle = act("do", deed="used a tool") if "Use your tool" in prompt else middle
             finish = act("finish", answer="All done.")
             return [todo("in_progress"), middle, todo("done"), finish][int(round[1]) - 1]
         if number := re.search(r"digits of (\d+)", prompt):
             return {"value": sum(map(int, number[1])) % 5 == 0}
-        if '"subject"' in json.dumps(chat.body.get("response_format")) + chat.text:
+        if '"next_steps"' in (asked := json.dumps(chat.body.get("response_format")) + chat.text):
+            return {"cause": f"{self._words}A null pointer.", "next_steps": []}
+        if '"subject"' in asked:
             return {"type": "feat", "subject": f"{self._words}add refunds", "body": "They are new."}
         return self._reviewer(prompt)
