@@ -48,5 +48,5 @@ def _confirm(mr: Standing, question: str, yes: str) -> AskUser[bool]:
 
 def _card(mr: Standing, title: str) -> Card:
     return Card(
-        title, fields={t("review.field_commit"): mr.mr.head[:8]}, url=mr.mr.url, tone="good"
+        title, fields={t("review.field_commit"): mr.mr.head[:12]}, url=mr.mr.url, tone="good"
     )

@@ -22,7 +22,7 @@ def card(
     """`findings` have their ids and states."""
     change = review.change
     fields = {
-        t("review.field_commit"): (head or "")[:8],
+        t("review.field_commit"): (head or "")[:12],  # as many as `merge` asks for
         t("review.field_change"): t(
             "review.size",
             count=len(change.files),
@@ -105,7 +105,7 @@ def selection(review: Review) -> Card:
     left_out = [one.stated for one in review.findings if one.state == "dismissed"]
     return Card(
         t("review.title", target=review.name),
-        fields={t("review.field_commit"): review.mr.head[:8]},
+        fields={t("review.field_commit"): review.mr.head[:12]},
         sections=[
             *_warning(t("review.not_reviewed"), review.gaps),
             *(listing.in_full(new, numbered=True) if new else [Section(text=t("review.none_new"))]),
