@@ -189,6 +189,8 @@ class People:
         people = [person for person in STAFF if shown.chat.sees(person, shown.message)]
         for label, command in shown.commands.items():
             name, *words = command.split()
+            if "--post" in words and any(run.id in words for run in self.world.journals.busy):
+                continue  # they would be told to try again
             if people and self._dice.random() < CLICKED.get(name, 0):
                 person = self._dice.choice(people)
                 if name == "retry" and (run := self.world.journals.runs.get(words[0])):

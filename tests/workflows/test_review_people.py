@@ -3,9 +3,12 @@
 import pytest
 
 from nodbot.errors import ServiceError, UsageError
+from nodbot.replay.history import History
 from nodbot.testing import Refused
+from nodbot.tools.reviews import ledger
 from tests.review_support import *  # noqa: F403
 from tests.review_support import PAY, TAX, WATCH, cards, on_both, states, visible
+from tests.store.runs import BARE
 
 TWO_LEADS = {"review": {"approvers": ["leads"], "quorum": 2}}
 BUTTONS = {"approve-mr": ["leads"], "merge": ["ann"]}
@@ -49,6 +52,12 @@ def test_post_takes_only_a_review_of_the_same_merge_request(bot, forge):
         bot.review(post=other.id)
     with pytest.raises(UsageError, match="no run nothing"):
         bot.review(post="nothing")
+
+
+def test_post_just_before_the_review_has_ended_says_to_try_again():
+    start = BARE | {"type": "start", "format": 1, "id": "abc123", "workflow": "review"}
+    with pytest.raises(UsageError, match="Try again in a moment"):
+        ledger.shown_by(History([start]), "abc123", "key")
 
 
 def test_a_head_is_reviewed_once_and_a_closed_request_not_at_all(bot, mr):

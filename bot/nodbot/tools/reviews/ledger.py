@@ -155,6 +155,8 @@ def shown_by(history: History | None, run: str, key: str) -> tuple[Review, objec
                 review: Review = values.decode(slot.value, Recorded).review
                 if review.key == key:
                     return review, history.end["result"]
+    if history and history.workflow == "review" and history.status == "running":
+        raise UsageError(t("review.not_over", run=run))  # its card can arrive before its end
     raise UsageError(t("review.no_such_review", run=run))
 
 
