@@ -13,6 +13,7 @@ import h2.config
 import h2.connection
 import h2.events
 import trustme
+from temporalio.api.workflowservice import v1 as api
 from temporalio.client import Client
 
 from tests.support import eventually
@@ -59,6 +60,34 @@ class TemporalServer:
     def kill(self):
         self._process.kill()
         self._process.wait()
+
+    def lose_tasks(self, queue, count):
+        """As that many workers do that each take the next workflow task, and die."""
+
+        async def take():
+            service = (await Client.connect(self.address)).workflow_service
+            poll = api.PollWorkflowTaskQueueRequest(namespace="default", task_queue={"name": queue})
+            for _ in range(count - 1):  # failing is quicker than timing out, and counts the same
+                token = (await service.poll_workflow_task_queue(poll)).task_token
+                await service.respond_workflow_task_failed(
+                    api.RespondWorkflowTaskFailedRequest(namespace="default", task_token=token)
+                )
+            assert (await service.poll_workflow_task_queue(poll)).attempt == count
+
+        asyncio.run(take())
+
+    def describe_open(self):
+        """Each open workflow, with what is pending and its history."""
+
+        async def read():
+            client, found = await Client.connect(self.address), []
+            async for one in client.list_workflows("ExecutionStatus = 'Running'"):
+                handle = client.get_workflow_handle(one.id)
+                found += [(await handle.describe()).raw_description]
+                found += (await handle.fetch_history()).events
+            return "\n".join(map(str, found))
+
+        return asyncio.run(read())
 
     def histories(self, run, least):
         """Every byte that it keeps about a run, for each of its workflows."""

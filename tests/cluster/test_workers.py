@@ -167,6 +167,15 @@ def test_work_that_temporal_never_heard_of_is_found_in_the_index(cluster):
     assert cluster.ended(run.id).end["result"] == worker.pid
 
 
+def test_a_run_is_not_held_back_for_the_workers_that_died_with_it(cluster):
+    cluster.workflow(WHERE)
+    run = cluster("dump", "--json").json["id"]
+    with cluster.app() as app:
+        cluster.temporal.lose_tasks(app.engine.temporal.task_queue("default"), 10)
+    worker = cluster.worker()
+    assert cluster.ended(run).end["result"] == worker.pid
+
+
 def test_chat_is_told_once_that_temporal_is_away(cluster):
     cluster.workflow('@workflow(open=True)\ndef hello():\n    yield from Say("Hello")')
     with FakeSlack() as slack:

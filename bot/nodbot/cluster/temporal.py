@@ -24,6 +24,8 @@ from nodbot.settings.cluster import ClusterSettings
 
 T = TypeVar("T")
 PATIENCE = timedelta(seconds=10)
+# Once so many workers have died with a workflow's task, Temporal waits ever longer for the next.
+PROMPT_ATTEMPTS = 3
 
 
 class Temporal:
@@ -57,12 +59,18 @@ class Temporal:
         )
 
     def has_in_hand(self, run: str, queue: str) -> bool:
-        """Whether an advance is under way, or waits for a worker."""
+        """Whether an advance is under way, or waits for a worker.
+
+        A workflow that Temporal has begun to hold back is ended, for the caller to `wake` another.
+        """
 
         async def look(client: Client) -> bool:
             handle = client.get_workflow_handle(f"{self.task_queue(queue)}/{run}")
             try:
                 found = await handle.describe(rpc_timeout=PATIENCE)
+                if found.raw_description.pending_workflow_task.attempt > PROMPT_ATTEMPTS:
+                    await handle.terminate(rpc_timeout=PATIENCE)
+                    return False
             except RPCError as error:
                 if error.status == RPCStatusCode.NOT_FOUND:
                     return False
