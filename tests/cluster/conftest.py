@@ -5,8 +5,8 @@ from tests.cluster.team import cluster, temporal  # noqa: F401
 
 
 def pytest_collection_modifyitems(items):
-    """The longest begins first, so that the others run beside it."""
-    items.sort(key=lambda item: item.path.name != "test_kills.py")
+    """The longest begin first, so that the others run beside them."""
+    items.sort(key=lambda item: item.path.name not in ("test_kills.py", "test_soak.py"))
 
 
 @pytest.fixture(scope="session")

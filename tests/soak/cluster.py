@@ -31,8 +31,8 @@ class Cluster(World):
         self._postgres = self.enter_context(PostgresServer())
         self._temporal = self.enter_context(TemporalServer(self.folder))
         self._database, self._dice = self._postgres.database(), random.Random(self.folder.name)
-        self._db = self.enter_context(closing(psycopg.connect(self._database, autocommit=True)))
-        return Processes(self.site, self._db), Rows(self._db)
+        self.db = self.enter_context(closing(psycopg.connect(self._database, autocommit=True)))
+        return Processes(self.site, self.db), Rows(self.db)
 
     def _settings(self):
         cluster = f'postgres = "{self._database}"\ntemporal = "{self._temporal.address}"\n'
@@ -43,9 +43,15 @@ class Cluster(World):
         named = (path for path in self.shared.iterdir() if path.stat().st_size == len(data))
         return super().is_upload(data) or any(path.read_bytes() == data for path in named)
 
+    def write_down(self):
+        (folder := self.folder / "rows").mkdir()
+        for number, (where, data) in enumerate(self.journals.rows()):
+            (folder / f"{number} {where.replace('/', ' ')[:80]}").write_bytes(data)
+        (self.folder / "temporal.txt").write_text(self._temporal.describe_open())
+
     def disturb(self):
         if self._dice.random() < self.weather.storm / 3:
-            self.weather.tally["ended database sessions"] += self._db.execute(
+            self.weather.tally["ended database sessions"] += self.db.execute(
                 "SELECT pg_terminate_backend(pid) FROM (SELECT pid FROM pg_stat_activity"
                 " WHERE application_name = 'nodbot' ORDER BY random() LIMIT 1) AS one"
             ).rowcount

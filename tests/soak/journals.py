@@ -28,11 +28,6 @@ class Journals:
         """Where, and which bytes, of all that is stored in no file."""
         return ()
 
-    def write_down(self, folder):
-        for number, (where, data) in enumerate(self.rows()):
-            (folder / "rows").mkdir(exist_ok=True)
-            (folder / "rows" / f"{number} {where.replace('/', ' ')[:80]}").write_bytes(data)
-
     def read(self):
         """All runs that were ever seen, by id. A quiet scheduled one is deleted in time."""
         for path in self.files():
@@ -64,4 +59,4 @@ class Journals:
 
     @property
     def busy(self):
-        return [run for run in self.unfinished if run.status == "running"]
+        return [run for run in self.unfinished if run.status == "running" or run.needs_worker]

@@ -59,7 +59,7 @@ class Round:
         (folder / "acts.txt").write_text("".join(acts), "utf-8")
         for chat in self.world.chats:
             (folder / f"{type(chat).__name__.lower()}.txt").write_text(chat.transcript, "utf-8")
-        self.world.journals.write_down(folder)
+        self.world.write_down()
         (folder / "violations.txt").write_text("\n".join(found), "utf-8")
         by_check = itertools.groupby(found, lambda one: one.partition(":")[0])
         return "\n".join([

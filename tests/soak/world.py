@@ -81,6 +81,9 @@ class World(ExitStack):
     def is_upload(self, data):
         return data in self.uploads
 
+    def write_down(self):
+        """After a failure: what will not be there to look at."""
+
     def disturb(self):
         """Faults of the store itself, of which a disk has none."""
 
