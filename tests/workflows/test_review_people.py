@@ -56,8 +56,9 @@ def test_post_takes_only_a_review_of_the_same_merge_request(bot, forge):
 
 def test_post_just_before_the_review_has_ended_says_to_try_again():
     start = BARE | {"type": "start", "format": 1, "id": "abc123", "workflow": "review"}
-    with pytest.raises(UsageError, match="Try again in a moment"):
-        ledger.shown_by(History([start]), "abc123", "key")
+    for more in ([], [{"type": "wait", "at": 2, "due": None, "queue": "default"}]):
+        with pytest.raises(UsageError, match="Try again in a moment"):
+            ledger.shown_by(History([start, *more]), "abc123", "key")
 
 
 def test_a_head_is_reviewed_once_and_a_closed_request_not_at_all(bot, mr):

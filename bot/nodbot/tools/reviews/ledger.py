@@ -155,7 +155,7 @@ def shown_by(history: History | None, run: str, key: str) -> tuple[Review, objec
                 review: Review = values.decode(slot.value, Recorded).review
                 if review.key == key:
                     return review, history.end["result"]
-    if history and history.workflow == "review" and history.status == "running":
+    if history and history.workflow == "review" and not (history.ended or history.question):
         raise UsageError(t("review.not_over", run=run))  # its card can arrive before its end
     raise UsageError(t("review.no_such_review", run=run))
 
