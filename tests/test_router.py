@@ -86,6 +86,16 @@ def sneak(*, path: Path | None = None, job: Job | None = None):
     yield Say("sneak")
 """
 
+ROTATE = """
+description: Rotate sooner.
+params: {file: file}
+steps:
+  - {id: read, tool: file.read, with: {file: "{{ params.file }}", key: days}}
+  - {id: diff, diff: {new: 7}}
+  - {id: confirm, confirm: {question: "Shorten it? The usual password: 90days"}}
+  - {id: write, tool: file.write}
+"""
+
 
 class Chat:
     def __init__(self, site):
@@ -153,6 +163,13 @@ def test_an_answer_that_the_store_could_not_take_is_asked_for_again(chat, monkey
     question = chat.history(chat.type("ask")).question.id
     monkeypatch.setattr(chat.app.engine, "answer", Mock(side_effect=StoreError("It is away.")))
     assert "give it again" in chat.says(f"approve {question}")
+
+
+def test_words_of_a_template_that_look_like_a_secret_do_not_stop_it(chat, site):
+    (site.flows / "rotate.yaml").write_text(ROTATE)
+    (site.root / "logs" / "app.yaml").write_text("days: 30\n")
+    site.settings(SETTINGS.replace("[access]", '[access]\nrotate = ["ann"]'))
+    assert chat.history(chat.type("rotate logs/app.yaml")).question
 
 
 def test_a_command_with_a_token_in_it_starts_nothing(chat):

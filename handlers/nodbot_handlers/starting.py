@@ -15,6 +15,7 @@ from nodbot.people import MCP, TERMINAL, WEB, Conversation, Person
 from nodbot.replay.history import Json
 from nodbot.runtime.setup import Setup
 from nodbot.store import Journal, Missing
+from nodbot.tools.contracts.commands import KEPT
 from nodbot_handlers.requests import Request, Upload
 
 ME = "me"
@@ -95,8 +96,7 @@ def start(
         if scope.uploads:
             name = scope.uploads[0].name
             raise UsageError(t("usage.spare_file", workflow=workflow.name, name=name))
-        if setup.masker.shown(rest := setup.masker.known(args)) != rest:
-            raise UsageError(t("usage.like_a_secret"))  # the engine names a configured one
+        _refuse_secrets(setup, args)
         return app.engine.start(
             workflow,
             args,
@@ -112,6 +112,13 @@ def start(
     except BaseException:
         files.delete(owner)
         raise
+
+
+def _refuse_secrets(setup: Setup, args: Mapping[str, Json]) -> None:
+    """The engine names a configured one. A contract checks its own, apart from its template."""
+    rest = setup.masker.known({name: value for name, value in args.items() if name != KEPT})
+    if setup.masker.shown(rest) != rest:
+        raise UsageError(t("usage.like_a_secret"))
 
 
 def started(app: App, key: str) -> str | None:
