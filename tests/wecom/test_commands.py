@@ -5,6 +5,7 @@ from nodbot_handlers.wecom.robot import frames
 from tests.fakes.wecom_robot import LEAD, MEI, TEAM
 from tests.slack.hosting import ECHO, flow
 from tests.slack.test_commands import QUITS
+from tests.support import eventually
 
 READ = """
 @workflow(open=True)
@@ -79,7 +80,7 @@ def test_the_robots_name_is_remembered_across_a_restart(robot, wecom):
 def test_odd_frames_are_survived_and_not_quoted(robot, wecom, caplog):
     robot()
     for text in ("private{", "[]", "null", '{"cmd": "x", "body": {"url": "private"}}', "{}"):
-        wecom.socket.send(text)
+        eventually(lambda: wecom.socket).send(text)
     wecom.event({"eventtype": "enter_chat"})
     wecom.message(LEAD, LEAD, "text", {"content": None})
     wecom.message(LEAD, LEAD, "location", {"x": 1})
