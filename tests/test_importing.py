@@ -1,5 +1,9 @@
 """Libraries are imported when first used, and so by several threads at once."""
 
+import importlib
+
+from nodbot import importing
+
 PACKAGE = """
 import threading, time
 threading.main_thread().began.set()
@@ -36,30 +40,17 @@ def test_two_threads_may_import_a_package_and_a_module_of_it_at_once(site):
     assert (run["error"], run["result"]) == (None, [2, 2])
 
 
-PLUGINS = """
-import importlib
+WAITS_FOR_A_THREAD = """
 from concurrent.futures import ThreadPoolExecutor
+from nodbot import importing
 with ThreadPoolExecutor() as pool:
-    INNER = pool.submit(importlib.import_module, "twofold.inner").result().INNER
+    FREE = [importing._free("impatient"), pool.submit(importing._free, "impatient.inner").result()]
 """
 
 
-def test_a_package_may_wait_for_a_thread_that_imports_a_module_of_it(site):
-    (package := site.root / "libraries" / "twofold").mkdir(parents=True)
-    (package / "__init__.py").write_text(PLUGINS)
-    (package / "inner.py").write_text("INNER = 2\n")
-    site.workflow("""
-        import sys
-        from nodbot import importing
-
-        def use():
-            importing.PATIENCE = 0.1
-            sys.path.append("libraries")
-            import twofold
-            return twofold.INNER
-
-        @workflow
-        def plug():
-            return (yield from Call(use))
-    """)
-    assert site("run", "plug", "--json").json["result"] == 2
+def test_a_thread_gives_up_waiting_for_a_package_that_waits_for_it(tmp_path, monkeypatch):
+    (tmp_path / "impatient.py").write_text(WAITS_FOR_A_THREAD)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(importing, "PATIENCE", 0.05)
+    assert importlib.import_module("impatient").FREE == [True, False]
+    assert importing._free("impatient.inner")

@@ -1,7 +1,8 @@
 """Makes imports safe in threads, since most libraries are imported only when they are first used.
 
 For `import a.b`, Python locks `a.b` and then `a`. Another thread may hold `a` and need `a.b`, and
-one of the two then fails with a deadlock or gets half a module. Taking `a` first prevents that.
+one of the two then fails with a deadlock or gets half a module. Taking `a` first prevents that,
+as Python does itself from 3.15.
 """
 
 import importlib
@@ -18,12 +19,13 @@ _waited_out: set[str] = set()
 
 @cache
 def parents_first() -> None:
-    if load := getattr(_machinery, "_find_and_load", None):
+    load = getattr(_machinery, "_find_and_load", None)
+    if load and not hasattr(_machinery, "_HierarchicalLockManager"):
 
-        def load_after_parent(name: str, *args: Any) -> Any:
+        def load_after_parent(name: str, *args: Any, **kwargs: Any) -> Any:
             if name not in sys.modules and (parent := name.rpartition(".")[0]) and _free(parent):
                 __import__(parent)
-            return load(name, *args)
+            return load(name, *args, **kwargs)
 
         _machinery._find_and_load = load_after_parent
 
