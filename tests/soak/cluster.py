@@ -117,6 +117,10 @@ class Rows(Journals):
         new = "run, entry FROM nodbot.entries WHERE number > coalesce((%s::jsonb -> run)::int, 0)"
         for run, entry in self._select(f"{new} ORDER BY number", known):
             self.runs.setdefault(run, History()).apply(json.loads(entry))
+        kept = self.kept()
+        for run in self.unfinished:
+            if run.starter.unattended and run.id not in kept:  # it was quiet: ended, and deleted
+                del self.runs[run.id]
         return self.runs
 
 
