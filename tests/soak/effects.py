@@ -56,7 +56,11 @@ def _posted(world, run, step):
 
 
 def _approved(world, run, step):
-    return ("nodbot", run.start["args"]["commit"]) in world.merge_request(run).approvals
+    """GitLab has one approval for each user, which may outlast a push."""
+    mr, commit = world.merge_request(run), run.start["args"]["commit"]
+    return any(
+        who == "nodbot" and (at == commit or mr.forge.kind == "gitlab") for who, at in mr.approvals
+    )
 
 
 def _merged(world, run, step):
